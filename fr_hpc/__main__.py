@@ -1,0 +1,3 @@
+from fr_hpc.cli import main
+
+main(prog_name="frhpc")
