@@ -1,0 +1,1 @@
+"""`LocalVectorDB`: documents cut into chunks, with vector, keyword and hybrid search."""

@@ -1,0 +1,110 @@
+"""Texts as unit vectors, by a sentence-transformers model that is loaded on first use."""
+
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fr_hpc.errors import BackendError
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+Vectors = NDArray[np.float32]
+
+# Query and passage prompts that these families' model cards ask for, but their files don't declare.
+_UNDECLARED_PROMPTS = {
+    r"e5-(small|base|large)(-v2)?$": ("query: ", "passage: "),
+    r"bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
+    r"nomic-embed-text": ("search_query: ", "search_document: "),
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+_models: dict[tuple[str, str | None], Any] = {}
+# Held while a model loads or runs: its tokenizer is not thread-safe, and one batch fills the cores.
+_busy = threading.RLock()
+
+
+class Embedder:
+    """`model` is a name on the Hugging Face hub, or a folder. A process holds one copy of it."""
+
+    def __init__(self, model: str = DEFAULT_MODEL, device: str | None = None) -> None:
+        self.model = model
+        self.device = device
+
+    def load(self) -> Any:
+        key = (self.model, self.device)
+        if key not in _models:
+            with _busy:
+                if key not in _models:
+                    _models[key] = _load(*key)
+        return _models[key]
+
+    def encode(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+        """One unit row for each text. Some models embed a `query` differently from a passage."""
+        model = self.load()
+        if not texts:
+            return np.empty((0, model.get_embedding_dimension()), np.float32)
+        encode = model.encode_query if query else model.encode_document
+        with _busy:
+            rows = encode(
+                _valid(texts),
+                batch_size=16 if model.device.type == "cpu" else 256,
+                show_progress_bar=False,
+            )
+        vectors: Vectors = np.array(rows, np.float32)
+        if not np.isfinite(vectors).all():
+            raise BackendError(f"{self.model} gave vectors that are not finite on {model.device}.")
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return vectors
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        if not texts:
+            return []
+        with _busy:
+            encoded = self.load().tokenizer(_valid(texts), add_special_tokens=False, verbose=False)
+        return [len(ids) for ids in encoded["input_ids"]]
+
+    @property
+    def window_tokens(self) -> int:
+        """How much of a passage the model reads, after its prompt and special tokens."""
+        model = self.load()
+        prompts = self.count_tokens([prompt or "" for prompt in model.prompts.values()])
+        return int(model.max_seq_length) - max(prompts, default=0) - 2
+
+    @property
+    def gpu(self) -> str | None:
+        """The CUDA device that the model runs on, if it does."""
+        device = self.load().device
+        return str(device) if device.type == "cuda" else None
+
+
+def _valid(texts: Sequence[str]) -> list[str]:
+    """Tokenizers refuse the half of a surrogate pair that JSON can carry."""
+    return [_SURROGATE.sub("?", text) for text in texts]
+
+
+def _load(name: str, device: str | None) -> Any:
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        try:
+            # A compute node without internet would wait minutes for the hub to answer.
+            model = SentenceTransformer(name, device=device, local_files_only=True)
+        except (OSError, ValueError):
+            model = SentenceTransformer(name, device=device)
+    except Exception as error:  # the hub, transformers and torch each raise their own kinds
+        raise BackendError(
+            f"Can't load the embedding model '{name}': {error}\n"
+            "Check its name and the device. Where there is no internet, fetch it beforehand "
+            "with `frhpc stage`."
+        ) from error
+    if not any(model.prompts.values()):
+        for family, (query, passage) in _UNDECLARED_PROMPTS.items():
+            if re.search(family, name.rstrip("/"), re.IGNORECASE):
+                model.prompts = {"query": query, "document": passage}
+    return model.half() if model.device.type == "cuda" else model.float()

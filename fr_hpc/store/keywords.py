@@ -1,0 +1,54 @@
+"""The words that keyword search sees. Stores hold them, so a change here is a new format."""
+
+import re
+import threading
+import unicodedata
+
+import Stemmer
+
+# Han, kana, Hangul, Thai, Lao, Myanmar and Khmer: scripts in which spaces don't mark off words.
+_UNSPACED = (
+    "\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+    "\uac00-\ud7af\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+)
+# Python's \w leaves out the vowel signs of Indic scripts, which would cut their words apart.
+_INDIC = "\u0900-\u0963\u0966-\u0dff"
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+")
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
+_STOP_WORDS = frozenset(
+    """
+    a about also am an and are as at be been being but by can could did do does for from had has
+    have he her his how i if in into is it its may me might my no not of on or our s she should so
+    such t than that the their them then there these they this those to was we were what when where
+    which while who whom whose why will with would you your
+    """.split()  # noqa: SIM905
+)
+
+
+class _PerThread(threading.local):
+    """A stemmer has state, so threads can't share one."""
+
+    def __init__(self) -> None:
+        self.stemmer = Stemmer.Stemmer("english")
+
+
+_own = _PerThread()
+
+
+def terms(text: str) -> list[str]:
+    """Stemmed words without case, accents or English stop words.
+
+    Chinese, Japanese and the like give each character and each pair of neighbours.
+    """
+    words = _ASCII_TOKEN.findall(text.lower()) if text.isascii() else _words_of_any_script(text)
+    stems: list[str] = _own.stemmer.stemWords([word for word in words if word not in _STOP_WORDS])
+    return stems
+
+
+def _words_of_any_script(text: str) -> list[str]:
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
+    words: list[str] = []
+    for run, word in _TOKEN.findall(unicodedata.normalize("NFC", bare)):
+        words += [word] if word else [*run, *(run[at : at + 2] for at in range(len(run) - 1))]
+    return words
