@@ -1,0 +1,44 @@
+"""The fact-checking library: claims, evidence, judges, verdicts and citations."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity
+from fr_hpc.validation.roles import Claim, Extractor, Judge, Pair, Probabilities
+
+if TYPE_CHECKING:
+    from fr_hpc.validation.checker import FactChecker
+    from fr_hpc.validation.providers import (
+        AnthropicProvider,
+        GeminiProvider,
+        LLMProvider,
+        OllamaProvider,
+        OpenAIProvider,
+    )
+
+__all__ = [
+    "AnthropicProvider",
+    "Claim",
+    "ClaimResult",
+    "Evidence",
+    "Extractor",
+    "FactCheckResult",
+    "FactChecker",
+    "GeminiProvider",
+    "Judge",
+    "LLMProvider",
+    "OllamaProvider",
+    "OpenAIProvider",
+    "Pair",
+    "Polarity",
+    "Probabilities",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The rest is imported on first use, so that reading settings or results stays quick."""
+        if name not in __all__:
+            raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
+        home = "checker" if name == "FactChecker" else "providers"
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)

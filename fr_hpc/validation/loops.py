@@ -1,0 +1,82 @@
+"""What lets one checker serve plain calls, notebooks and several event loops."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import asynccontextmanager
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+_own_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, as a fork keeps no threads
+_starting = threading.Lock()
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Wait for a coroutine from plain code, even under a running event loop.
+
+    All calls share one lasting loop, because an async client's connections belong to the loop that
+    opened them.
+    """
+    with _starting:
+        if (loop := _own_loops.get(os.getpid())) is None:
+            loop = _own_loops[os.getpid()] = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, name="frhpc-loop", daemon=True).start()
+    future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # After Ctrl-C the work must not go on.
+
+
+async def all_or_none(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run coroutines together. The first to fail cancels the others, and its error is raised."""
+    work = list(coroutines)
+    if len(work) == 1:
+        return [await work[0]]
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+
+
+class PerLoop(Generic[T]):
+    """One value for each event loop, since asyncio's locks and futures can't be shared."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._values: dict[asyncio.AbstractEventLoop, T] = {}
+
+    def get(self) -> T:
+        loop = asyncio.get_running_loop()
+        if loop not in self._values:
+            for closed in [other for other in list(self._values) if other.is_closed()]:
+                self._values.pop(closed, None)
+            self._values[loop] = self._make()
+        return self._values[loop]
+
+
+class Slots:
+    """A semaphore whose holders take several places at once."""
+
+    def __init__(self, count: int) -> None:
+        self._free = asyncio.Semaphore(count)
+        self._turn = asyncio.Lock()  # Two holders of half their places would wait for ever.
+
+    @asynccontextmanager
+    async def hold(self, count: int) -> AsyncIterator[None]:
+        held = 0
+        try:
+            async with self._turn:
+                while held < count:
+                    await self._free.acquire()
+                    held += 1
+            yield
+        finally:
+            for _ in range(held):
+                self._free.release()

@@ -1,0 +1,51 @@
+"""The plain settings of FactChecker, which are also the keys of a job file's [factcheck]."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from fr_hpc.settings import Settings
+
+DEFAULT_NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class CheckSettings(Settings, frozen=True):
+    # The least retrieval score at which a database's chunk is judged.
+    similarity_threshold: Share = 0.3
+    # The least probability at which support grounds a claim.
+    min_grounding_score: Share = 0.7
+    search_type: Literal["vector", "keyword", "hybrid"] = "hybrid"
+    # Chunks for each claim from each database, and from a text's own contexts.
+    top_k: Count = 5
+    # Claims under way at once. The embedded judge forms its own batches and ignores it.
+    max_concurrent: Count = 5
+
+    # The least probability at which a contradiction counts.
+    min_contradiction_score: Share = 0.7
+    # On a disputed claim the stronger side wins, unless this lets the contradiction always win.
+    contradiction_wins: bool = False
+    # A contradiction counts only from evidence that names what the claim is about.
+    require_same_subject: bool = True
+    # Where a text has `sources` or `contexts`, never search the other documents.
+    stay_within_sources: bool = False
+
+    # How much the embedded judge reads: "fast" gives it fewer and shorter passages.
+    preset: Literal["default", "fast"] = "default"
+    # The embedded judge: a hub name or folder of an NLI classifier with three labels.
+    nli_model: str = DEFAULT_NLI_MODEL
+    # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
+    device: str | None = None
+
+
+# These turn judged evidence into verdicts, so changing them needs no model.
+VERDICT_SETTINGS = frozenset(
+    {"min_grounding_score", "min_contradiction_score", "contradiction_wins", "require_same_subject"}
+)
+
+
+def embedded_models(settings: CheckSettings) -> list[str]:
+    """The hub names or folders of the models that the embedded judge loads."""
+    return [settings.nli_model]

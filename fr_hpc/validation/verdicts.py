@@ -1,0 +1,99 @@
+"""From judged evidence to verdicts. Nothing here needs a model or a store."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from fr_hpc.validation.citations import annotate, citation_text
+from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity
+from fr_hpc.validation.roles import Claim
+from fr_hpc.validation.settings import CheckSettings
+
+
+def decide(
+    claim: Claim, text: str, evidence: list[Evidence], settings: CheckSettings
+) -> ClaimResult:
+    """The verdict on one claim of `text`.
+
+    Evidence comes in the order of the searches. Once a search grounds the claim, wider ones have
+    no say, as a check with these settings would not have made them.
+    """
+    support = against = None
+    polarity = Polarity.UNRELATED
+    heard: list[Evidence] = []
+    for _, found in groupby(evidence, key=lambda item: item.scope):
+        heard += found
+        support, against = _best_support(heard, settings), _best_contradiction(heard, settings)
+        polarity = _polarity(support, against, settings)
+        if polarity is Polarity.SUPPORTS:
+            break
+
+    grounded = polarity is Polarity.SUPPORTS
+    result = ClaimResult(
+        claim=claim.text,
+        grounded=grounded,
+        confidence=support.supports if grounded and support else 0.0,
+        contradiction=polarity is Polarity.CONTRADICTS,
+        polarity=polarity,
+        disputed=support is not None and against is not None,
+        original_sentence=text[slice(*claim.span)] if claim.span else None,
+        span=claim.span,
+        evidence=evidence,
+    )
+    if deciding := support if grounded else against:
+        result.source_id = deciding.source_id
+        result.database_name = deciding.database_name
+        result.source_excerpt = deciding.excerpt
+        result.excerpt_span = deciding.excerpt_span
+        result.similarity = deciding.similarity
+    return result
+
+
+def _best_support(evidence: list[Evidence], settings: CheckSettings) -> Evidence | None:
+    least = settings.min_grounding_score
+    strong = (e for e in evidence if e.supports >= least and e.supports > e.contradicts)
+    return max(strong, key=lambda e: e.supports, default=None)
+
+
+def _best_contradiction(evidence: list[Evidence], settings: CheckSettings) -> Evidence | None:
+    least = settings.min_contradiction_score
+    strong = (e for e in evidence if e.contradicts >= least and e.contradicts > e.supports)
+    counted = (e for e in strong if e.same_subject or not settings.require_same_subject)
+    return max(counted, key=lambda e: e.contradicts, default=None)
+
+
+def _polarity(
+    support: Evidence | None, against: Evidence | None, settings: CheckSettings
+) -> Polarity:
+    if against is None:
+        return Polarity.SUPPORTS if support else Polarity.UNRELATED
+    if support and not settings.contradiction_wins and support.supports > against.contradicts:
+        return Polarity.SUPPORTS
+    return Polarity.CONTRADICTS
+
+
+def summarise(
+    text: str, claims: list[ClaimResult], unknown_sources: Sequence[str] = ()
+) -> FactCheckResult:
+    contradicted = any(claim.contradiction for claim in claims)
+    mean = sum(claim.confidence for claim in claims) / len(claims) if claims else 1.0
+    citations = citation_text(claims)
+    if unknown_sources:
+        citations += "\n- ".join(["\n\nSources that no database holds:", *unknown_sources])
+    return FactCheckResult(
+        claims=claims,
+        overall_score=0.0 if contradicted else mean,
+        has_contradictions=contradicted,
+        citation_text=citations,
+        annotated_text=annotate(text, claims),
+        unknown_sources=list(unknown_sources),
+    )
+
+
+def derive_again(result: FactCheckResult, text: str, settings: CheckSettings) -> FactCheckResult:
+    """The verdicts that other VERDICT_SETTINGS give on the evidence kept in `result`.
+
+    They equal those of a fresh check, but for one case. Where `sources` or `contexts` grounded a
+    claim and no longer do, a fresh check would go on to search the other documents.
+    """
+    claims = [decide(Claim(c.claim, c.span), text, c.evidence, settings) for c in result.claims]
+    return summarise(text, claims, result.unknown_sources)
