@@ -11,7 +11,7 @@ from fr_hpc.validation.providers import LLMProvider, as_provider
 from fr_hpc.validation.providers.base import Reply, Request
 from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Claim
-from fr_hpc.validation.together import together
+from fr_hpc.validation.loops import all_or_none
 
 # A window, its context and its claims fit in 4,096 tokens, and models skip little at this length.
 WINDOW_CHARS = 2000
@@ -44,7 +44,7 @@ class WindowExtractor:
             async with slots:
                 return await self._claims_in(window, text, question)
 
-        found = await together(claims_in(window) for window in _windows(text))
+        found = await all_or_none(claims_in(window) for window in _windows(text))
         return list(dict.fromkeys(claim for claims in found for claim in claims))
 
     async def _claims_in(

@@ -13,7 +13,7 @@ from fr_hpc.validation.providers import LLMProvider, as_provider
 from fr_hpc.validation.providers.base import Reply, Request, Token
 from fr_hpc.validation.replies import UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Pair, Probabilities
-from fr_hpc.validation.together import together
+from fr_hpc.validation.loops import all_or_none
 
 PASSAGES_PER_REQUEST = 10
 TOKENS_PER_VERDICT = 48  # about twice what one takes
@@ -40,7 +40,7 @@ class LLMJudge:
                 answers = await self._judge_group(group, claim)
                 judged.update(zip([Pair(each, claim) for each in group], answers, strict=True))
 
-        await together(map(judge_claim, passages_of))
+        await all_or_none(map(judge_claim, passages_of))
         return [judged[pair] for pair in pairs]
 
     async def _judge_group(self, passages: Sequence[str], claim: str) -> list[Probabilities]:

@@ -9,7 +9,7 @@ from fr_hpc.validation import prompts
 from fr_hpc.validation.llm_claims import WindowExtractor
 from fr_hpc.validation.providers.base import Reply, Request
 from fr_hpc.validation.roles import Extractor, Judge, Pair, Probabilities
-from fr_hpc.validation.together import together
+from fr_hpc.validation.loops import all_or_none
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -45,7 +45,7 @@ class ChatJudge:
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         distinct = sorted(set(pairs))  # by passage, for the prefix cache
-        judged = dict(zip(distinct, await together(map(self._judge, distinct)), strict=True))
+        judged = dict(zip(distinct, await all_or_none(map(self._judge, distinct)), strict=True))
         return [judged[pair] for pair in pairs]
 
     async def _judge(self, pair: Pair) -> Probabilities:
@@ -73,7 +73,7 @@ class DecisionJudge:
             for name, claim in claims.items():
                 judged[Pair(passage, claim)] = _read_answer(answers.get(name))
 
-        await together(map(judge_passage, claims_of))
+        await all_or_none(map(judge_passage, claims_of))
         return [judged[pair] for pair in pairs]
 
 
