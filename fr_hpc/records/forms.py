@@ -1,0 +1,167 @@
+"""The normal form of a record and of a document, made from one row of a file."""
+
+from itertools import chain, repeat
+from typing import Any
+
+from fr_hpc.records.columns import Columns
+from fr_hpc.records.lists import as_claims, as_contexts, as_id, as_sources
+from fr_hpc.records.rows import BadRow, Row, kind_of
+
+# Names that are also used for other things: such a field is taken only where its value fits.
+_LOOSE_NAMES = ("user_input", "prompt", "input", "query", "context")
+
+
+class Form:
+    """Turns the rows of one file into the normal form. `layout` is "json", "table" or "parquet"."""
+
+    def __init__(self, columns: Columns, layout: str) -> None:
+        self.columns, self.layout = columns, layout
+
+    def are_normal(self, rows: list[Row]) -> bool:
+        """Whether all rows can pass as they are."""
+        return False
+
+    def normal(self, row: Row, position: int) -> Row:
+        """`position` counts from 1 over all files, and is the id where there is none."""
+        raise NotImplementedError
+
+    def _id(self, row: Row, field: str | None, position: int) -> str | int:
+        if self.columns.id is None:
+            if field is not None:
+                raise BadRow(f"has {field!r}, but the first row has no id. Give all ids, or none.")
+            return position
+        if field is None:
+            raise BadRow(f"no id: the field {self.columns.id!r} is missing.")
+        try:
+            return as_id(row[field])
+        except BadRow as problem:
+            raise BadRow(f"the id ({field!r}) {problem}") from None
+
+    def _text(self, row: Row, field: str | None, *, null_is_empty: bool) -> str:
+        if field is None:
+            raise BadRow(f"no text: the field {self.columns.text!r} is missing.")
+        if isinstance(text := row[field], str):
+            return text
+        if text is None and null_is_empty:
+            return ""
+        advice = ' Write "" for an empty answer.' if text is None else ""
+        raise BadRow(f"no text: {field!r} is {kind_of(text)}.{advice}")
+
+    def _optional(self, row: Row, role: str, field: str) -> Any:
+        """None where the row leaves the field blank."""
+        value = row[field]
+        if value is None or (value == "" and (role != "question" or self.layout == "table")):
+            return None
+        if role == "question":
+            if isinstance(value, dict | list):
+                raise BadRow(f"must be text, not {kind_of(value)}.")
+            return str(value)
+        if role == "sources":
+            return as_sources(value, split=self.layout == "table")
+        if role == "contexts":
+            return as_contexts(value, row.get("retrieved_context_ids"))
+        claims = as_claims(value)
+        return claims if claims or field.lower() != "atoms" else None  # not yet atomised
+
+
+class RecordForm(Form):
+    """A record to check."""
+
+    def are_normal(self, rows: list[Row]) -> bool:
+        # Column by column, which keeps the loops in C: this is what makes a clean file quick.
+        found = self.columns.of(tuple(sorted(set().union(*rows))))
+        if (self.columns.id, self.columns.text) != ("id", "text") or self.layout == "table":
+            return False
+        for role, field in found.items():
+            if role != field or role == "contexts":
+                return False
+            absent: Any = {"question": "", "sources": [], "claims": []}.get(role)
+            values = list(map(dict.get, rows, repeat(role), repeat(absent)))
+            kinds = set(map(type, values))
+            if role == "id":
+                fits = kinds <= {str, int} and "" not in values
+            elif role in ("text", "question"):
+                fits = kinds == {str}
+            else:
+                items = chain.from_iterable(values)
+                fits = kinds == {list} and all(type(item) is str and item for item in items)
+            if not fits:
+                return False
+        return "id" in found and "text" in found
+
+    def normal(self, row: Row, position: int) -> Row:
+        found = self.columns.of(tuple(row))
+        record = {
+            "id": self._id(row, found.get("id"), position),
+            # Parquet has no way to leave a field out, and pandas saves an empty cell as null.
+            "text": self._text(row, found.get("text"), null_is_empty=self.layout == "parquet"),
+        }
+        for role, field in found.items():
+            if role not in ("id", "text"):
+                try:
+                    if (value := self._optional(row, role, field)) is not None:
+                        record[role] = value
+                except BadRow as problem:
+                    if field.lower() in _LOOSE_NAMES:
+                        continue
+                    raise BadRow(f"{field!r} {problem}") from None
+            if field.lower() != "atoms":  # they hold labels too
+                del row[field]
+        return _joined(record, row)
+
+
+class TaskForm(RecordForm):
+    """A record for a user's task, which may want a column under its own name, or of any type."""
+
+    def are_normal(self, rows: list[Row]) -> bool:
+        found = self.columns.of(tuple(sorted(set().union(*rows))))
+        ids = list(map(dict.get, rows, repeat("id")))
+        keeps_names = all(role == field for role, field in found.items())
+        has_ids = self.columns.id == "id" and set(map(type, ids)) <= {str, int} and "" not in ids
+        return keeps_names and has_ids and self.layout != "table"
+
+    def normal(self, row: Row, position: int) -> Row:
+        found = self.columns.of(tuple(row))
+        record: Row = {"id": self._id(row, found.get("id"), position)}
+        for role, field in found.items():
+            if role != "id":
+                record[role] = row[field]
+                if role != "text" and (role != field or self.layout == "table"):
+                    try:
+                        record[role] = self._optional(row, role, field)
+                    except BadRow:
+                        del record[role]
+                        continue
+                    if record[role] is None:
+                        del record[role]
+            if field.strip().lower() == role:
+                del row[field]
+        return _joined(record, row)
+
+
+class DocumentForm(Form):
+    def normal(self, row: Row, position: int) -> Row:
+        found = self.columns.of(tuple(row))
+        document: Row = {
+            "id": str(self._id(row, found.get("id"), position)),
+            "text": self._text(row, found.get("text"), null_is_empty=True),
+        }
+        if "title" in found and row[found["title"]] not in (None, ""):
+            document["title"] = str(row[found["title"]])
+            if not document["text"].strip():  # as some in BEIR's corpora are
+                document["text"] = document["title"]
+        for field in found.values():
+            del row[field]
+        if isinstance(row.get("metadata"), dict):
+            row = _joined(row.pop("metadata"), row)
+        return {**document, "metadata": row} if row else document
+
+
+def _joined(record: Row, others: Row) -> Row:
+    """`record` with the other fields; one whose name is taken becomes `original_NAME`."""
+    for name, value in others.items():
+        if name in record:
+            while name in record or name in others:
+                name = f"original_{name}"
+        record[name] = value
+    return record

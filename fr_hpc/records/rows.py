@@ -1,0 +1,83 @@
+"""What every format's reader gives: batches of plain JSON objects, within the stated limits."""
+
+import base64
+import datetime
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fr_hpc.errors import InputError
+
+MAX_RECORD_BYTES = 32 * 2**20
+MAX_DEPTH = 100
+
+Row = dict[str, Any]
+Note = Callable[[str], None]
+
+
+class Batch(NamedTuple):
+    numbers: Sequence[int]  # the line on which each row starts; in Parquet, the row's number
+    rows: list[Row]
+
+
+def batched(numbered_rows: Iterable[tuple[int, Row]], size: int = 32) -> Iterator[Batch]:
+    """The rows before an error still come out, since the caller may want no more than those."""
+    numbers, rows = [], []
+    try:
+        for number, row in numbered_rows:
+            numbers.append(number)
+            rows.append(row)
+            if len(rows) == size:
+                yield Batch(numbers, rows)
+                numbers, rows = [], []
+    except InputError:
+        yield Batch(numbers, rows)
+        raise
+    yield Batch(numbers, rows)
+
+
+class BadRow(Exception):
+    """What is wrong with one row. Whoever knows the file and the line adds them."""
+
+
+def error_at(path: Path, line: int, problem: object) -> InputError:
+    return InputError(f"{path}, line {line}: {problem}")
+
+
+def too_large() -> BadRow:
+    return BadRow(f"this record is over the limit of {MAX_RECORD_BYTES >> 20} MB. Split it.")
+
+
+def too_deep() -> BadRow:
+    return BadRow(f"this record is nested past the limit of {MAX_DEPTH} levels.")
+
+
+def kind_of(value: Any) -> str:
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false"}
+    return "null" if value is None else kinds.get(type(value), "a number")
+
+
+def plain(value: Any, depth: int = 1) -> Any:
+    """The nearest value that JSON can hold, and that every reader of it reads back the same."""
+    if isinstance(value, str):
+        # Half of a surrogate pair, as a cut-off emoji leaves, can't be written as UTF-8.
+        if value.isascii():
+            return value
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if value is None or isinstance(value, int):
+        return value if value is None or -(2**63) <= value < 2**64 else str(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict | list | tuple):
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        if isinstance(value, dict):
+            return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return base64.b64encode(value).decode()
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
