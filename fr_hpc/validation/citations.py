@@ -13,12 +13,8 @@ def citation_text(claims: Sequence[ClaimResult]) -> str:
     """The sources consulted, the contradictions and the ungrounded claims."""
     if not claims:
         return "No factual claims detected."
-    consulted = [
-        _source(found.source_id, found.database_name)
-        for claim in claims
-        for found in (claim, *claim.evidence)
-        if found.source_id is not None
-    ]
+    consulted = [_source(c.source_id, c.database_name) for c in claims if c.source_id is not None]
+    consulted += [_source(e.source_id, e.database_name) for c in claims for e in c.evidence]
     sections = {
         "Sources consulted:": list(dict.fromkeys(consulted)),
         "Contradictions detected:": [

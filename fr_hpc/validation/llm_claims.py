@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from fr_hpc.errors import CheckError, ExtractionError
 from fr_hpc.store.sentences import split_sentences
 from fr_hpc.validation import prompts
+from fr_hpc.validation.loops import all_or_none
 from fr_hpc.validation.providers import LLMProvider, as_provider
 from fr_hpc.validation.providers.base import Reply, Request
 from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Claim
-from fr_hpc.validation.loops import all_or_none
 
 # A window, its context and its claims fit in 4,096 tokens, and models skip little at this length.
 WINDOW_CHARS = 2000

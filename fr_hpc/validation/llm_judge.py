@@ -9,11 +9,11 @@ from typing import Any
 
 from fr_hpc.errors import CheckError, JudgeError
 from fr_hpc.validation import prompts
+from fr_hpc.validation.loops import all_or_none
 from fr_hpc.validation.providers import LLMProvider, as_provider
 from fr_hpc.validation.providers.base import Reply, Request, Token
 from fr_hpc.validation.replies import UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Pair, Probabilities
-from fr_hpc.validation.loops import all_or_none
 
 PASSAGES_PER_REQUEST = 10
 TOKENS_PER_VERDICT = 48  # about twice what one takes

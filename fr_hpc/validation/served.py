@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from fr_hpc.errors import JudgeError, SettingsError
 from fr_hpc.validation import prompts
 from fr_hpc.validation.llm_claims import WindowExtractor
+from fr_hpc.validation.loops import all_or_none
 from fr_hpc.validation.providers.base import Reply, Request
 from fr_hpc.validation.roles import Extractor, Judge, Pair, Probabilities
-from fr_hpc.validation.loops import all_or_none
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server

@@ -1,4 +1,4 @@
-"""A loopback server in the wire formats of Anthropic, OpenAI, Gemini and Ollama, with their faults."""
+"""A loopback server in the wire formats of Anthropic, OpenAI, Gemini and Ollama."""
 
 import json
 import threading

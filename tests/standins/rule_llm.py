@@ -9,7 +9,7 @@ def _words(text):
 
 
 def verdict_by_words(passage, claim):
-    """A passage supports a claim whose words it has, and contradicts it if only a number differs."""
+    """A passage supports a claim whose words it has, and contradicts one with another number."""
     missing = _words(claim) - _words(passage)
     if not missing:
         return "supports", 0.9

@@ -284,6 +284,19 @@ def test_a_job_file_takes_its_key_from_the_environment_and_keeps_none(api, kind,
     assert b"s3cret" not in msgspec.json.encode(spec)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_proxy_catches_a_call_to_this_machine(api, kind, monkeypatch):
+    connect(kind, api.url)
+    api.script = [Says("Hi")]
+    with HostedAPI() as proxy:
+        proxy.script = [Says("Caught")]
+        for variable in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
+            monkeypatch.setenv(variable, proxy.url)
+        for variable in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(variable, raising=False)
+        assert complete(ProviderSpec(kind, "m", api.url).connect()) == "Hi"
+
+
 def test_the_usual_variable_serves_and_an_own_url_needs_no_key(api, monkeypatch):
     pytest.importorskip("openai")
     api.script = [Says("Hi")]

@@ -18,7 +18,7 @@ __all__ = [
     "as_provider",
 ]
 
-_ADAPTERS = {
+_ADAPTERS: dict[str, type[Provider]] = {
     "anthropic": AnthropicProvider,
     "openai": OpenAIProvider,
     "google.genai": GeminiProvider,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from fr_hpc.errors import CutOffError, FrhpcError, ProviderError, RequestError, SettingsError
+from fr_hpc.validation.loops import PerLoop
 from fr_hpc.validation.providers.faults import Fault
 
 DEFAULT_MAX_TOKENS = 4096
@@ -76,8 +77,7 @@ class Provider(ABC):
         self._client = client
         self._timeout_s = timeout_s
         self._retries = retries
-        self._concurrency = concurrency
-        self._slots: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+        self._slots = PerLoop(lambda: asyncio.Semaphore(concurrency))
         self._wanted = frozenset(self.optional)
         self._least_tokens = 0
 
@@ -87,7 +87,7 @@ class Provider(ABC):
     async def ask(self, request: Request) -> Reply:
         """The model's whole reply. One that is cut off, refused or empty raises a CheckError."""
         request = request._replace(max_tokens=max(request.max_tokens, self._least_tokens))
-        async with self._slot():
+        async with self._slots.get():
             reply = await self._send_until_answered(request)
         if reply.refusal is not None:
             raise RequestError(f"{self} refused this text: {reply.refusal}", reply.text)
@@ -136,15 +136,6 @@ class Provider(ABC):
                         f"{self._timeout_s:g} s. Check that it is up. The last fault: {fault}"
                     ) from error
             await asyncio.sleep(fault.wait_s(outages))
-
-    def _slot(self) -> asyncio.Semaphore:
-        loop = asyncio.get_running_loop()
-        if (slots := self._slots.get(loop)) is None:
-            for other in list(self._slots):
-                if other.is_closed():
-                    self._slots.pop(other, None)
-            slots = self._slots[loop] = asyncio.Semaphore(self._concurrency)
-        return slots
 
 
 class PlainProvider(Provider):

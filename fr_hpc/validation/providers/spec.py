@@ -2,7 +2,9 @@
 
 import os
 import re
+from importlib import import_module
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta
 
@@ -80,21 +82,20 @@ class ProviderSpec(Settings, frozen=True):
         return _ADAPTERS[self.kind](client, self.model, **limits)
 
     def _client(self, key: str | None) -> Any:
-        # Sync clients, which keep their connections whatever event loop calls them.
-        match self.kind:
-            case "anthropic":
-                from anthropic import Anthropic
-
-                return Anthropic(api_key=key or "none", base_url=self.url)
-            case "openai":
-                from openai import OpenAI
-
-                return OpenAI(api_key=key or "none", base_url=self.url)
-            case "gemini":
-                from google.genai import Client
-
-                return Client(api_key=key or "none", http_options={"base_url": self.url})
-            case "ollama":
-                from ollama import Client as Ollama
-
-                return Ollama(self.url, headers={"Authorization": f"Bearer {key}"} if key else {})
+        """A sync client, which keeps its connections whatever event loop calls it."""
+        host = urlsplit(self.url or "").hostname
+        is_local = host in ("localhost", "127.0.0.1", "::1") or (self.kind, host) == (
+            "ollama",
+            None,
+        )
+        http: dict[str, Any] = {"trust_env": not is_local}  # no proxy may catch a local call
+        if self.kind == "ollama":
+            headers = {"Authorization": f"Bearer {key}"} if key else {}
+            return import_module("ollama").Client(self.url, headers=headers, **http)
+        key = key or "none"  # the SDKs insist on one
+        if self.kind == "gemini":
+            options = {"base_url": self.url, "client_args": http}
+            return import_module("google.genai").Client(api_key=key, http_options=options)
+        sdk = import_module(self.kind)
+        client = sdk.OpenAI if self.kind == "openai" else sdk.Anthropic
+        return client(api_key=key, base_url=self.url, http_client=sdk.DefaultHttpxClient(**http))
