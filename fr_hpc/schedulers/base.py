@@ -1,0 +1,112 @@
+"""What every scheduler is given, and what it answers."""
+
+import enum
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fr_hpc.errors import SettingsError
+from fr_hpc.schedulers.resources import Resources
+from fr_hpc.schedulers.site import Site
+from fr_hpc.settings import parse
+
+
+@dataclass(frozen=True)
+class BatchJob:
+    """One submission: `command`, run once or as elements 1 to `array`.
+
+    `name` must be unique to it, because a submission whose reply is lost is found by name.
+    A `light` job is a gather: it gets no GPU and goes to the gather queue.
+    """
+
+    name: str
+    command: list[str]
+    folder: Path
+    log_stem: Path
+    resources: Resources
+    array: int | None = None
+    light: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]*", self.name):
+            raise SettingsError(f"The job name {self.name!r} may hold only A-Z, a-z, 0-9 and ._-")
+        for name in self.variables:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise SettingsError(f"{name!r} can't be the name of an environment variable.")
+
+    def request(self, site: Site) -> Resources:
+        """What each element asks for."""
+        if not self.light:
+            return self.resources
+        # No more than a worker, whose request is known to suit the cluster.
+        modest = {
+            "cpus": 1,
+            "memory": f"{min(self.resources.memory_mb, 8192)}MB",
+            "time": f"{min(self.resources.time_min, 60)}m",
+        }
+        return parse(Resources, modest | site.gather_resources, "gather_resources")
+
+
+def log_path(log_stem: Path, index: int | None) -> Path:
+    """The file that a job appends to while it runs."""
+    return Path(f"{log_stem}-{index}.log" if index else f"{log_stem}.log")
+
+
+class State(enum.StrEnum):
+    PENDING = "pending"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def alive(self) -> bool:
+        return self in (State.PENDING, State.RUNNING, State.SUSPENDED)
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """A plain job, or one element of an array. `reason` says why it waits or how it ended."""
+
+    job_id: str
+    index: int | None
+    state: State
+    reason: str = ""
+    node: str = ""
+
+
+class Scheduler(ABC):
+    name: str
+    script_suffix: str
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @property
+    def max_array(self) -> int:
+        """The most elements that one array may have."""
+        return self.site.max_array or 1000
+
+    @abstractmethod
+    def check(self, resources: Resources) -> None:
+        """Raise SettingsError if a job with these resources can't be submitted from here."""
+
+    @abstractmethod
+    def render(self, job: BatchJob) -> str:
+        """The job's script. It exports FRHPC_JOB and FRHPC_INDEX, then execs the command."""
+
+    @abstractmethod
+    def submit(self, job: BatchJob, script: Path, after: Sequence[str] = ()) -> str:
+        """Queue `script` to start once the jobs `after` have ended in any way; return its id."""
+
+    @abstractmethod
+    def query(self, job_ids: Sequence[str]) -> list[JobStatus]:
+        """Ask once about these jobs. Forgotten ones are absent; a failed query raises."""
+
+    @abstractmethod
+    def cancel(self, job_ids: Sequence[str], spare: tuple[str, int] | None = None) -> None:
+        """End these jobs, except the element `spare`: (id, index), with 0 for a plain job."""
