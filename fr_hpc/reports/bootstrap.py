@@ -1,0 +1,75 @@
+"""Intervals by resampling records, since the claims of one answer are not independent."""
+
+import random
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+RESAMPLES = 1000
+MAX_GROUPS = 5000
+_SEED = 0
+
+Floats = NDArray[np.float64]
+
+
+class Figure(msgspec.Struct, frozen=True):
+    """A measure, its 95% interval and its denominator. None where the labels can't give it."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+
+    @classmethod
+    def of(cls, values: Floats, n: float) -> "Figure":
+        """`values` holds the measure on the records as they are, then on each resample."""
+        resampled = values[1:][np.isfinite(values[1:])]
+        if not (np.isfinite(values[0]) and len(resampled)):
+            return cls(None, None, None, int(n))
+        low, high = np.percentile(resampled, [2.5, 97.5])
+        return cls(float(values[0]), float(low), float(high), int(n))
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "n/a"
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+class Tally:
+    """Sums for each record, kept so that they can be resampled.
+
+    Past MAX_GROUPS records, each joins a group at random, and the groups are resampled. The sums
+    vary just as much that way, and memory stays the same for a run of any size.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.records = 0
+        self._sums = np.zeros((MAX_GROUPS, width))
+        self._random = random.Random(_SEED)
+
+    def add(self, sums: Floats) -> int:
+        """Returns the record's group."""
+        group = self.records if self.records < MAX_GROUPS else self._random.randrange(MAX_GROUPS)
+        self._sums[group] += sums
+        self.records += 1
+        return group
+
+    def resample(self) -> tuple[Floats, Floats]:
+        """How often each group is drawn, and the totals: first as they are, then by resample."""
+        groups = max(1, min(self.records, MAX_GROUPS))
+        draws = np.ones((1 + RESAMPLES, groups))
+        generator = np.random.default_rng(_SEED)
+        for row in draws[1:]:
+            row[:] = np.bincount(generator.integers(groups, size=groups), minlength=groups)
+        return draws, draws @ self._sums[:groups]
+
+
+def ratio(part: Floats, whole: Floats) -> Floats:
+    """NaN where `whole` is 0."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return part / whole
+
+
+def share(part: Floats, whole: Floats) -> Figure:
+    return Figure.of(ratio(part, whole), whole[0])

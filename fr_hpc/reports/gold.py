@@ -1,0 +1,104 @@
+"""The gold labels that a record carries, under the user's field names and spellings."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from fr_hpc.errors import InputError, SettingsError
+from fr_hpc.records.lists import as_list, as_sources
+from fr_hpc.records.rows import BadRow
+from fr_hpc.settings import suggest
+
+# "unsupported" is for labels that don't tell a contradicted claim from an unrelated one.
+CLAIM_LABELS = {
+    "supports": "support supported entailment entails grounded s",
+    "contradicts": "contradict contradicted contradiction refutes refute refuted",
+    "unrelated": "neutral nei not_enough_info noinfo ungrounded",
+    "unsupported": "not_supported ns",
+}
+ANSWER_LABELS = {"hallucinated": "true yes 1", "faithful": "false no 0"}
+_NO_LABEL = {"skip": "null none nan"}
+
+
+class Labels(NamedTuple):
+    claims: list[str | None]
+    sources: set[str]
+    hallucinated: bool | None
+
+
+@dataclass(frozen=True)
+class Gold:
+    """Where the labels are. `a.b` is the field `b` of the object, or of each object, in `a`."""
+
+    labels_field: str = "gold_labels"
+    sources_field: str = "gold_sources"
+    hallucinated_field: str = "gold_hallucinated"
+    spellings: Mapping[str, str] = field(default_factory=dict)  # the user's word to ours
+
+    def __post_init__(self) -> None:
+        meanings = [*CLAIM_LABELS, *ANSWER_LABELS, *_NO_LABEL]
+        for meaning in self.spellings.values():
+            if meaning not in meanings:
+                raise SettingsError(f"Unknown label '{meaning}'. {suggest(meaning, meanings)}")
+
+    @property
+    def fields(self) -> tuple[str, str, str]:
+        return self.labels_field, self.sources_field, self.hallucinated_field
+
+    def of(self, row: Mapping[str, Any]) -> Labels:
+        """The labels of one row of results.jsonl."""
+        record = row.get("input")
+        labels, sources, answer = (_find(record, name) for name in self.fields)
+        if labels is None and self.labels_field == Gold.labels_field:
+            labels = _find(record, "atoms.label")  # FactReasoner's
+        try:
+            claims = [self._read(label, "claim") for label in as_list(labels, split=True)]
+            verdict = self._read(answer, "answer")
+            return Labels(
+                claims,
+                set(as_sources(sources, split=True)),
+                None if verdict is None else verdict == "hallucinated",
+            )
+        except BadRow as problem:
+            raise InputError(f"A gold field of record {row.get('id')!r} {problem}") from None
+
+    def _read(self, label: Any, kind: str) -> str | None:
+        if label is None or label == "":
+            return None
+        meaning = self._meanings[kind].get(_fold(label))
+        if meaning is None:
+            ours = "|".join([*(CLAIM_LABELS if kind == "claim" else ANSWER_LABELS), *_NO_LABEL])
+            raise BadRow(
+                f"has the unknown {kind} label {label!r}. Say what it means with "
+                f"`frhpc eval --label '{label}=MEANING'`, where MEANING is {ours}."
+            )
+        return None if meaning == "skip" else meaning
+
+    @cached_property
+    def _meanings(self) -> dict[str, dict[str, str]]:
+        tables = {"claim": CLAIM_LABELS | _NO_LABEL, "answer": ANSWER_LABELS | _NO_LABEL}
+        return {
+            kind: {word: ours for ours, words in table.items() for word in [ours, *words.split()]}
+            | {_fold(word): ours for word, ours in self.spellings.items() if ours in table}
+            for kind, table in tables.items()
+        }
+
+
+def _fold(label: Any) -> str:
+    return re.sub(r"(?<=\w)[\s-]+", "_", str(label).strip().lower()).removesuffix(".0")
+
+
+def _find(value: Any, name: str) -> Any:
+    if isinstance(value, list):
+        return [_find(item, name) for item in value]
+    if not isinstance(value, dict):
+        return None
+    if name in value:
+        return value[name]
+    for key in value:
+        if key.lower() == name.lower():
+            return value[key]
+    outer, dot, inner = name.partition(".")
+    return _find(_find(value, outer), inner) if dot else None
