@@ -18,63 +18,60 @@ WINDOWS_PER_TEXT = 64  # the server's own concurrency is the cap over all texts
 
 
 def served_extractor(server: "Server") -> Extractor:
-    if server.spec.api == "systemone":
-        raise SettingsError(
-            f"The server '{server.name}' is a decision model, which writes no text, so it can't "
-            'extract claims. Set claims to a chat server or to "sentences".'
-        )
+    """Claims from a chat server, whose output is held to our schema."""
+
+    def refuse_decision_model(api: str | None) -> None:
+        if api == "systemone":
+            raise SettingsError(
+                f"The server '{server.name}' is a decision model, which writes no text, so it "
+                'extracts no claims. Set claims to a chat server or to "sentences".'
+            )
 
     async def ask(request: Request) -> Reply:
+        refuse_decision_model(await server.api())
         messages = _messages(request.system, request.user)
         return Reply(
             await server.chat(messages, schema=request.schema, max_tokens=request.max_tokens)
         )
 
+    refuse_decision_model(server.spec.api)  # where it is known, before anything has started
     return WindowExtractor(ask, WINDOWS_PER_TEXT)
 
 
 def served_judge(server: "Server") -> Judge:
-    return DecisionJudge(server) if server.spec.api == "systemone" else ChatJudge(server)
+    """A judge that speaks whichever API the server does."""
+    return _ServedJudge(server)
 
 
-class ChatJudge:
-    """One generated token for each pair, with probabilities from its logprobs."""
-
-    def __init__(self, server: "Server") -> None:
-        self._server = server
-
-    async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
-        distinct = sorted(set(pairs))  # by passage, for the prefix cache
-        judged = dict(zip(distinct, await all_or_none(map(self._judge, distinct)), strict=True))
-        return [judged[pair] for pair in pairs]
-
-    async def _judge(self, pair: Pair) -> Probabilities:
-        messages = _messages(prompts.CHOOSE, prompts.choice(pair.passage, pair.claim))
-        chances = await self._server.choose(messages, prompts.LETTERS)
-        return _normalised([chances.get(letter, 0.0) for letter in prompts.LETTERS], chances)
-
-
-class DecisionJudge:
-    """A passage is the state, and the claims that need it are its questions."""
-
+class _ServedJudge:
     def __init__(self, server: "Server") -> None:
         self._server = server
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         claims_of: dict[str, list[str]] = {}
-        for pair in dict.fromkeys(pairs):
-            claims_of.setdefault(pair.passage, []).append(pair.claim)
-        judged: dict[Pair, Probabilities] = {}
-
-        async def judge_passage(passage: str) -> None:
-            claims = {f"q{n}": claim for n, claim in enumerate(claims_of[passage])}
-            questions = {name: prompts.decision(claim) for name, claim in claims.items()}
-            answers = await self._server.decide(passage, questions)
-            for name, claim in claims.items():
-                judged[Pair(passage, claim)] = _read_answer(answers.get(name))
-
-        await all_or_none(map(judge_passage, claims_of))
+        for passage, claim in dict.fromkeys(pairs):
+            claims_of.setdefault(passage, []).append(claim)
+        # Pairs that share a passage follow each other, for a chat server's prefix cache.
+        ordered = [Pair(passage, claim) for passage in claims_of for claim in claims_of[passage]]
+        if await self._server.api() == "systemone":
+            decided = await all_or_none(self._decide(*each) for each in claims_of.items())
+            answers = [answer for answers in decided for answer in answers]
+        else:
+            answers = await all_or_none(map(self._choose, ordered))
+        judged = dict(zip(ordered, answers, strict=True))
         return [judged[pair] for pair in pairs]
+
+    async def _choose(self, pair: Pair) -> Probabilities:
+        """One generated token, with probabilities from its logprobs."""
+        messages = _messages(prompts.CHOOSE, prompts.choice(pair.passage, pair.claim))
+        chances = await self._server.choose(messages, prompts.LETTERS)
+        return _normalised([chances.get(letter, 0.0) for letter in prompts.LETTERS], chances)
+
+    async def _decide(self, passage: str, claims: Sequence[str]) -> list[Probabilities]:
+        """The passage is the state, and the claims that need it are its questions."""
+        questions = {f"q{n}": prompts.decision(claim) for n, claim in enumerate(claims)}
+        answers = await self._server.decide(passage, questions)
+        return [_read_answer(answers[name]) for name in questions]
 
 
 def _messages(system: str, user: str) -> list[dict[str, str]]:

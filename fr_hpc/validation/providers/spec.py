@@ -84,10 +84,7 @@ class ProviderSpec(Settings, frozen=True):
     def _client(self, key: str | None) -> Any:
         """A sync client, which keeps its connections whatever event loop calls it."""
         host = urlsplit(self.url or "").hostname
-        is_local = host in ("localhost", "127.0.0.1", "::1") or (self.kind, host) == (
-            "ollama",
-            None,
-        )
+        is_local = host in ("localhost", "127.0.0.1", "::1") if host else self.kind == "ollama"
         http: dict[str, Any] = {"trust_env": not is_local}  # no proxy may catch a local call
         if self.kind == "ollama":
             headers = {"Authorization": f"Bearer {key}"} if key else {}
