@@ -3,6 +3,8 @@
 import re
 import threading
 from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,16 @@ _UNDECLARED_PROMPTS = {
     r"bge-(small|base|large)-en": ("Represent this sentence for searching relevant passages: ", ""),
     r"nomic-embed-text": ("search_query: ", "search_document: "),
 }
+_UNRELATED_TEXTS = (
+    "The ferry leaves the harbour twice a day in summer.",
+    "Enzymes lower the activation energy of a reaction.",
+    "Parliament rejected the budget after a long debate.",
+    "Knead the dough until it is smooth, then let it rise.",
+    "The compiler reports a type error in this function.",
+    "Her second novel won several literary prizes.",
+    "Interest on the loan is charged monthly.",
+    "The goalkeeper saved a penalty in extra time.",
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 _models: dict[tuple[str, str | None], Any] = {}
@@ -27,11 +39,20 @@ _models: dict[tuple[str, str | None], Any] = {}
 _busy = threading.RLock()
 
 
+def full_name(model: str) -> str:
+    """One spelling for each model, which means the same from any working directory."""
+    folder = Path(model).expanduser()
+    if folder.is_absolute() or folder.is_dir():
+        return str(folder.absolute())
+    # sentence-transformers looks among its own models for a name without an owner.
+    return model if "/" in model else f"sentence-transformers/{model}"
+
+
 class Embedder:
     """`model` is a name on the Hugging Face hub, or a folder. A process holds one copy of it."""
 
     def __init__(self, model: str = DEFAULT_MODEL, device: str | None = None) -> None:
-        self.model = model
+        self.model = full_name(model)
         self.device = device
 
     def load(self) -> Any:
@@ -67,7 +88,13 @@ class Embedder:
             encoded = self.load().tokenizer(_valid(texts), add_special_tokens=False, verbose=False)
         return [len(ids) for ids in encoded["input_ids"]]
 
-    @property
+    @cached_property
+    def unrelated_cosine(self) -> float:
+        """Where this model puts texts with nothing in common: near 0 for some, 0.7 for others."""
+        cosines = self.encode(_UNRELATED_TEXTS, query=True) @ self.encode(_UNRELATED_TEXTS).T
+        return float(np.clip(cosines[~np.eye(len(cosines), dtype=bool)].mean(), 0, 0.99))
+
+    @cached_property
     def window_tokens(self) -> int:
         """How much of a passage the model reads, after its prompt and special tokens."""
         model = self.load()

@@ -12,6 +12,7 @@ _FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
 _MARKER = re.compile(r"(?:#{1,6}|[-*+•–◦▪]|(?:\*\*)?\(?\d{1,3}[.)]|\(?[a-z]\))[ \t]+")
 _TABLE_ROW_OR_RULE = re.compile(r"\||[-=*_: |]{3,}$")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_LAYOUT = re.compile(r"[\n\r*]")
 _WORD = re.compile(r"[^\W_]")
 # A line this long that stops without punctuation was probably wrapped by an editor.
 _WRAPPED_CHARS = 60
@@ -79,13 +80,23 @@ def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
         start = marker.end()
     while start < end:
         stop = min(start + _WINDOW_CHARS, end)
-        window = text[start:stop].replace("\n", " ").replace("\r", " ")
-        found = sentencex.get_sentence_boundaries("en", window)
-        # Closing marks on their own, such as "**", belong to the sentence before them.
-        ends = [start + each["start_index"] for each in found[1:] if _WORD.search(each["text"])]
+        window = text[start:stop]
+        found = sentencex.get_sentence_boundaries("en", _LAYOUT.sub(" ", window))
+        # Marks on their own belong to the sentence before them, and an opening "**" to the next.
+        firsts = [each["start_index"] for each in found[1:] if _WORD.search(each["text"])]
+        ends = [start + _before_emphasis(window, first) for first in firsts]
         yield from ends
         if stop == end:
             break
         # Look again at the sentence that the window cut, unless it fills the window.
         start = ends[-1] if ends and ends[-1] > start else stop - _WINDOW_CHARS // 10
     yield end
+
+
+def _before_emphasis(text: str, at: int) -> int:
+    while text[at].isspace() or text[at] == "*":
+        at += 1
+    opening = at
+    while opening and text[opening - 1] == "*":
+        opening -= 1
+    return opening if text[opening - 1].isspace() else at

@@ -1,0 +1,177 @@
+"""Build a store from a corpus, shard by shard: here, or on many nodes with the same result."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from fr_hpc.errors import StoreError
+from fr_hpc.store.documents import Document
+from fr_hpc.store.edits import with_approximate_index
+from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
+from fr_hpc.store.manifest import FORMAT, Manifest, Part, StoreFolder, digest
+from fr_hpc.store.segment import Entry, Segment, embed, label, write_entries
+from fr_hpc.store.snapshot import Snapshot
+
+# About 20,000 chunks. A shard is the unit of memory, of resuming, and of work for one node.
+SHARD_CHARS = 16_000_000
+# What a chunk's vector and bookkeeping cost, however short its text.
+_LEAST_DOCUMENT_CHARS = 800
+# Embedded between two reports of progress.
+_STEP_CHARS = 250_000
+
+StorePath = str | os.PathLike[str]
+Fields = TypeVar("Fields", bound=Mapping[str, Any])
+
+
+@dataclass(frozen=True)
+class StoreInfo:
+    embedding_model: str
+    revision: str  # changes with the contents
+    corpus: str | None  # the fingerprint of the corpus it was built from, until it is edited
+    documents: int
+    chunks: int
+    approximate: bool = False
+
+
+def describe(path: StorePath) -> StoreInfo:
+    return _info(StoreFolder(path).read())
+
+
+def check_destination(path: StorePath) -> None:
+    """Raise now if a store can't be built at `path`, rather than after hours in a queue."""
+    StoreFolder(path).check_usable()
+
+
+def build_store(
+    path: StorePath,
+    documents: Iterable[Mapping[str, Any]],
+    *,
+    embedding_model: str = DEFAULT_MODEL,
+    corpus: str | None = None,
+    device: str | None = None,
+    approximate: bool = False,
+    progress: Callable[[int], None] | None = None,
+) -> StoreInfo:
+    """Replace the store's contents. After an interruption, finished shards are not redone.
+
+    The documents' ids must differ. `progress` is told how many more documents are done.
+    """
+    check_destination(path)
+    embedder = Embedder(embedding_model, device)
+    names = [write_segment(path, shard, embedder, progress) for shard in shards(documents)]
+    return publish_segments(
+        path, names, embedding_model=embedding_model, corpus=corpus, approximate=approximate
+    )
+
+
+def shards(documents: Iterable[Fields], chars: int = SHARD_CHARS) -> Iterator[list[Fields]]:
+    shard: list[Fields] = []
+    size = 0
+    for document in documents:
+        shard.append(document)
+        size += max(len(document["text"]), _LEAST_DOCUMENT_CHARS)
+        if size >= chars:
+            yield shard
+            shard, size = [], 0
+    if shard:
+        yield shard
+
+
+def write_segment(
+    path: StorePath,
+    documents: Sequence[Mapping[str, Any]],
+    embedder: Embedder,
+    progress: Callable[[int], None] | None = None,
+) -> str:
+    """Embed one shard and stage it for `publish_segments`. Any node may, even twice."""
+    folder = StoreFolder(path)
+    folder.prepare()
+    report = progress or (lambda _: None)
+    contents = (label(each) + each.content for each in map(_document, documents))
+    name = digest(str(FORMAT), embedder.model, *contents)
+    file = folder.staged / f"{name}.segment"
+    if file.exists():
+        report(len(documents))
+        return name
+    entries: list[Entry] = []
+    for step in shards(documents, _STEP_CHARS):
+        entries += embed([_document(fields) for fields in step], embedder)
+        report(len(step))
+    with folder.explaining("write to"):
+        write_entries(file, entries)
+    return name
+
+
+def publish_segments(
+    path: StorePath,
+    names: Sequence[str],
+    *,
+    embedding_model: str = DEFAULT_MODEL,
+    corpus: str | None = None,
+    approximate: bool = False,
+) -> StoreInfo:
+    """Make these staged segments the store's contents, in one step. Harmless twice."""
+    folder = StoreFolder(path)
+    model = full_name(embedding_model)
+    revision = digest(model, *names)
+
+    def change(base: Manifest | None) -> Manifest:
+        if base and base.revision == revision and all(_is_whole(folder, p) for p in base.parts):
+            kept = replace(
+                base, corpus=corpus, approximate=base.approximate if approximate else None
+            )
+            manifest = base if kept == base else kept
+        else:
+            manifest = Manifest(
+                generation=base.generation if base else 0,
+                embedding_model=model,
+                revision=revision,
+                corpus=corpus,
+                parts=tuple(_adopt(folder, base, name) for name in names),
+            )
+        return with_approximate_index(Snapshot(folder, manifest)) if approximate else manifest
+
+    manifest = folder.commit(change)
+    for name in names:
+        (folder.staged / f"{name}.segment").unlink(missing_ok=True)
+    return _info(manifest)
+
+
+def _adopt(folder: StoreFolder, base: Manifest | None, name: str) -> Part:
+    file = folder.new_file(base, "segment")
+    try:
+        os.link(folder.staged / f"{name}.segment", file)
+    except FileNotFoundError:
+        if folder.find() != base:
+            raise  # another publisher got there first, and the commit will look again
+        raise StoreError(
+            f"The embedded shard {name} is no longer in {folder.staged}. Index the corpus again."
+        ) from None
+    segment = Segment(file)
+    return Part(file.name, segment.documents, segment.chunks)
+
+
+def _is_whole(folder: StoreFolder, part: Part) -> bool:
+    try:
+        return Segment(folder.data / part.file).documents == part.documents
+    except (FileNotFoundError, StoreError):
+        return False
+
+
+def _document(fields: Mapping[str, Any]) -> Document:
+    title, metadata = fields.get("title") or None, fields.get("metadata") or {}
+    return Document(str(fields["id"]), fields["text"], title, metadata)
+
+
+def _info(manifest: Manifest) -> StoreInfo:
+    return StoreInfo(
+        embedding_model=manifest.embedding_model,
+        revision=manifest.revision,
+        corpus=manifest.corpus,
+        documents=sum(part.documents for part in manifest.parts),
+        chunks=sum(part.chunks for part in manifest.parts),
+        approximate=manifest.approximate is not None,
+    )

@@ -1,0 +1,72 @@
+"""How much of each query a chunk matches: its BM25 score over that of the query's own words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fr_hpc.store.arrays import Array
+from fr_hpc.store.best import Best
+from fr_hpc.store.bm25 import rarity
+from fr_hpc.store.keywords import terms
+from fr_hpc.store.segment import hashes
+from fr_hpc.store.snapshot import Snapshot, View
+
+# Three documents on one subject would make its name look worthless. Counting some imagined chunks
+# on other subjects keeps the weights sensible in a tiny store, and changes nothing in a big one.
+_IMAGINED_CHUNKS = 100
+
+
+def matches(
+    snapshot: Snapshot, texts: Sequence[str], k: int, scope: Array | None, also: Array
+) -> tuple[Best, Array]:
+    """The best k matches of each text, and the matches of the chunks in its line of `also`.
+
+    A chunk that has every word once matches 1; repeats add to that.
+    """
+    lines, term_hashes = _terms_of(texts)
+    found = {view: view.segment.find_terms(term_hashes) for view in snapshot.views}
+    counts = np.sum([_chunks_with(view, rows) for view, rows in found.items()], axis=0)
+    weights = rarity(np.maximum(counts, 1), snapshot.chunks + _IMAGINED_CHUNKS)
+    weights = (weights / np.bincount(lines, weights)[lines]).astype(np.float32)
+
+    best = Best(len(texts), k, above=0)
+    also_matches = np.zeros(also.shape, np.float32)
+    within = None if scope is None else {view: scope[at] for view, at in snapshot.split(scope)}
+    for view in snapshot.views if within is None else within:
+        scores = _scores(view, len(texts), lines, found[view], weights)
+        here = (view.first <= also) & (also < view.first + view.segment.chunks)
+        also_matches[here] = scores[here.nonzero()[0], also[here] - view.first]
+        if within is None:
+            scores[:, view.dead_rows] = 0
+            best.offer(scores, view.first + np.arange(view.segment.chunks))
+        else:
+            best.offer(scores[:, within[view] - view.first], within[view])
+    return best, also_matches
+
+
+def _terms_of(texts: Sequence[str]) -> tuple[Array, Array]:
+    """Every distinct term of every text: the text's number, and the term's hash."""
+    distinct = [dict.fromkeys(terms(text)) for text in texts]
+    lines = np.arange(len(texts)).repeat([len(own) for own in distinct])
+    return lines, hashes(term for own in distinct for term in own)
+
+
+def _chunks_with(view: View, term_rows: Array) -> Array:
+    postings, known = view.segment.postings, term_rows >= 0
+    rows = term_rows[known]
+    counts = np.zeros(len(term_rows), int)
+    counts[known] = postings.indptr[rows + 1] - postings.indptr[rows]
+    if view.deleted:
+        counts[known] -= np.diff(postings[rows][:, view.dead_rows].indptr)
+    return counts
+
+
+def _scores(view: View, texts: int, lines: Array, term_rows: Array, weights: Array) -> Any:
+    from scipy.sparse import csr_array
+
+    known = term_rows >= 0
+    starts = lines[known].searchsorted(np.arange(texts + 1)).astype(np.int32)
+    postings = view.segment.postings
+    asked = (weights[known], term_rows[known].astype(np.int32), starts)
+    return (csr_array(asked, (texts, postings.shape[0])) @ postings).toarray()

@@ -1,0 +1,174 @@
+"""A segment: one immutable file with some documents, their chunks, vectors and keyword index."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fr_hpc.errors import InputError
+from fr_hpc.store import bm25
+from fr_hpc.store.arrays import Array, read_arrays, write_arrays
+from fr_hpc.store.chunks import cut
+from fr_hpc.store.documents import Document, Hit
+from fr_hpc.store.embedding import Embedder, Vectors
+from fr_hpc.store.keywords import terms
+from fr_hpc.store.sentences import Span
+
+
+class Entry(NamedTuple):
+    """A document that is ready to be stored."""
+
+    document: Document
+    spans: list[Span]
+    vectors: Vectors
+
+
+def embed(documents: Sequence[Document], embedder: Embedder) -> list[Entry]:
+    chunks = [cut(each.content, each.title or "", embedder) for each in documents]
+    vectors = embedder.encode([chunk.embedded for own in chunks for chunk in own])
+    starts = _starts(map(len, chunks))
+    return [
+        Entry(document, [(chunk.start, chunk.end) for chunk in own], vectors[start:end])
+        for document, own, start, end in zip(documents, chunks, starts, starts[1:], strict=False)
+    ]
+
+
+def label(document: Document) -> str:
+    """All of a document but its content, as JSON."""
+    try:
+        return json.dumps([document.id, document.title, document.metadata])
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The metadata of document '{document.id}' must be JSON: {error}."
+        ) from None
+
+
+def hashes(words: Iterable[str]) -> Array:
+    """Ids and terms are found by binary search among their hashes, so nothing has to be loaded."""
+    digests = (hashlib.blake2b(_encode(word), digest_size=8).digest() for word in words)
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def write_entries(path: Path, entries: Sequence[Entry]) -> None:
+    labels = [label(entry.document).encode() for entry in entries]
+    texts = [_encode(entry.document.content) for entry in entries]
+    id_hashes = hashes(entry.document.id for entry in entries)
+    by_hash = np.argsort(id_hashes)
+    vocabulary, postings = bm25.index(
+        terms(f"{document.title or ''}\n{document.content[start:end]}")
+        for document, spans, _ in entries
+        for start, end in spans
+    )
+    term_hashes = hashes(vocabulary)
+    by_term = np.argsort(term_hashes)
+    postings = postings[by_term]
+    spans = [row for entry in entries for row in _with_byte_offsets(entry)]
+    arrays = {
+        "id_hashes": id_hashes[by_hash],
+        "id_positions": by_hash.astype("<i8"),
+        "labels": np.frombuffer(b"".join(labels), np.uint8),
+        "label_starts": _starts(map(len, labels)),
+        "texts": np.frombuffer(b"".join(texts), np.uint8),
+        "text_starts": _starts(map(len, texts)),
+        "chunk_starts": _starts(len(entry.spans) for entry in entries),
+        "spans": np.array(spans, "<i8").reshape(-1, 4),
+        "term_hashes": term_hashes[by_term],
+        "posting_starts": postings.indptr.astype("<i4"),
+        "posting_chunks": postings.indices.astype("<i4"),
+        "posting_weights": postings.data.astype("<f4"),
+        "vectors": np.concatenate([entry.vectors for entry in entries], dtype="<f4"),
+    }
+    write_arrays(path, arrays)
+
+
+class Segment:
+    """Documents are numbered by `position` within a segment, and chunks by `row`."""
+
+    def __init__(self, path: Path) -> None:
+        self._arrays = read_arrays(path)
+        self.vectors: Vectors = self._arrays["vectors"]
+        self.chunk_starts = self._arrays["chunk_starts"]
+        self.documents = len(self.chunk_starts) - 1
+        self.chunks = len(self.vectors)
+
+    @cached_property
+    def postings(self) -> Any:
+        """The BM25 weight of each term in each chunk, as a sparse matrix on the file's bytes."""
+        from scipy.sparse import csr_array
+
+        weights, chunks, starts = (
+            self._arrays[f"posting_{name}"] for name in ("weights", "chunks", "starts")
+        )
+        # Filled afterwards, because the constructor copies arrays that are views of a larger one.
+        matrix = csr_array((len(starts) - 1, self.chunks), dtype=np.float32)
+        matrix.data, matrix.indices, matrix.indptr = weights, chunks, starts
+        return matrix
+
+    def find_terms(self, term_hashes: Array) -> Array:
+        """Each term's row in `postings`, or -1."""
+        return _find(self._arrays["term_hashes"], term_hashes)
+
+    def find_documents(self, id_hashes: Array) -> Array:
+        """Each document's position, or -1."""
+        found = _find(self._arrays["id_hashes"], id_hashes)
+        return np.where(found < 0, -1, self._arrays["id_positions"][found])
+
+    def rows(self, position: int) -> range:
+        return range(*self.chunk_starts[position : position + 2].tolist())
+
+    def document(self, position: int) -> Document:
+        document_id, title, metadata = self._label(position)
+        start, end = self._arrays["text_starts"][position : position + 2]
+        return Document(document_id, _decode(self._arrays["texts"][start:end]), title, metadata)
+
+    def entry(self, position: int) -> Entry:
+        rows = self.rows(position)
+        spans = self._arrays["spans"][rows.start : rows.stop, :2].tolist()
+        return Entry(self.document(position), spans, self.vectors[rows.start : rows.stop])
+
+    def hit(self, row: int, score: float) -> Hit:
+        position = int(self.chunk_starts.searchsorted(row, "right")) - 1
+        document_id, title, metadata = self._label(position)
+        start, end, start_byte, end_byte = self._arrays["spans"][row].tolist()
+        text = self._arrays["texts"][self._arrays["text_starts"][position] :]
+        chunk_id = f"{document_id}:{row - self.chunk_starts[position]}"
+        content = _decode(text[start_byte:end_byte])
+        return Hit(chunk_id, document_id, content, score, start, end, title, metadata)
+
+    def _label(self, position: int) -> Any:
+        start, end = self._arrays["label_starts"][position : position + 2].tolist()
+        return json.loads(_decode(self._arrays["labels"][start:end]))
+
+
+def _with_byte_offsets(entry: Entry) -> Iterable[tuple[int, int, int, int]]:
+    """Byte offsets let a hit be read without decoding the whole of a long document."""
+    text = entry.document.content
+    previous_end = end_byte = 0
+    for start, end in entry.spans:
+        start_byte = end_byte + len(_encode(text[previous_end:start]))
+        end_byte = start_byte + len(_encode(text[start:end]))
+        previous_end = end
+        yield start, end, start_byte, end_byte
+
+
+def _starts(sizes: Iterable[int]) -> Array:
+    return np.cumsum([0, *sizes], dtype="<i8")
+
+
+def _find(ordered: Array, wanted: Array) -> Array:
+    if not len(ordered):
+        return np.full(len(wanted), -1)
+    at = np.minimum(ordered.searchsorted(wanted), len(ordered) - 1)
+    return np.where(ordered[at] == wanted, at, -1)
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def _decode(content: Array) -> str:
+    return content.tobytes().decode(errors="surrogatepass")
