@@ -4,13 +4,18 @@ exec >>{{ log_stem | quote }}-"$FRHPC_INDEX".log 2>&1
 {% else %}
 exec >>{{ log_stem | quote }}.log 2>&1
 {% endif %}
-cd {{ folder | quote }} || exit
+{% if site.modules %}
+{## `module` is a shell function, which a job submitted from another shell doesn't inherit. #}
+# shellcheck source=/dev/null
+command -v module >/dev/null || source /etc/profile
+{% endif %}
 {% for name in site.modules %}
 module load {{ name | quote }} || exit
 {% endfor %}
 {% for line in site.setup %}
 {{ line }}
 {% endfor %}
+cd {{ folder | quote }} || exit
 {% for name, value in job.variables.items() %}
 export {{ name }}={{ value | quote }}
 {% endfor %}
