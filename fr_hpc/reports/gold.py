@@ -49,7 +49,9 @@ class Gold:
 
     def of(self, row: Mapping[str, Any]) -> Labels:
         """The labels of one row of results.jsonl."""
-        record = row.get("input")
+        record = row.get("input", {})
+        if self._outer_names.isdisjoint(map(str.lower, record)):  # as in most large runs
+            return Labels([], set(), None)
         labels, sources, answer = (_find(record, name) for name in self.fields)
         if labels is None and self.labels_field == Gold.labels_field:
             labels = _find(record, "atoms.label")  # FactReasoner's
@@ -75,6 +77,11 @@ class Gold:
                 f"`frhpc eval --label '{label}=MEANING'`, where MEANING is {ours}."
             )
         return None if meaning == "skip" else meaning
+
+    @cached_property
+    def _outer_names(self) -> set[str]:
+        names = [name.lower() for name in self.fields]
+        return {"atoms", *names, *(name.partition(".")[0] for name in names)}
 
     @cached_property
     def _meanings(self) -> dict[str, dict[str, str]]:

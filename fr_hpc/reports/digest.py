@@ -1,0 +1,102 @@
+"""One pass over a run's results, keeping what its report and its line in a table need."""
+
+import heapq
+import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from fr_hpc.errors import InputError
+from fr_hpc.reports.accuracy import Accuracy, Scorer
+from fr_hpc.reports.finished import Finished, Row
+from fr_hpc.reports.scores import BINS, Groups, Scores
+
+ERRORS_SHOWN = 100
+_ERROR_KINDS = 20
+
+
+class Selection(NamedTuple):
+    """Offsets of rows in the results file, each list with the worst answer first."""
+
+    worst: list[int]
+    sampled: list[int]
+
+
+class _Selector:
+    """Keeps the worst answers and, since they may all score 0, a random sample of the others."""
+
+    def __init__(self, size: int) -> None:
+        self._sample_size = size // 4
+        self._worst_size = size - self._sample_size
+        self._worst: list[tuple[float, int, int, int]] = []
+        self._sample: list[tuple[float, int, int, int]] = []
+        self._others = 0
+        self._random = random.Random(0)
+
+    def add(self, offset: int, scores: Scores) -> None:
+        badness = (-scores.score_sum, scores.contradicted, scores.ungrounded, -offset)
+        if len(self._worst) < self._worst_size:
+            heapq.heappush(self._worst, badness)
+            return
+        other = heapq.heappushpop(self._worst, badness)
+        self._others += 1
+        if len(self._sample) < self._sample_size:
+            self._sample.append(other)
+        elif (place := int(self._random.random() * self._others)) < self._sample_size:
+            self._sample[place] = other
+
+    def selection(self) -> Selection:
+        worst, sample = (sorted(kept, reverse=True) for kept in (self._worst, self._sample))
+        return Selection([-each[-1] for each in worst], [-each[-1] for each in sample])
+
+
+class Digest:
+    """`answers` is the size of the selection; with none, no groups are kept either."""
+
+    def __init__(self, results: Finished, answers: int = 0, group_by: Sequence[str] = ()) -> None:
+        self.results = results
+        self.timings = results.timings()
+        self.scores = Scores()
+        self.histogram = [0] * BINS
+        self.groups = Groups(group_by)
+        self.error_kinds: Counter[str] = Counter()
+        self.first_errors: list[tuple[Any, str]] = []
+        self.label_problem: str | None = None
+        self._selector, self._scorer = _Selector(answers), Scorer()
+        is_factcheck = results.is_factcheck
+        for offset, row in results.rows_with_offsets():
+            if row["status"] != "ok":
+                self._add_error(row)
+            if is_factcheck:
+                self._add_check(offset, row, for_page=answers > 0)
+            else:
+                self.scores.add(Scores(answers=1) if row["status"] == "ok" else Scores(errors=1))
+        self.selection = self._selector.selection()
+        self.accuracy = self._accuracy()
+
+    def _add_check(self, offset: int, row: Row, *, for_page: bool) -> None:
+        scores = Scores.of(row)
+        self.scores.add(scores)
+        if for_page:
+            self.groups.add(row.get("input", {}), scores)
+            if scores.answers:
+                self.histogram[min(int(scores.score_sum * BINS), BINS - 1)] += 1
+                self._selector.add(offset, scores)
+        if self.label_problem is None:
+            try:
+                self._scorer.add(row)
+            except InputError as error:  # the rest of the report doesn't rest on labels
+                self.label_problem = str(error)
+
+    def _add_error(self, row: Row) -> None:
+        error = str(row["error"])
+        if len(self.first_errors) < ERRORS_SHOWN:
+            self.first_errors.append((row["id"], error[:1000]))
+        kind = re.sub(r"\d+", "N", error[:100].partition("\n")[0])
+        is_listed = kind in self.error_kinds or len(self.error_kinds) < _ERROR_KINDS
+        self.error_kinds[kind if is_listed else "(all other errors)"] += 1
+
+    def _accuracy(self) -> Accuracy | None:
+        accuracy = self._scorer.finish()
+        return accuracy if accuracy.scored and self.label_problem is None else None

@@ -1,0 +1,104 @@
+"""Score a finished run, and put its figures into words and tables."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+from fr_hpc.errors import InputError
+from fr_hpc.reports.accuracy import Accuracy, Threshold, score
+from fr_hpc.reports.bootstrap import RESAMPLES, Figure
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.gold import Gold
+from fr_hpc.reports.tables import text_table
+
+
+def evaluate(results: Finished, gold: Gold) -> Accuracy:
+    results.require_factcheck()
+    accuracy = score(results.rows(), gold, results.check_settings())
+    if accuracy.scored or accuracy.errors == accuracy.records:
+        return accuracy
+    if accuracy.misaligned:
+        raise InputError(
+            f"In {results.name}, no record has one label in '{gold.labels_field}' for each claim. "
+            "Give each record its `claims`, with the labels in the same order."
+        )
+    fields = ", ".join(next(results.rows()).get("input", {}))
+    raise InputError(
+        f"No record of {results.name} has labels in {', '.join(gold.fields)}. The first has the "
+        f"fields {fields}. Name yours with --labels-field, --sources-field or --hallucinated-field."
+    )
+
+
+def measures(accuracy: Accuracy) -> Iterator[tuple[str, Figure, str]]:
+    """Each measure that the labels give: its name, its figure, and what its denominator counts."""
+    if claims := accuracy.claims:
+        name = "Macro-F1, supported or not" if "unsupported" in claims.confusion else "Macro-F1"
+        yield name, claims.macro_f1, "labelled claims"
+        yield (
+            "False contradictions",
+            claims.false_contradictions,
+            "claims not labelled contradicted",
+        )
+        yield "False support", claims.false_support, "claims not labelled supported"
+    if calibration := accuracy.calibration:
+        yield "Calibration error", calibration.expected_error, "labelled claims"
+        yield "Brier score", calibration.brier, "labelled claims"
+    if sources := accuracy.sources:
+        yield "Recall of gold sources", sources.recall, "gold sources"
+        yield "Gold sources cited", sources.cited, "gold sources"
+    if answers := accuracy.answers:
+        yield "Balanced accuracy", answers.balanced_accuracy, "labelled answers"
+        yield "F1 of flagged answers", answers.f1, "labelled answers"
+        yield "AUROC of the score", answers.auroc, "labelled answers"
+
+
+def describe(name: str, accuracy: Accuracy) -> str:
+    return "\n\n".join(_sections(name, accuracy))
+
+
+def _sections(name: str, accuracy: Accuracy) -> Iterator[str]:
+    yield (
+        f"{name}: {accuracy.scored:,} of {accuracy.records:,} records scored. Counted apart: "
+        f"{accuracy.errors:,} error rows, {accuracy.unlabelled:,} records without usable labels."
+    )
+    if accuracy.misaligned:
+        yield (
+            f"{accuracy.misaligned:,} records have more or fewer labels than claims. "
+            "Their claims are not scored."
+        )
+    if not accuracy.scored:
+        return
+    rows = [(title, figure, f"{figure.n:,} {of}") for title, figure, of in measures(accuracy)]
+    yield text_table(["Measure", "Value (95% interval)", "Out of"], rows)
+    for unit, figures in (("Claims", accuracy.claims), ("Answers", accuracy.answers)):
+        if figures:
+            counts = [(label, *row.values()) for label, row in figures.confusion.items()]
+            verdicts = [f"called {verdict}" for verdict in next(iter(figures.confusion.values()))]
+            yield text_table([f"{unit} labelled", *verdicts], counts)
+    if accuracy.calibration:
+        bins = [
+            (f"{b.low:.1f} to {b.high:.1f}", b.supported.n, b.mean_probability, b.supported)
+            for b in accuracy.calibration.bins
+        ]
+        yield text_table(["Probability of support", "Claims", "Mean", "Labelled supported"], bins)
+    for _, tried in groupby(accuracy.thresholds, key=lambda threshold: threshold.setting):
+        lines = [_threshold_line(threshold) for threshold in tried]
+        yield text_table(list(lines[0]), [list(line.values()) for line in lines])
+    yield f"Intervals come from {RESAMPLES:,} resamples of the records."
+    if accuracy.thresholds:
+        yield (
+            "* marks the run's own threshold. To write the verdicts at another, with no model:\n"
+            "  frhpc gather RUN --set factcheck.min_grounding_score=0.8"
+        )
+
+
+def _threshold_line(threshold: Threshold) -> dict[str, Any]:
+    line: dict[str, Any] = {threshold.setting: f"{threshold.value:g}{' *' * threshold.is_current}"}
+    if claims := threshold.claims:
+        line["Macro-F1"] = claims.macro_f1
+        line["False contradictions"] = claims.false_contradictions.value
+        line["False support"] = claims.false_support.value
+    if answers := threshold.answers:
+        line["Balanced accuracy"] = answers.balanced_accuracy
+        line["F1"] = answers.f1.value
+    return line

@@ -1,0 +1,100 @@
+"""One row a claim, as CSV or Parquet."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from fr_hpc.files import publishing
+from fr_hpc.reports.finished import Finished, verdict_of
+from fr_hpc.reports.scores import MAX_FIELDS, Scores, as_label, plain_fields
+
+_OF_THE_ANSWER = {
+    "run": str,
+    "id": str,
+    "overall_score": float,
+    "claim_number": int,
+    "verdict": str,
+}
+_OF_THE_CLAIM = {
+    "claim": str,
+    "confidence": float,
+    "polarity": str,
+    "disputed": bool,
+    "source_id": str,
+    "database_name": str,
+    "source_excerpt": str,
+    "similarity": float,
+    "original_sentence": str,
+}
+_FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[-=+@＝＋－＠]")
+
+
+class _Table(NamedTuple):
+    columns: dict[str, type]
+    rows: Iterator[list[Any]]
+
+
+def export_claims(runs: Sequence[Finished], out: Path) -> Scores:
+    """Write Parquet or CSV by `out`'s suffix. Returns what the runs' rows add up to."""
+    totals, fields = Scores(), dict[str, type]()
+    for results in runs:
+        results.require_factcheck()
+        for row in results.rows():
+            totals.add(Scores.of(row))
+            for name, value in plain_fields(row.get("input", {})):
+                if name in fields or len(fields) < MAX_FIELDS:
+                    fields[name] = _common_type(fields.get(name), value)
+    columns = _OF_THE_ANSWER | _OF_THE_CLAIM | {f"input.{n}": kind for n, kind in fields.items()}
+    write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
+    with publishing(out) as file:
+        write(_Table(columns, _claim_rows(runs, fields)), file)
+    return totals
+
+
+def _common_type(so_far: type | None, value: Any) -> type:
+    kind = str if isinstance(value, int) and abs(value) > 2**53 else type(value)
+    kinds = {so_far or kind, kind}
+    return kind if len(kinds) == 1 else float if kinds == {int, float} else str
+
+
+def _claim_rows(runs: Sequence[Finished], fields: dict[str, type]) -> Iterator[list[Any]]:
+    for results in runs:
+        for row in results.rows():
+            if row["status"] != "ok":
+                continue
+            given = dict(plain_fields(row.get("input", {})))
+            inputs = [
+                as_label(given[name]) if kind is str and name in given else given.get(name)
+                for name, kind in fields.items()
+            ]
+            answer = [results.name, str(row["id"]), row["overall_score"]]
+            for number, claim in enumerate(row["claims"], 1):
+                yield [*answer, number, verdict_of(claim), *map(claim.get, _OF_THE_CLAIM), *inputs]
+
+
+def _write_csv(table: _Table, file: BinaryIO) -> None:
+    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
+    writer.writerow(table.columns)
+    writer = csv.writer(codecs.getwriter("utf-8")(file), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_as_plain_cell, row) for row in table.rows)
+
+
+def _as_plain_cell(value: Any) -> Any:
+    """A spreadsheet runs a cell that starts like a formula, even in quotes, but not after a '."""
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+
+def _write_parquet(table: _Table, file: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    kinds = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
+    schema = pa.schema([(name, kinds[kind]) for name, kind in table.columns.items()])
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        while rows := list(islice(table.rows, 20_000)):
+            writer.write_table(pa.table(list(map(list, zip(*rows, strict=True))), schema=schema))

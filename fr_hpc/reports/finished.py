@@ -1,0 +1,102 @@
+"""A run's results, opened for reading."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from fr_hpc.errors import RunError, UsageError
+from fr_hpc.runs.directory import Run, load, open_runs
+from fr_hpc.runs.timings import Timings
+from fr_hpc.settings import parse
+from fr_hpc.validation.settings import CheckSettings
+
+Row = dict[str, Any]
+VERDICTS = ("contradicted", "ungrounded", "grounded")  # the worst first
+
+
+def verdict_of(claim: Row) -> str:
+    if claim["contradiction"]:
+        return "contradicted"
+    return "grounded" if claim["grounded"] else "ungrounded"
+
+
+@dataclass(frozen=True)
+class Finished:
+    name: str
+    run: Run
+    file: Path  # results.jsonl, or one that `frhpc gather` wrote beside it
+
+    @property
+    def is_factcheck(self) -> bool:
+        return self.run.job.task == "factcheck"
+
+    def require_factcheck(self) -> None:
+        if not self.is_factcheck:
+            raise UsageError(
+                f"{self.name} ran the task {self.run.job.task}, so it has no verdicts."
+            )
+
+    def check_settings(self) -> CheckSettings | None:
+        """None for a file beside the results, whose verdicts may follow other thresholds."""
+        if self.file != self.run.results:
+            return None
+        table = self.run.job.factcheck
+        own = {key: table[key] for key in CheckSettings.__struct_fields__ if key in table}
+        return parse(CheckSettings, own, self.name)
+
+    def timings(self) -> Timings | None:
+        return load(self.run.timings, Timings)
+
+    def rows(self) -> Iterator[Row]:
+        return (row for _, row in self.rows_with_offsets())
+
+    def rows_with_offsets(self) -> Iterator[tuple[int, Row]]:
+        offset = 0
+        with self.file.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    row = orjson.loads(line)
+                    row["status"]
+                except (ValueError, KeyError, TypeError):
+                    raise UsageError(
+                        f"{self.file}, line {number}: not a row of results. "
+                        f"`frhpc gather {self.run.path}` writes the results again."
+                    ) from None
+                yield offset, row
+                offset += len(line)
+
+    def rows_at(self, offsets: Sequence[int]) -> Iterator[Row]:
+        with self.file.open("rb") as file:
+            for offset in offsets:
+                file.seek(offset)
+                yield orjson.loads(file.readline())
+
+
+def open_finished(paths: Sequence[str | Path], note: Callable[[str], None]) -> list[Finished]:
+    """Each path is a run, a sweep, or a results file in a run's folder.
+
+    A sweep's unfinished variants are left out and told to `note`, if any of the others is finished.
+    """
+    found: dict[Path, Run] = {}
+    for path in map(Path, paths):
+        if path.is_file():
+            run = Run.open(path.parent)
+            found[run.path / path.name] = run
+            continue
+        runs = open_runs(path)
+        if not (ready := {run.results: run for run in runs if run.results.exists()}):
+            raise RunError(f"{path} has no results yet. `frhpc status {path}` says why.")
+        for run in runs:
+            if run.results not in ready:
+                note(f"{run.path.name} has no results yet and is left out.")
+        found |= ready
+    places = [run.path if file == run.results else file for file, run in found.items()]
+    shared = Path(os.path.commonpath([place.parent for place in places]))
+    return [
+        Finished(os.fsencode(place.relative_to(shared)).decode(errors="replace"), run, file)
+        for place, (file, run) in zip(places, found.items(), strict=True)
+    ]

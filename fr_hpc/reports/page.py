@@ -1,0 +1,94 @@
+"""The HTML report: one file that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from fr_hpc.errors import UsageError
+from fr_hpc.files import publishing
+from fr_hpc.reports.cards import Card, cards_of, clip
+from fr_hpc.reports.digest import Digest
+from fr_hpc.reports.evaluation import measures
+from fr_hpc.reports.finished import VERDICTS, Finished
+from fr_hpc.reports.tables import cell
+from fr_hpc.reports.timeline import Lane, lanes_of
+from fr_hpc.runs.job import dotted
+from fr_hpc.settings import suggest
+
+_ASSETS = Path(__file__).parent / "assets"
+_ANSWERS_A_RUN, _ANSWERS_IN_ALL, _FEWEST_ANSWERS = 1000, 3000, 20
+
+
+class _Section(NamedTuple):
+    digest: Digest
+    settings: dict[str, Any]
+    cards: list[Card]
+    lanes: list[Lane]
+
+
+def write_page(
+    runs: Sequence[Finished], out: Path, *, answers: int | None = None, group_by: Sequence[str] = ()
+) -> None:
+    """`answers` is the most that the page shows of each run. Its figures cover every record."""
+    answers = answers or max(_FEWEST_ANSWERS, min(_ANSWERS_A_RUN, _ANSWERS_IN_ALL // len(runs)))
+    sections = [_section(Digest(results, answers, group_by), answers) for results in runs]
+    groups = [section.digest.groups for section in sections]
+    fields = {name for each in groups for name in (*each.by_field, *each.too_varied)}
+    for name in set(group_by) - fields:
+        raise UsageError(f"No record has a field '{name}' to group by. {suggest(name, fields)}")
+    script = (_ASSETS / "report.js").read_text("utf-8")
+    page = _environment().get_template("report.html")
+    parts = page.generate(
+        sections=sections,
+        differing=_differing([section.settings for section in sections]),
+        style=(_ASSETS / "report.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    with publishing(out) as file:
+        file.writelines(part.encode(errors="replace") for part in parts)
+
+
+def _section(digest: Digest, answers: int) -> _Section:
+    manifest = digest.results.run.manifest
+    settings = {"input": [Path(path).name for path in manifest.job.input]}
+    return _Section(
+        digest,
+        manifest.variant or settings | dotted(manifest.settings),
+        cards_of(digest, answers),
+        lanes_of(digest.timings) if digest.timings else [],
+    )
+
+
+def _differing(settings: Sequence[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for each in settings for key in each)
+    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_ASSETS),
+        autoescape=True,  # users' text stays text
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"measures": measures, "VERDICTS": VERDICTS}
+    environment.filters |= {
+        "cell": cell,
+        "clip": clip,
+        "duration": _duration,
+        "score": lambda value: "–" if value is None else f"{value:.2f}",
+        "percent_of": lambda part, whole: round(100 * part / whole, 1) if whole else 0,
+    }
+    return environment
