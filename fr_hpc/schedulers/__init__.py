@@ -10,6 +10,7 @@ from fr_hpc.schedulers.lsf import Lsf
 from fr_hpc.schedulers.resources import Resources
 from fr_hpc.schedulers.site import Site, load_site
 from fr_hpc.schedulers.slurm import Slurm, slurm_is_set_up
+from fr_hpc.schedulers.submitit import SubmititLocal, SubmititSlurm
 from fr_hpc.settings import suggest
 
 __all__ = [
@@ -46,4 +47,7 @@ def get_scheduler(name: str, site: Site, state_dir: Path) -> Scheduler:
             return Slurm(site)
         case "lsf":
             return Lsf(site)
+        case "submitit":
+            kind = SubmititSlurm if slurm_is_set_up() else SubmititLocal
+            return kind(site, state_dir)
     raise SettingsError(f"Unknown scheduler '{name}'. {suggest(name, NAMES)}")

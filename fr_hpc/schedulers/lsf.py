@@ -86,11 +86,17 @@ class Lsf(Cluster):
         )
 
     def send(self, job: BatchJob, script: Path, after: Sequence[str]) -> Reply:
-        # LSF refuses a dependency on a job that it has forgotten, so ended ones are left out.
-        alive = dict.fromkeys(status.job_id for status in self.query(after) if status.state.alive)
-        wait = ["-w", " && ".join(f"ended({job_id})" for job_id in alive)] if alive else []
+        # LSF refuses a dependency on a job that it has forgotten, which some sites do at once.
+        awaited = self._alive(after)
+        wait = ["-w", " && ".join(f"ended({job_id})" for job_id in awaited)] if awaited else []
         # Only on stdin does every site read the #BSUB lines.
-        return self.call("bsub", *wait, stdin=script.read_bytes(), cwd=job.folder)
+        reply = self.call("bsub", *wait, stdin=script.read_bytes(), cwd=job.folder)
+        if awaited and self.refused.search(reply.text) and self._alive(awaited) != awaited:
+            return self.send(job, script, awaited)
+        return reply
+
+    def _alive(self, job_ids: Sequence[str]) -> list[str]:
+        return sorted({status.job_id for status in self.query(job_ids) if status.state.alive})
 
     def find(self, name: str) -> str | None:
         reply, records = self._bjobs()

@@ -186,7 +186,7 @@ class Commands:
         if self.fault == "chatter":
             print("LSF is processing your request. Please wait...")
         records = []
-        for job_id in asked or sorted(os.listdir(self.folder / "jobs")):
+        for job_id in asked or sorted(job.name for job in self.folder.glob("jobs/*")):
             elements = self.known(job_id)
             if asked and not elements:
                 records.append({"JOBID": job_id, "ERROR": f"Job <{job_id}> is not found"})
