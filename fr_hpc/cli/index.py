@@ -1,0 +1,64 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from
+from fr_hpc.cli.output import console, note
+from fr_hpc.cli.run_view import after_submission
+from fr_hpc.runs.submission import submit
+from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.tasks.index import index_here
+
+
+@click.command("index")
+@click.argument("corpus", type=PATH, nargs=-1, required=True)
+@click.option("--store", type=PATH, metavar="DIR", required=True, help="Where the store goes.")
+@click.option("--embedding-model", default=DEFAULT_MODEL, metavar="NAME", show_default=True)
+@click.option("--approximate", is_flag=True, help="Add an index for millions of chunks.")
+@cluster_options
+def command(
+    corpus: tuple[Path, ...],
+    store: Path,
+    embedding_model: str,
+    approximate: bool,
+    run: Path | None,
+    dry_run: bool,
+    wait: bool,
+    text_field: str | None,
+    id_field: str | None,
+    **flags: Any,
+) -> None:
+    """Build a store from your documents, replacing what it held.
+
+    CORPUS is files of documents, a glob, or a folder of text, Markdown, HTML and PDF. The work is
+    done right here unless --scheduler, or another flag of a run, makes it a resumable run.
+
+    \b
+    Examples:
+      frhpc index docs/ --store kb
+      frhpc index wiki.jsonl.gz --store kb --scheduler slurm --workers 32 --set resources.gpus=1
+    """
+    if run or dry_run or any(flags.values()):
+        overrides = overrides_from(text_field=text_field, id_field=id_field, **flags) | {
+            "task": "index",
+            "input": from_here(corpus),
+            "index.store": from_here([store])[0],
+            "index.embedding_model": embedding_model,
+            "index.approximate": approximate,
+        }
+        path = submit(None, overrides, run, dry_run=dry_run, note=note)
+        sys.exit(after_submission(path, dry_run=dry_run, wait=wait))
+    with console(stderr=True).status("Reading") as spinner:
+        info = index_here(
+            corpus,
+            store,
+            embedding_model=embedding_model,
+            approximate=approximate,
+            text_field=text_field,
+            id_field=id_field,
+            note=note,
+            progress=lambda done: spinner.update(f"Embedded {done:,} documents"),
+        )
+    click.echo(f"{store} holds {info.documents:,} documents in {info.chunks:,} chunks.")

@@ -1,0 +1,132 @@
+"""A run as a person sees it: its scripts, its progress, and its closing lines."""
+
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from fr_hpc.cli.output import console, note
+from fr_hpc.runs.api import see_through
+from fr_hpc.runs.directory import Run, Summary, load, open_runs, with_needs
+from fr_hpc.runs.status import RunStatus, run_status
+from fr_hpc.runs.task import load_task
+
+PLAIN_PROGRESS_EVERY_S = 30
+
+
+def short(path: str | Path) -> str:
+    """As the user would type it."""
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("..") else relative
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def pace(status: RunStatus) -> str:
+    if status.records_per_s is None or status.left_s is None:
+        states = {worker.state for worker in status.workers}
+        state = "starting" if "starting" in states and "working" not in states else status.state
+        return f"{state}: {status.reason}" if state == "pending" and status.reason else state
+    return f"{status.records_per_s:,.1f} a second, {duration(status.left_s)} left"
+
+
+def after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
+    """Returns the exit status."""
+    runs = with_needs(open_runs(path))
+    typed = shlex.quote(str(path))
+    if dry_run:
+        for script in (script for run in runs for script in sorted(run.scripts.iterdir())[::-1]):
+            click.echo(f"# ---- {short(script)}\n{script.read_text()}")
+        for run in runs:
+            unit = load_task(run.job).unit
+            note(f"{short(run.path)}: {unit}: {run.manifest.records:,}, slices: {run.slices:,}.")
+        note("This was a dry run: nothing was submitted.")
+        return 0
+    if not wait:
+        click.echo(f"Follow it with: frhpc status {typed} --watch")
+        return 0
+    try:
+        with _progress(runs) as show:
+            see_through(runs, show)
+    except KeyboardInterrupt:
+        note(f"The run goes on. `frhpc status {typed}` shows it; `frhpc cancel {typed}` ends it.")
+        return 1
+    return print_outcome(path)
+
+
+def print_outcome(path: Path) -> int:
+    """The closing lines of a run or sweep that is at rest. Returns the exit status."""
+    runs = open_runs(path)
+    statuses = [run_status(run, None) for run in runs]
+    is_sweep = bool(runs[0].manifest.variant)
+    for run, status in zip(runs, statuses, strict=True):
+        if status.state != "finished":
+            rows = f"{status.done + status.failed:,} of {status.records:,} records have a row"
+            click.echo(f"{short(run.path)} is {status.state}: {rows}. {status.reason or ''}")
+            click.echo(f"Carry on with: frhpc resume {shlex.quote(short(run.top))}")
+        elif (summary := load(run.summary, Summary)) and (summary.failed or not is_sweep):
+            print_summary(run, summary, run.results)
+    if is_sweep:
+        from fr_hpc.cli.sweep_view import print_sweep
+
+        print_sweep(path)
+    return int(not all(status.is_success for status in statuses))
+
+
+def print_summary(run: Run, summary: Summary, results: Path) -> None:
+    task = load_task(run.job)
+    verb = "checked" if run.job.task == "factcheck" else "done"
+    good, total = summary.records - summary.failed, run.manifest.records
+    click.echo(f"{task.unit.capitalize()} {verb}: {good:,} of {total:,}.")
+    for line in task.describe(summary.counts):
+        click.echo(line)
+    click.secho(f"Errors: {summary.failed:,}.", fg="red" if summary.failed else None)
+    if summary.first_error:
+        click.echo(f"  The first, {summary.first_error[:300]}")
+        click.echo(f"  Redo them with: frhpc resume {shlex.quote(short(run.top))} --retry-failed")
+    click.echo(f"Result: {short(results)}")
+
+
+@contextmanager
+def _progress(runs: Sequence[Run]) -> Iterator[Callable[[list[RunStatus]], None]]:
+    if not console(stderr=True).is_terminal:
+        yield _plain_progress()
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    name, detail = (
+        TextColumn(f"{{task.{f}}}", markup=False) for f in ("description", "fields[pace]")
+    )
+    columns = (name, BarColumn(), MofNCompleteColumn(), detail)
+    with Progress(*columns, console=console(stderr=True), transient=True) as bars:
+        ids = [bars.add_task(run.path.name, total=run.manifest.records, pace="") for run in runs]
+
+        def show(statuses: list[RunStatus]) -> None:
+            for bar, status in zip(ids, statuses, strict=True):
+                bars.update(bar, completed=status.done + status.failed, pace=pace(status))
+
+        yield show
+
+
+def _plain_progress() -> Callable[[list[RunStatus]], None]:
+    """For a log file: a line now and then."""
+    shown_at = time.monotonic()
+
+    def show(statuses: list[RunStatus]) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= PLAIN_PROGRESS_EVERY_S:
+            shown_at = time.monotonic()
+            for status in statuses:
+                if status.state != "finished":
+                    rows = f"{status.done + status.failed:,} of {status.records:,}"
+                    note(f"{short(status.run)}: {rows}, {pace(status)}")
+
+    return show

@@ -1,0 +1,124 @@
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import msgspec
+
+from fr_hpc.cli.options import PATH
+from fr_hpc.cli.output import note, print_json
+from fr_hpc.cli.run_view import pace, print_outcome, short
+from fr_hpc.errors import UsageError
+from fr_hpc.runs.directory import Run, is_run, open_runs, with_needs
+from fr_hpc.runs.status import (
+    NO_JOB_LEFT,
+    RunStatus,
+    ask_scheduler,
+    combine,
+    find_runs,
+    list_runs,
+    run_status,
+    watch,
+)
+
+WORKERS_SHOWN = 20
+
+
+@click.command("status")
+@click.argument("run", type=PATH, required=False)
+@click.option("--watch", "is_watching", is_flag=True, help="Keep showing it until it ends.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON; with --watch, a line a change.")
+def command(run: Path | None, is_watching: bool, as_json: bool) -> None:
+    """Show how far runs have come, and why they wait.
+
+    Without RUN, list the runs in this folder and in runs/. With it, exit with 0 only if the run
+    is finished and no record failed.
+
+    \b
+    Example:
+      frhpc status runs/first --watch
+    """
+    if run is None or (not is_run(run) and any(find_runs(run))):
+        if is_watching:
+            raise UsageError("--watch follows one run. Name it: frhpc status RUN --watch")
+        return _list_runs(run or Path(), as_json)
+    own = open_runs(run)
+    runs = with_needs(own)
+    if is_watching:
+        statuses = _watch(runs, as_json)
+    else:
+        answer = ask_scheduler(runs)
+        statuses = [run_status(each, answer) for each in runs]
+    is_finished = all(status.state == "finished" for status in statuses)
+    if as_json and not is_watching:
+        print_json(_as_json(statuses))
+    elif is_finished and not as_json:
+        click.echo(f"{short(run)}: finished")
+        print_outcome(run)
+    elif not is_watching:
+        click.echo(_describe(statuses))
+    sys.exit(not all(status.is_success for status in statuses))
+
+
+def _watch(runs: Sequence[Run], as_json: bool) -> list[RunStatus]:
+    shown = None
+    for statuses in watch(runs):
+        text = msgspec.json.encode(_as_json(statuses)).decode() if as_json else _describe(statuses)
+        if text != shown:
+            if not as_json:
+                click.clear()  # does nothing to a pipe
+            click.echo(shown := text)
+        if any(status.reason == NO_JOB_LEFT for status in statuses):
+            break
+    return statuses
+
+
+def _as_json(statuses: list[RunStatus]) -> object:
+    """A run's own status; a sweep's totals, with each of its variants."""
+    variants = [status for status in statuses if status.variant]
+    return msgspec.to_builtins(combine(variants) if variants else statuses[-1])
+
+
+def _describe(statuses: Sequence[RunStatus]) -> str:
+    lines = []
+    for status in statuses:
+        in_round = f", round {status.round}" if status.round > 1 else ""
+        lines.append(f"{short(status.run)}: {status.state} ({status.scheduler}{in_round})")
+        rate = f"; {pace(status)}" if status.records_per_s else ""
+        lines.append(f"  {_counts(status)}{rate}")
+        lines += [f"  {line}" for line in (status.reason or "").splitlines()]
+        if status.state not in ("finished", "stopped"):
+            lines += _workers(status)
+    return "\n".join(lines)
+
+
+def _workers(status: RunStatus) -> list[str]:
+    workers = sorted(status.workers, key=lambda worker: worker.state != "failed")
+    lines = []
+    for worker in workers[:WORKERS_SHOWN]:
+        reason = (worker.reason or "").partition("\n")[0]
+        facts = f"{worker.state:<10} {worker.node:<12} {worker.records:>7,} records  {reason}"
+        lines.append(f"  worker {worker.index:<4} {facts}".rstrip())
+        if worker is workers[0] and worker.log_tail:
+            lines.append(f"    The end of {short(worker.log or '')}:")
+            lines += [f"      {line}" for line in worker.log_tail]
+    if rest := Counter(worker.state for worker in workers[WORKERS_SHOWN:]):
+        lines.append("  and " + ", ".join(f"{count:,} {state}" for state, count in rest.items()))
+    return lines
+
+
+def _counts(status: RunStatus) -> str:
+    return f"{status.done:,} done, {status.failed:,} failed, {status.left:,} left"
+
+
+def _list_runs(folder: Path, as_json: bool) -> None:
+    statuses = list_runs(folder, note)
+    if as_json:
+        return print_json(msgspec.to_builtins(statuses))
+    width = max((len(short(status.run)) for status in statuses), default=0)
+    for status in statuses:
+        click.echo(f"{short(status.run):<{width}}  {status.state:<9}  {_counts(status)}")
+    if not statuses:
+        note("There are no runs here or in runs/. `frhpc submit` makes one.")
+    return None

@@ -1,0 +1,49 @@
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fr_hpc.cli.options import COUNT, DEFAULT_JOB, PATH, cluster_options, from_here, overrides_from
+from fr_hpc.cli.output import note
+from fr_hpc.cli.run_view import after_submission
+from fr_hpc.runs.submission import submit
+
+
+@click.command("submit")
+@click.argument("job", type=PATH, required=False)
+@click.option("--input", "inputs", type=PATH, multiple=True, help="Records: a file or a glob.")
+@click.option("--corpus", type=PATH, multiple=True, help="Documents to check against.")
+@click.option("--store", "stores", type=PATH, multiple=True, help="A store from `frhpc index`.")
+@click.option("--slice-size", type=COUNT, metavar="N", help="Records in a slice.")
+@click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records.")
+@cluster_options
+def command(
+    job: Path | None,
+    inputs: tuple[Path, ...],
+    corpus: tuple[Path, ...],
+    stores: tuple[Path, ...],
+    run: Path | None,
+    dry_run: bool,
+    wait: bool,
+    **flags: Any,
+) -> None:
+    """Run a job here or on a cluster.
+
+    Flags beat the JOB file, which beats the site profile. With neither JOB nor --input,
+    ./job.toml is the job. The scheduler is detected where none is named.
+
+    \b
+    Examples:
+      frhpc submit --input answers.jsonl --corpus docs.jsonl --run runs/first --wait
+      frhpc submit job.toml --workers 16 --set factcheck.top_k=3
+    """
+    overrides = overrides_from(**flags)
+    if inputs:
+        overrides["input"] = from_here(inputs)
+    elif job is None and DEFAULT_JOB.exists():
+        note(f"Job file: {(job := DEFAULT_JOB)}")
+    if corpus or stores:
+        overrides |= {"factcheck.corpus": from_here(corpus), "factcheck.stores": from_here(stores)}
+    path = submit(job, overrides, run, dry_run=dry_run, note=note)
+    sys.exit(after_submission(path, dry_run=dry_run, wait=wait))

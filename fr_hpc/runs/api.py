@@ -1,0 +1,111 @@
+"""Runs for Python programs: submit, status, results, and a worker for your own executor."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from fr_hpc.errors import RunError, SchedulerError
+from fr_hpc.runs import recovery, roles, rounds, submission
+from fr_hpc.runs.directory import UNSUBMITTED, Run, open_runs, with_needs
+from fr_hpc.runs.job import absolute, dotted
+from fr_hpc.runs.status import NO_JOB_LEFT, RunStatus, ask_scheduler, combine, run_status, watch
+
+log = logging.getLogger(__name__)
+
+LINGER_S = 5
+
+
+def submit(
+    job: str | Path | None = None,
+    *,
+    run: str | Path | None = None,
+    input: str | Path | None = None,
+    scheduler: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    dry_run: bool = False,
+    wait: bool = False,
+) -> Path:
+    """Do what `frhpc submit` does, and return the run's folder.
+
+    `settings` holds job-file keys, nested or dotted: `{"resources.workers": 8}`.
+    """
+    overrides = dotted(orjson.loads(orjson.dumps(settings or {}, default=os.fspath)))
+    if input:
+        overrides["input"] = list(absolute([input], Path.cwd()))
+    if scheduler:
+        overrides["scheduler"] = scheduler
+    file, path = Path(job) if job else None, Path(run) if run else None
+    path = submission.submit(file, overrides, path, dry_run=dry_run, note=log.info)
+    if wait:
+        see_through(with_needs(open_runs(path)))
+    return path
+
+
+def status(run: str | Path) -> RunStatus:
+    """Where a run stands; the fields are those of `frhpc status --json`."""
+    runs = open_runs(run)
+    answer = ask_scheduler(runs)
+    return combine([run_status(each, answer) for each in runs])
+
+
+def results(run: str | Path) -> Iterator[dict[str, Any]]:
+    """The rows of a finished run, in input order."""
+    opened = Run.open(run)
+    if not opened.results.exists():
+        raise RunError(f"{run} is not finished. `frhpc status {run}` says how far it is.")
+
+    def rows() -> Iterator[dict[str, Any]]:
+        with opened.results.open("rb") as file:
+            yield from map(orjson.loads, file)
+
+    return rows()
+
+
+class Worker:
+    """One worker of a run, as a callable for a submitit executor of your own.
+
+    Make the run with `submit(..., dry_run=True)`. Whichever worker ends last gathers.
+    """
+
+    def __init__(self, run: str | Path) -> None:
+        self.run = Run.open(run).path
+
+    def __call__(self, index: int = 1) -> None:
+        run = Run.open(self.run)
+        (run.top / UNSUBMITTED).unlink(missing_ok=True)
+        if waiting := [str(need.path) for need in run.needs if not need.is_finished]:
+            raise RunError(f"{run.path} needs {waiting[0]} first. Run a Worker on that.")
+        if roles.work(run, max(1, len(rounds.read_rounds(run))), index):
+            raise RunError(f"Worker {index} failed. Its log says why.")
+
+    def checkpoint(self, *args: Any, **kwargs: Any) -> Any:
+        """Every row is saved already, so submitit only has to queue the same call again."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, *args, **kwargs)
+
+
+def see_through(
+    runs: Sequence[Run], show: Callable[[list[RunStatus]], None] = lambda _: None
+) -> None:
+    """Wait until every run is at rest, standing in for any gather job that dies."""
+    for statuses in watch(runs):
+        show(statuses)
+        for run, now in zip(runs, statuses, strict=True):
+            if now.reason == NO_JOB_LEFT:
+                with suppress(SchedulerError):  # it is asked again at the next look
+                    recovery.revive(run)
+    # The last worker is still tidying up, and a script may be about to move the folder.
+    jobs = [job for run in runs for job in rounds.recent_jobs(run)]
+    deadline, pause_s = time.monotonic() + LINGER_S, 0.1
+    with suppress(SchedulerError):
+        while jobs and time.monotonic() < deadline:
+            if not any(job.state.alive for job in rounds.scheduler_of(runs[0]).query(jobs)):
+                break
+            time.sleep(pause_s := 1.5 * pause_s)

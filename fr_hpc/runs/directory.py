@@ -1,0 +1,209 @@
+"""A run's folder. This module alone knows its file names; docs/architecture.md draws it."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from fr_hpc.errors import RunError, UsageError
+from fr_hpc.files import publish
+from fr_hpc.runs.job import Job
+from fr_hpc.schedulers import Site
+
+FORMAT = 1
+MANIFEST = "run.json"
+SWEEP_MANIFEST = "sweep.json"
+UNSUBMITTED = "dry-run"  # marks a folder that a later submit may replace
+
+T = TypeVar("T")
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    created_at: float
+    job: Job
+    job_file: str | None
+    overrides: dict[str, Any]
+    settings: dict[str, Any]  # those that decide the results, as the user gave them
+    variant: dict[str, Any] = {}  # what a sweep set for this run
+    scheduler: str
+    site: Site
+    top: str = "."  # the folder that the user named: ".." for a sweep's variant or an index
+    needs: list[str] = []  # runs that must finish first, relative to this one
+    reuses: str | None = None  # the one of them whose rows the task is given
+    records: int
+    slice_size: int
+    offsets: list[int]  # where each slice starts in input.jsonl, and where the last ends
+
+
+class SweepManifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    variants: list[str]
+
+
+class Summary(msgspec.Struct, frozen=True):
+    records: int
+    failed: int
+    counts: dict[str, int]
+    first_error: str | None = None
+
+
+class Run:
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.job = manifest.job
+        self.slices = len(manifest.offsets) - 1
+
+        self.input = path / "input.jsonl"
+        self.results = path / "results.jsonl"
+        self.partial_results = path / "results.partial.jsonl"
+        self.summary = path / "summary.json"
+        self.timings = path / "timings.json"
+        self.timings_page = path / "TIMINGS.md"
+        self.versions = path / "versions.json"
+        self.cancelled = path / "cancelled"
+        self.stopped = path / "stopped"  # holds the reason
+        self.logs = path / "logs"
+        self.scripts = path / "scripts"
+        self.rounds = path / "rounds"
+        self.workers = path / "workers"
+        self.top = _normal(path / manifest.top)
+        self.scheduler_state = self.top / "scheduler"
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Run":
+        path = _normal(path)
+        if (path / SWEEP_MANIFEST).exists():
+            raise UsageError(f"{path} is a sweep. Name one of the runs inside it.")
+        return cls(path, _read_manifest(path / MANIFEST, Manifest))
+
+    @property
+    def folders(self) -> list[Path]:
+        by_slice = [self.path / name for name in ("slices", "leases", "done")]
+        return [self.logs, self.scripts, self.rounds, self.workers, *by_slice]
+
+    def make_folders(self) -> None:
+        for folder in self.folders:
+            folder.mkdir(exist_ok=True)
+
+    @cached_property
+    def needs(self) -> list["Run"]:
+        return [Run.open(self.path / other) for other in self.manifest.needs]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.summary.exists() and self.results.exists()
+
+    @property
+    def is_over(self) -> bool:
+        """No job of this run should do any more work."""
+        return self.is_finished or self.cancelled.exists() or self.stopped.exists()
+
+    def size_of(self, slice_: int) -> int:
+        size = self.manifest.slice_size
+        return min(size, self.manifest.records - slice_ * size)
+
+    def input_lines(self, slice_: int) -> list[bytes]:
+        start, end = self.manifest.offsets[slice_ : slice_ + 2]
+        with self.input.open("rb") as file:
+            file.seek(start)
+            lines = file.read(end - start).splitlines()
+        if len(lines) != self.size_of(slice_):
+            raise RunError(f"{self.input} was changed after submission. Submit a new run.")
+        return lines
+
+    def attempt_file(self, slice_: int, attempt: int, suffix: str) -> Path:
+        """`suffix` is jsonl (its rows), started (its journal) or timings.json."""
+        return self.path / f"slices/{slice_:06}.{attempt}.{suffix}"
+
+    def lease(self, slice_: int, attempt: int) -> Path:
+        return self.path / f"leases/{slice_:06}.{attempt}"
+
+    def latest_attempts(self) -> dict[int, int]:
+        return dict(sorted(self._numbered("leases")))
+
+    def done(self) -> dict[int, int]:
+        """Each finished slice, with its number of error rows: one listing, whatever the size."""
+        return dict(sorted(self._numbered("done"), reverse=True))
+
+    def mark_done(self, slice_: int, failed: int) -> None:
+        (self.path / f"done/{slice_:06}.{failed}").touch()
+
+    def reopen(self, slices: Iterable[int]) -> None:
+        """Make slices unfinished again. Their rows stay."""
+        self.summary.unlink(missing_ok=True)
+        self.results.unlink(missing_ok=True)
+        chosen = set(slices)
+        for slice_, failed in self._numbered("done"):
+            if slice_ in chosen:
+                (self.path / f"done/{slice_:06}.{failed}").unlink(missing_ok=True)
+
+    def log_stem(self, round_: int, role: str) -> Path:
+        return self.logs / f"round{round_}-{role}"
+
+    def _numbered(self, folder: str) -> list[tuple[int, int]]:
+        try:
+            names = os.listdir(self.path / folder)  # noqa: PTH208  # several times quicker
+        except FileNotFoundError:  # some ways of copying a run drop its empty folders
+            return []
+        parts = (name.partition(".") for name in names)
+        return [(int(a), int(b)) for a, _, b in parts if a.isdigit() and b.isdigit()]
+
+
+def open_runs(path: str | Path) -> list[Run]:
+    """A sweep's variants, or the one run."""
+    path = Path(path)
+    if not (path / SWEEP_MANIFEST).exists():
+        return [Run.open(path)]
+    sweep = _read_manifest(path / SWEEP_MANIFEST, SweepManifest)
+    return [Run.open(path / name) for name in sweep.variants]
+
+
+def with_needs(runs: Iterable[Run]) -> list[Run]:
+    """The runs and all that they depend on, each once and after its own needs."""
+    ordered: dict[Path, Run] = {}
+    for run in runs:
+        ordered |= {need.path: need for need in with_needs(run.needs)} | {run.path: run}
+    return list(ordered.values())
+
+
+def is_run(path: Path) -> bool:
+    return (path / MANIFEST).exists() or (path / SWEEP_MANIFEST).exists()
+
+
+def save(path: Path, value: Any, *, durable: bool = True) -> None:
+    publish(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", durable=durable)
+
+
+def load(path: Path, kind: type[T]) -> T | None:
+    """The file's content, or None if it is absent or was lost in a node's crash."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _normal(path: str | Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100  # drops "..", but keeps links as typed
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def _read_manifest(path: Path, kind: type[T]) -> T:
+    if not path.exists():
+        raise UsageError(f"{path.parent} is not a run's folder. `frhpc status` lists the runs.")
+    content = path.read_bytes()
+    try:
+        if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
+            raise UsageError(
+                f"{path.parent} has run format {found}, and needs a newer frhpc. Upgrade it."
+            )
+        return msgspec.json.decode(content, type=kind)
+    except msgspec.DecodeError as error:
+        raise UsageError(f"{path} is damaged ({error}). Restore it, or submit again.") from None

@@ -1,0 +1,110 @@
+"""The job file: what to run, on which records, with which servers and resources."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from fr_hpc.errors import SettingsError
+from fr_hpc.schedulers import Resources, Site
+from fr_hpc.servers.spec import ServerSpec, check_placement
+from fr_hpc.settings import Settings, parse, read_toml
+
+Count = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class JobFile(Settings, frozen=True, kw_only=True):
+    """The keys of a job file, apart from `[sweep]`."""
+
+    input: tuple[str, ...] = ()
+    text_field: str | None = None
+    id_field: str | None = None
+    limit: Count | None = None
+    task: str = "factcheck"
+    in_flight: Count | None = None
+    slice_size: Count | None = None
+    stale_after_s: Annotated[float, msgspec.Meta(ge=1)] | None = None
+    scheduler: str | None = None
+    site: str | None = None
+    resources: Resources = msgspec.field(default_factory=Resources)
+    servers: dict[str, ServerSpec] = {}
+    # Each built-in task reads its own table, so that this half needn't know what is in it.
+    factcheck: dict[str, Any] = {}
+    index: dict[str, Any] = {}
+
+
+class Job(JobFile, frozen=True, kw_only=True):
+    """A job file with flags and site defaults applied, and its paths made absolute."""
+
+    folder: str  # what the task's own paths and module are relative to
+    where: str  # how errors name the job file
+    is_light: bool = False  # calls no model, so it runs where gather does
+
+
+def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job:
+    """Flags (`overrides`, with dotted keys) beat the job file, which beats the site profile."""
+    where = str(file or "Settings")
+    folder = file.absolute().parent if file else Path.cwd()
+    table = read_table(file, overrides)
+    table.pop("sweep", None)
+    if isinstance(table.get("input"), str):
+        table["input"] = [table["input"]]
+    if isinstance(resources := table.get("resources", {}), dict):
+        table["resources"] = {**site.resources, **resources}
+    if isinstance(table.get("servers"), dict):
+        # One at a time, so that an error names the server.
+        table["servers"] = {
+            name: parse(ServerSpec, server, f"{where}, [servers.{name}]")
+            .relative_to(folder)
+            .pinned()
+            for name, server in table["servers"].items()
+        }
+    fields = msgspec.structs.asdict(parse(JobFile, table, where))
+    fields["input"] = absolute(fields["input"], folder)
+    job = Job(**fields, folder=str(folder), where=where)
+    check_placement(job.servers, job.resources.gpus)
+    return job
+
+
+def read_table(file: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
+    table = read_toml(file) if file else {}
+    for key, value in overrides.items():
+        *parents, last = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
+        inner = table
+        for parent in parents:
+            inner = inner.setdefault(parent, {})
+            if not isinstance(inner, dict):
+                raise SettingsError(f"Can't set {key}: '{parent}' is a value, not a table.")
+        inner[last] = copy.deepcopy(value)
+    return table
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read each KEY=VALUE: the value as TOML where it is TOML, otherwise as plain text."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise SettingsError(f"'{assignment}' is not KEY=VALUE, such as factcheck.top_k=3.")
+        try:
+            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def absolute(paths: Iterable[str | Path], folder: str | Path) -> tuple[str, ...]:
+    return tuple(str(Path(folder) / Path(path).expanduser()) for path in paths)
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flatten nested tables to keys such as `factcheck.top_k`."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

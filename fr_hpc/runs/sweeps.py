@@ -1,0 +1,38 @@
+"""A `[sweep]` table, as the settings of each of its variants."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from fr_hpc.errors import SettingsError
+from fr_hpc.runs.job import dotted
+
+MAX_VARIANTS = 200
+# Variants are cut alike and share one scheduler.
+SHARED_KEYS = ("slice_size", "scheduler", "site", "task")
+
+
+def expand(sweep: object, where: str) -> list[dict[str, Any]]:
+    """Every combination, as overrides with dotted keys."""
+    if not isinstance(sweep, dict) or not (choices := dotted(sweep)):
+        raise SettingsError(f'{where}: [sweep] needs lines such as "factcheck.top_k" = [3, 5].')
+    count = 1
+    for key, values in choices.items():
+        if key in SHARED_KEYS:
+            raise SettingsError(f"{where}: [sweep] can't vary {key}. Submit separate runs.")
+        if not isinstance(values, list) or not values:
+            raise SettingsError(f"{where}: [sweep] {key} must be a list of values, as in [3, 5].")
+        if any(values.count(value) > 1 for value in values):
+            raise SettingsError(f"{where}: [sweep] {key} lists a value twice. Remove one.")
+        count *= len(values)
+    if count > MAX_VARIANTS:
+        raise SettingsError(
+            f"{where}: [sweep] makes {count:,} variants; the limit is {MAX_VARIANTS}. Split it."
+        )
+    return [dict(zip(choices, row, strict=True)) for row in itertools.product(*choices.values())]
+
+
+def folder_name(number: int, variant: Mapping[str, Any]) -> str:
+    words = [f"{key.rpartition('.')[2]}-{str(v).rpartition('/')[2]}" for key, v in variant.items()]
+    return re.sub(r"[^A-Za-z0-9._]+", "-", "-".join([str(number), *words]))[:80].strip("-.")

@@ -1,0 +1,167 @@
+"""Building a store as a run: each record is a shard of the corpus, and gather publishes them."""
+
+import asyncio
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import orjson
+
+from fr_hpc.errors import InputError, StoreError
+from fr_hpc.runs.job import Job, absolute
+from fr_hpc.runs.task import Handler, Note, Record, Row, Task
+from fr_hpc.settings import Settings, parse
+from fr_hpc.store.embedding import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from fr_hpc.servers import Server
+    from fr_hpc.store.build import StoreInfo
+
+
+class IndexOptions(Settings, frozen=True):
+    """A job file's [index] table. The job's `input` is the corpus."""
+
+    store: str
+    embedding_model: str = DEFAULT_MODEL
+    approximate: bool = False
+    fingerprint: str | None = None  # of the corpus; filled in at submission
+
+
+class IndexTask(Task):
+    unit = "shards"
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.options = parse(IndexOptions, job.index, f"{job.where}, [index]")
+        (self.store,) = absolute([self.options.store], job.folder)
+
+    def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
+        from fr_hpc.records import fingerprint
+        from fr_hpc.store.build import check_destination
+
+        check_destination(self.store)
+        table = self.job.index | {"fingerprint": fingerprint(self.job.input)}
+        return msgspec.structs.replace(self.job, index=table, slice_size=1), None
+
+    def records(self, note: Note) -> Iterator[Record]:
+        from fr_hpc.records import read_documents
+        from fr_hpc.store.build import shards
+
+        job = self.job
+        documents = read_documents(
+            job.input, text_field=job.text_field, id_field=job.id_field, note=note
+        )
+        for number, shard in enumerate(shards(documents), 1):
+            yield {"id": number, "documents": shard}
+
+    def default_in_flight(self) -> int:
+        return 1
+
+    def models(self) -> list[str]:
+        return [self.options.embedding_model]
+
+    def settings(self) -> dict[str, Any]:
+        return {"index": {"store": self.store, "embedding_model": self.options.embedding_model}}
+
+    async def start(self, servers: Mapping[str, "Server"]) -> Handler:
+        from fr_hpc.store.build import write_segment
+        from fr_hpc.store.embedding import Embedder
+
+        embedder = Embedder(self.options.embedding_model)
+        await asyncio.to_thread(embedder.load)
+
+        async def embed(shard: Record, _: Row | None) -> Row:
+            name = await asyncio.to_thread(write_segment, self.store, shard["documents"], embedder)
+            return {"segment": name, "documents": len(shard["documents"])}
+
+        return embed
+
+    def tally(self, row: Row, counts: Counter[str]) -> None:
+        counts["documents"] += row["documents"]
+
+    def finish(self, results: Path, failed: int) -> None:
+        from fr_hpc.store.build import publish_segments
+
+        if not failed:  # a store that lacks documents would turn them into "ungrounded"
+            publish_segments(
+                self.store,
+                [orjson.loads(line)["segment"] for line in results.read_bytes().splitlines()],
+                embedding_model=self.options.embedding_model,
+                corpus=self.options.fingerprint,
+                approximate=self.options.approximate,
+            )
+
+    def describe(self, counts: Mapping[str, int]) -> list[str]:
+        return [f"Documents embedded for {self.store}: {counts.get('documents', 0):,}."]
+
+
+def index_here(
+    corpus: Sequence[Path],
+    store: Path,
+    *,
+    embedding_model: str,
+    approximate: bool,
+    text_field: str | None,
+    id_field: str | None,
+    note: Note,
+    progress: Callable[[int], None],
+) -> "StoreInfo":
+    """Build the store in this process. `progress` is told how many documents are done."""
+    from fr_hpc.records import fingerprint, read_documents
+    from fr_hpc.store.build import build_store
+
+    def documents(note: Note) -> Iterator[Record]:
+        return read_documents(corpus, text_field=text_field, id_field=id_field, note=note)
+
+    done = 0
+
+    def count(more: int) -> None:
+        nonlocal done
+        progress(done := done + more)
+
+    # Read through first: a broken last line shouldn't be found after hours of embedding.
+    if not sum(1 for _ in documents(note)):
+        raise InputError(f"{', '.join(map(str, corpus))}: there is no document in it.")
+    return build_store(
+        store,
+        documents(lambda _: None),
+        embedding_model=embedding_model,
+        corpus=fingerprint(corpus),
+        approximate=approximate,
+        progress=count,
+    )
+
+
+def store_for(corpus: Sequence[str], model: str, shared: Path) -> tuple[Path, str, bool]:
+    """Where this corpus's store belongs, the corpus's fingerprint, and whether it is there.
+
+    The place follows from the contents, so a changed corpus never disturbs a run under way.
+    """
+    from fr_hpc.records import fingerprint
+    from fr_hpc.store.build import describe
+
+    corpus_id = fingerprint(corpus)
+    key = hashlib.sha256(f"{model}\n{corpus_id}".encode()).hexdigest()[:12]
+    name = Path(corpus[0]).name.partition(".")[0]
+    store = shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus")
+    with suppress(StoreError):
+        return store, corpus_id, describe(store).corpus == corpus_id
+    return store, corpus_id, False
+
+
+def index_job(job: Job, corpus: Sequence[str], store: Path, model: str, corpus_id: str) -> Job:
+    """The job that builds a store for `job`, on its resources but with one GPU at most."""
+    return Job(
+        task="index",
+        input=tuple(corpus),
+        index={"store": str(store), "embedding_model": model, "fingerprint": corpus_id},
+        slice_size=1,
+        stale_after_s=job.stale_after_s,
+        resources=msgspec.structs.replace(job.resources, gpus=min(job.resources.gpus, 1)),
+        folder=job.folder,
+        where=job.where,
+    )
