@@ -10,13 +10,14 @@ from fr_hpc.errors import CheckError, ExtractionError, FrhpcError, SettingsError
 from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
 from fr_hpc.validation import passages
+from fr_hpc.validation.given_claims import locate
 from fr_hpc.validation.judging import Judging
 from fr_hpc.validation.loops import PerLoop, Slots, all_or_none, run_blocking
 from fr_hpc.validation.nli import NLIJudge
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Scope
 from fr_hpc.validation.roles import Claim, Extractor, Judge, Pair, Probabilities
 from fr_hpc.validation.search import Chunk, Context, Contexts, Database, Search
-from fr_hpc.validation.sentence_claims import locate, sentence_claims
+from fr_hpc.validation.sentence_claims import sentence_claims
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.subjects import same_subject
 from fr_hpc.validation.verdicts import decide, summarise

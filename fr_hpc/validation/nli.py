@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from fr_hpc.errors import BackendError, RequestError, SettingsError
@@ -10,7 +11,7 @@ from fr_hpc.validation.batching import Batcher
 from fr_hpc.validation.roles import Pair, Probabilities
 
 PAIRS_PER_BATCH = 256  # sorted by length together, then cut into passes of the model
-TOKENS_PER_PASS = {"cpu": 1024, "gpu": 32_768}
+TOKENS_PER_PASS = {"cpu": 512, "gpu": 32_768}
 MOST_TOKENS = 512  # NLI models are trained on short pairs, whatever their files allow
 LEAST_PASSAGE_TOKENS = 64
 
@@ -46,6 +47,7 @@ class NLIModel:
     def __init__(self, name: str, device: str | None) -> None:
         self.name = name
         self._tokenizer, self._network = _load(name, device)
+        skip_distant_positions(self._network)
         self._columns = label_columns(name, self._network.config.id2label)
         self._most_tokens = min(self._tokenizer.model_max_length, MOST_TOKENS)
         self._busy = threading.Lock()  # The tokenizer is not thread-safe.
@@ -115,6 +117,25 @@ def label_columns(name: str, labels: dict[int, str]) -> list[int]:
             "model whose three labels are entailment, contradiction and neutral."
         )
     return columns
+
+
+def skip_distant_positions(network: Any) -> None:
+    """Spare DeBERTa the relative positions that its input is too short to use.
+
+    Each layer projects and attends to all 512 of them, which is a quarter of the work on short
+    pairs. The output stays the same, and other networks are left alone.
+    """
+
+    def narrow(reach: int, layer: Any, args: Any, options: dict[str, Any]) -> None:
+        layer.pos_ebd_size = reach
+        table = options.get("rel_embeddings")
+        if args and table is not None and len(table) == 2 * reach:
+            layer.pos_ebd_size = used = min(reach, args[0].shape[1])
+            options["rel_embeddings"] = table[reach - used : reach + used]
+
+    for layer in network.modules():
+        if reach := getattr(layer, "pos_ebd_size", 0):
+            layer.register_forward_pre_hook(partial(narrow, reach), with_kwargs=True)
 
 
 def _load(name: str, device: str | None) -> tuple[Any, Any]:
