@@ -21,8 +21,8 @@ class ServerTimings(msgspec.Struct):
     prompt_tokens: int = 0
     generated_tokens: int = 0
     restarts: int = 0
-    gpus: list[str] = []  # noqa: RUF012 (msgspec copies it)
-    latencies: dict[str, int] = {}  # noqa: RUF012 (requests in each bucket)
+    gpus: list[str] = []
+    latencies: dict[str, int] = {}
 
     def __add__(self, other: "ServerTimings") -> "ServerTimings":
         merged = {

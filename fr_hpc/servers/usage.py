@@ -24,7 +24,7 @@ class GpuUsage(msgspec.Struct):
 class Usage(msgspec.Struct):
     peak_host_mb: float = 0.0
     cpu_s: float = 0.0
-    gpus: dict[str, GpuUsage] = {}  # noqa: RUF012 (by UUID; msgspec copies it)
+    gpus: dict[str, GpuUsage] = {}
 
 
 class Sampler:
