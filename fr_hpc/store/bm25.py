@@ -5,6 +5,7 @@ when a query arrives, so scores don't depend on how the store is divided. Nor co
 segment's mean length; chunks are of bounded size, so length is left out (b = 0).
 """
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 
 from fr_hpc.store.arrays import Array
 
-_K1 = 1.2
+# Lower than usual: evidence for a claim has all of its words, not one of them many times.
+_K1 = 0.6
 
 
 def index(chunks: Iterable[list[str]]) -> tuple[list[str], Any]:
@@ -20,6 +22,7 @@ def index(chunks: Iterable[list[str]]) -> tuple[list[str], Any]:
     import bm25s
     from scipy.sparse import csr_array
 
+    logging.getLogger("bm25s").setLevel(logging.NOTSET)  # its import turns on debug messages
     vocabulary: dict[str, int] = {}
     numbered = [[vocabulary.setdefault(term, len(vocabulary)) for term in each] for each in chunks]
     shape = (len(vocabulary), len(numbered))

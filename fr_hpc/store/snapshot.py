@@ -43,7 +43,7 @@ class Snapshot:
         parts = manifest.parts
         segments = [known.get(part.file) or Segment(folder.data / part.file) for part in parts]
         self._firsts = [0, *accumulate(segment.chunks for segment in segments)]
-        self.views = [View(*each) for each in zip(parts, segments, self._firsts, strict=False)]
+        self.views: list[View] = [View(*each) for each in zip(parts, segments, self._firsts, strict=False)]
         self.documents = sum(part.documents for part in parts)
         self.chunks = sum(part.chunks for part in parts)
         self.approximate: ApproximateIndex | None = None

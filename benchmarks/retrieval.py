@@ -1,0 +1,97 @@
+"""nDCG@10 of the default search, beside BM25 alone and vectors alone.
+
+    python -m benchmarks.retrieval FOLDER [--store DIR]
+
+FOLDER holds corpus.jsonl[.gz] and answers.jsonl, whose records carry `gold_sources`. Settings are
+chosen on the "deciding" third of the claims; the "held-out" rest is what counts.
+"""
+
+import argparse
+import tempfile
+import zlib
+from pathlib import Path
+
+import bm25s
+import numpy as np
+import Stemmer
+
+from fr_hpc import LocalVectorDB
+from fr_hpc.records import read_documents, read_records
+from fr_hpc.store.build import build_store
+
+DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+THRESHOLD = 0.3
+
+
+def is_deciding(record):
+    """By first gold source, since a claim and its negation share one and must stay together."""
+    return zlib.crc32(str(record["gold_sources"][0]).encode()) % 3 == 0
+
+
+def ndcg(ranked, gold):
+    top = list(dict.fromkeys(ranked))[:10]
+    gain = sum(discount for each, discount in zip(top, DISCOUNTS, strict=False) if each in gold)
+    return gain / DISCOUNTS[: len(gold)].sum()
+
+
+def with_interval(values, sign=""):
+    resampled = np.random.default_rng(0).choice(values, (2000, len(values))).mean(axis=1)
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return f"{values.mean():{sign}.3f} ({low:{sign}.3f} to {high:{sign}.3f})"
+
+
+def plain_bm25(documents, texts):
+    """bm25s as its README uses it, on whole documents."""
+    options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
+    model = bm25s.BM25()
+    whole = [f"{each.get('title', '')} {each['text']}" for each in documents]
+    model.index(bm25s.tokenize(whole, **options), show_progress=False)
+    found, _ = model.retrieve(bm25s.tokenize(texts, **options), k=10, show_progress=False)
+    return [[documents[at]["id"] for at in line] for line in found]
+
+
+def report(store, documents, records):
+    texts = [record["text"] for record in records]
+    golds = [set(map(str, record["gold_sources"])) for record in records]
+    rankings = {"bm25s on whole documents": plain_bm25(documents, texts)}
+    passing = {}
+    for kind in ("keyword", "vector", "hybrid"):
+        found = store.query_many(texts, search_type=kind, k=50)
+        rankings[kind] = [[hit.document_id for hit in hits] for hits in found]
+        passing[kind] = np.array(
+            [
+                any(hit.document_id in gold and hit.score >= THRESHOLD for hit in hits[:5])
+                for hits, gold in zip(found, golds, strict=True)
+            ]
+        )
+    scores = {name: np.array(list(map(ndcg, ranked, golds))) for name, ranked in rankings.items()}
+
+    print(
+        f"| Claims | Search | nDCG@10 (95%) | Hybrid's lead (95%) | Gold in top 5, {THRESHOLD}+ |"
+    )
+    print("| --- | --- | --- | --- | --- |")
+    deciding = np.array([is_deciding(record) for record in records])
+    for part, chosen in (("held-out", ~deciding), ("deciding", deciding)):
+        for name, values in scores.items():
+            lead = with_interval((scores["hybrid"] - values)[chosen], "+") * (name != "hybrid")
+            passed = f"{passing[name][chosen].mean():.0%}" if name in passing else ""
+            own = with_interval(values[chosen])
+            print(f"| {chosen.sum()} {part} | {name} | {own} | {lead} | {passed} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--store", type=Path, help="a store already built from that corpus")
+    arguments = parser.parse_args()
+    documents = list(read_documents(sorted(arguments.folder.glob("corpus.jsonl*"))))
+    records = read_records([arguments.folder / "answers.jsonl"])
+    with tempfile.TemporaryDirectory() as scratch:
+        if not arguments.store:
+            build_store(scratch, documents)
+        store = LocalVectorDB(arguments.store or scratch, create=False)
+        report(store, documents, [record for record in records if record.get("gold_sources")])
+
+
+if __name__ == "__main__":
+    main()

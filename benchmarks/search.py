@@ -1,0 +1,168 @@
+"""Batched search in a big store, beside faiss's flat index and bm25s.
+
+    python -m benchmarks.search [--chunks 100000 1000000]
+
+All data is synthetic. Vectors lie in overlapping clusters, with the falling spectrum of real
+embeddings; words follow Zipf's law. Queries are not embedded, on either side. Times are CPU seconds
+on one thread, the least of interleaved rounds. Ours include reading each hit's text.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import bm25s
+import faiss
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fr_hpc import LocalVectorDB
+from fr_hpc.store import Document
+from fr_hpc.store.build import publish_segments
+from fr_hpc.store.manifest import StoreFolder, digest
+from fr_hpc.store.segment import Entry, write_entries
+
+DIMENSIONS, TOPICS, SHARD_CHUNKS = 384, 2000, 20_000
+VOCABULARY, CHUNK_WORDS, QUERY_WORDS, STOP_WORDS = 200_000, 60, 8, 30
+QUERIES, K, ROUNDS = 256, 10, 3
+
+OPEN = """
+import sys, time
+from fr_hpc import LocalVectorDB
+LocalVectorDB(sys.argv[1], create=False)
+"""
+
+
+class Synthetic:
+    """Makes up the corpus, and stands in for the embedding model of the queries."""
+
+    gpu, unrelated_cosine = None, 0.0
+
+    def __init__(self):
+        self.random = np.random.default_rng(0)
+        rotation, _ = np.linalg.qr(self.random.normal(size=(DIMENSIONS, DIMENSIONS)))
+        self.axes = (rotation / np.sqrt(np.arange(DIMENSIONS) + 10)[:, None]).astype(np.float32)
+        self.topics = self.random.standard_normal((TOPICS, DIMENSIONS), np.float32)
+        frequencies = 1 / (np.arange(VOCABULARY) + STOP_WORDS)
+        self.frequencies = frequencies / frequencies.sum()
+        self.names = [f"w{number}" for number in range(VOCABULARY)]
+        self.model = "synthetic/vectors"
+        self.query_words = self.words(QUERIES, QUERY_WORDS)
+        self.query_texts = [" ".join(words) for words in self.query_words]
+        self.query_vectors = self.vectors(QUERIES)
+
+    def vectors(self, count):
+        own = self.random.standard_normal((count, DIMENSIONS), np.float32)
+        vectors = (self.topics[self.random.integers(TOPICS, size=count)] + own) @ self.axes
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def words(self, count, length):
+        drawn = self.random.choice(VOCABULARY, (count, length), p=self.frequencies)
+        return [[self.names[number] for number in line] for line in drawn.tolist()]
+
+    def encode(self, texts, query):
+        return self.query_vectors[[self.query_texts.index(text) for text in texts]]
+
+
+def build(path, chunks, data):
+    """Our store and both baselines, of the same chunks."""
+    folder = StoreFolder(path)
+    folder.prepare()
+    flat, corpus, names = faiss.IndexFlatIP(DIMENSIONS), [], []
+    for first in range(0, chunks, SHARD_CHUNKS):
+        count = min(SHARD_CHUNKS, chunks - first)
+        vectors, words = data.vectors(count), data.words(count, CHUNK_WORDS)
+        entries = [
+            Entry(Document(str(first + at), text), [(0, len(text))], vectors[at : at + 1])
+            for at, text in enumerate(map(" ".join, words))
+        ]
+        names.append(digest(str(first)))
+        write_entries(folder.staged / f"{names[-1]}.segment", entries)
+        flat.add(vectors)
+        corpus += words
+    publish_segments(path, names, embedding_model=data.model)
+    keywords = bm25s.BM25()
+    keywords.index(corpus, show_progress=False)
+    return flat, keywords
+
+
+def opened(path, data):
+    store = LocalVectorDB(path, create=False)
+    store.embedder = data
+    return store
+
+
+def cpu_s(works):
+    least = dict.fromkeys(works, float("inf"))
+    for _ in range(ROUNDS):
+        for name, work in works.items():
+            start = time.process_time()
+            work()
+            least[name] = min(least[name], time.process_time() - start)
+    return least
+
+
+def recall(found, truth):
+    pairs = zip(found, truth.tolist(), strict=True)
+    return np.mean(
+        [len({int(hit.document_id) for hit in hits} & {*rows}) / K for hits, rows in pairs]
+    )
+
+
+def opening_s(path):
+    """Wall time of a new process that imports frhpc and opens the store."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", OPEN, path], check=True)
+    return time.perf_counter() - start
+
+
+def measure(path, chunks):
+    data = Synthetic()
+    flat, keywords = build(path, chunks, data)
+    exact, approximate = opened(path, data), opened(path, data)
+    approximate.build_approximate_index()
+    works = {
+        "faiss": lambda: flat.search(data.query_vectors, K)[1],
+        "exact": lambda: exact.query_many(data.query_texts, search_type="vector", k=K),
+        "approximate": lambda: approximate.query_many(data.query_texts, search_type="vector", k=K),
+        "bm25s": lambda: keywords.retrieve(data.query_words, k=K, show_progress=False),
+        "keyword": lambda: exact.query_many(data.query_texts, search_type="keyword", k=K),
+        "hybrid": lambda: exact.query_many(data.query_texts, k=K),
+    }
+    ms = {name: 1000 * seconds / QUERIES for name, seconds in cpu_s(works).items()}
+    ms["faiss + bm25s"] = ms["faiss"] + ms["bm25s"]
+    truth = works["faiss"]()
+
+    def row(work, baseline, ours, ratio):
+        cells = f"{baseline}: {ms[baseline]:.2f} ms a query | {ms[ours]:.2f} ms"
+        print(f"| {work}, {chunks:,} chunks | {cells} | {ratio} |", flush=True)
+
+    for name in ("exact", "approximate"):
+        speed = f"{ms['faiss'] / ms[name]:.1f} times as fast"
+        found = recall(works[name](), truth)
+        row(f"{name.title()} vector search", "faiss", name, f"{speed}, recall@{K} {found:.3f}")
+    for name, baseline in (("keyword", "bm25s"), ("hybrid", "faiss + bm25s")):
+        row(
+            f"{name.title()} search", baseline, name, f"{ms[baseline] / ms[name]:.1f} times as fast"
+        )
+    opening = min(opening_s(path) for _ in range(ROUNDS))
+    print(
+        f"| Start Python and open, {chunks:,} chunks | under 1 s | {opening:.2f} s | |", flush=True
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chunks", type=int, nargs="+", default=[100_000, 1_000_000])
+    sizes = parser.parse_args().chunks
+    print("| Work (synthetic data) | Baseline | Ours | Ratio |\n| --- | --- | --- | --- |")
+    for chunks in sizes:
+        with threadpool_limits(1), tempfile.TemporaryDirectory() as scratch:
+            measure(Path(scratch), chunks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,161 @@
+"""However a store came to be, and whatever searches it, the hits are those of a plain reference."""
+
+import bm25s
+import numpy as np
+import pytest
+import torch
+
+from fr_hpc import LocalVectorDB, StoreError
+from fr_hpc.store import build, keyword_search, vector_search
+from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
+from fr_hpc.store.embedding import Embedder
+from fr_hpc.store.keywords import terms
+from tests.store.word_model import made_up_documents
+
+DOCUMENTS = made_up_documents(150)
+QUERIES = [each["text"] for each in made_up_documents(20, seed=1, most_sentences=1)]
+
+
+def results(store, kinds=("vector", "keyword", "hybrid")):
+    found = [store.query_many(QUERIES, search_type=kind, k=8) for kind in kinds]
+    return [
+        (hit.id, pytest.approx(hit.score, abs=1e-5)) for own in found for hs in own for hit in hs
+    ]
+
+
+def upsert(store, documents):
+    store.upsert([each["text"] for each in documents], ids=[each["id"] for each in documents])
+
+
+@pytest.fixture
+def whole(tmp_path, words_model):
+    build_store(tmp_path / "whole", DOCUMENTS, embedding_model=words_model)
+    return LocalVectorDB(tmp_path / "whole")
+
+
+@pytest.fixture
+def edited(store):
+    """The same documents as `whole`, in several segments and among deleted ones."""
+    extras = [{**each, "id": f"extra{n}"} for n, each in enumerate(DOCUMENTS[:30])]
+    for some in (extras + DOCUMENTS[:110], DOCUMENTS[100:140], DOCUMENTS[140:]):
+        upsert(store, some)
+    store.delete(each["id"] for each in extras)
+    assert len(store._snapshot.views) == 3 and len(store._snapshot.dead_rows)
+    return store
+
+
+def test_shards_written_in_any_order_search_like_a_local_build(tmp_path, whole, words_model):
+    path, pieces = tmp_path / "sharded", list(shards(DOCUMENTS, chars=9000))
+    names = [write_segment(path, piece, Embedder(words_model)) for piece in reversed(pieces)][::-1]
+    assert len(names) > 10 and write_segment(path, pieces[0], Embedder(words_model)) == names[0]
+    with pytest.raises(StoreError, match="no store"):
+        describe(path)
+
+    info = publish_segments(path, names, embedding_model=words_model, corpus="abc")
+    assert info == publish_segments(path, names, embedding_model=words_model, corpus="abc")
+    assert (info.documents, info.corpus, describe(path)) == (150, "abc", info)
+    assert results(LocalVectorDB(path)) == results(whole)
+
+
+def test_edits_search_like_a_fresh_build(edited, whole):
+    assert results(edited) == results(whole)
+
+
+def test_a_batch_finds_what_single_queries_do(whole):
+    texts = [*QUERIES, "", QUERIES[0]]
+    ids = [[hit.id for hit in hits] for hits in whole.query_many(texts)]
+    assert ids == [[hit.id for hit in whole.query(text)] for text in texts]
+
+
+def test_vector_search_is_exact(edited, monkeypatch):
+    monkeypatch.setattr(vector_search, "_BLOCK_ROWS", 37)
+    chunks = edited.query("all", search_type="vector", k=10_000)
+    encode = edited.embedder.encode
+    cosines = encode(QUERIES) @ encode([chunk.content for chunk in chunks]).T
+    for line, hits in zip(cosines, edited.query_many(QUERIES, search_type="vector"), strict=True):
+        found = encode([hit.content for hit in hits]) @ encode(QUERIES).T
+        assert np.isclose(found.T, np.sort(line)[:-6:-1], atol=1e-5).all(axis=1).any()
+
+
+def test_keyword_search_ranks_as_bm25s_does_on_the_whole_corpus(edited, monkeypatch):
+    monkeypatch.setattr(keyword_search, "_IMAGINED_CHUNKS", 0)
+    chunks = edited.query("all", search_type="vector", k=10_000)
+    reference = bm25s.BM25(k1=0.6, b=0)
+    reference.index([terms(chunk.content) for chunk in chunks], show_progress=False)
+    for text in QUERIES:
+        scores = reference.get_scores(list(set(terms(text))))
+        by_id = dict(zip((chunk.id for chunk in chunks), scores, strict=True))
+        found = [by_id[hit.id] for hit in edited.query(text, search_type="keyword")]
+        assert found == pytest.approx(sorted(scores, reverse=True)[:5], rel=1e-4)
+
+
+@pytest.mark.parametrize("free_bytes", [10**9, 0])
+def test_half_precision_finds_the_same_and_gives_way_when_memory_is_short(
+    edited, monkeypatch, free_bytes
+):
+    """torch's CPU stands in for the GPU."""
+    expected = results(edited, ["vector"])
+    monkeypatch.setattr(Embedder, "gpu", "cpu")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free_bytes, 10**9))
+    assert results(edited, ["vector"]) == expected
+    assert (edited._snapshot.views[0].segment in vector_search._on_gpu) == bool(free_bytes)
+
+
+def test_a_rebuild_replaces_the_contents_and_the_revision_follows_them(tmp_path, words_model):
+    def built(documents):
+        return build_store(tmp_path, documents, embedding_model=words_model, corpus="abc")
+
+    first = built(DOCUMENTS[:5])
+    assert built(DOCUMENTS[5:8]).revision != first.revision
+    assert len(LocalVectorDB(tmp_path)) == 3
+    assert built(DOCUMENTS[:5]) == first
+    LocalVectorDB(tmp_path).delete("d0")
+    assert describe(tmp_path).revision != first.revision and describe(tmp_path).corpus is None
+
+
+def test_a_rebuild_mends_a_damaged_store(whole, words_model):
+    expected = results(whole)
+    next((whole.path / "data").iterdir()).write_bytes(b"")
+    build_store(whole.path, DOCUMENTS, embedding_model=words_model)
+    assert results(LocalVectorDB(whole.path)) == expected
+
+
+def test_an_interrupted_build_embeds_only_what_is_left(tmp_path, words_model, monkeypatch):
+    def interrupted():
+        yield from DOCUMENTS[:25]
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(build, "shards", lambda documents, _=None: shards(documents, 8000))
+    with pytest.raises(KeyboardInterrupt):
+        build_store(tmp_path, interrupted(), embedding_model=words_model)
+    embedded, done, embed = [], [], build.embed
+    monkeypatch.setattr(build, "embed", lambda some, by: embedded.extend(some) or embed(some, by))
+    info = build_store(tmp_path, DOCUMENTS[:30], embedding_model=words_model, progress=done.append)
+    assert (len(embedded), sum(done), info.documents) == (10, 30, 30)
+
+
+def test_a_missing_shard_is_never_published(whole, words_model):
+    with pytest.raises(StoreError, match="shard 0{32} is no longer"):
+        publish_segments(whole.path, ["0" * 32], embedding_model=words_model)
+    assert describe(whole.path).documents == 150
+
+
+def test_the_approximate_index_finds_nearly_all_and_follows_edits(tmp_path, words_model):
+    documents = made_up_documents(2500, most_sentences=2)
+    build_store(tmp_path, documents, embedding_model=words_model)
+    expected = results(LocalVectorDB(tmp_path), ["vector"])
+    assert build_store(
+        tmp_path, documents, embedding_model=words_model, approximate=True
+    ).approximate
+    store = LocalVectorDB(tmp_path)
+    assert np.mean([hit in expected for hit in results(store, ["vector"])]) > 0.9
+
+    store.upsert("quite new", ids="new")
+    assert store.query("quite new", search_type="vector")[0].document_id == "new"
+    store.delete(each["id"] for each in documents[3:])
+    assert {hit.document_id for hit in store.query(QUERIES[0])} == {"d0", "d1", "d2", "new"}
+
+    upsert(store, documents)
+    store.build_approximate_index()
+    assert len(store._snapshot.dead_rows) == 0
+    assert np.mean([hit in expected for hit in results(store, ["vector"])]) > 0.9
