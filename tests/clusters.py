@@ -119,6 +119,8 @@ class SlurmCluster:
                 host=host, port=port, folder=folder, nodes=nodes, max_array_size=self.max_array_size
             )
         )
+        for node in ("n1", "n2"):
+            (folder / f"spool-{node}").mkdir()
         for number in range(4):
             (folder / f"gpu{number}").symlink_to(os.devnull)
         (folder / "gres.conf").write_text(f"Name=gpu Type=h100 File={folder}/gpu[0-3]\n")

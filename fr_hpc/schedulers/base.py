@@ -82,6 +82,7 @@ class JobStatus:
 class Scheduler(ABC):
     name: str
     script_suffix: str
+    is_cluster = False  # whether jobs run on other machines
 
     def __init__(self, site: Site) -> None:
         self.site = site

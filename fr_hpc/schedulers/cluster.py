@@ -35,6 +35,7 @@ class Reply:
 
 
 class Cluster(Scheduler):
+    is_cluster = True
     submit_program: str
     accepted: re.Pattern[str]  # finds the new job's id, whatever a site prints around it
     refused: re.Pattern[str]  # finds a refusal after which there is surely no job

@@ -101,7 +101,9 @@ class Slurm(Cluster):
 
     def find(self, name: str) -> str | None:
         found = self._squeue(f"--name={name}", f"--user={os.getuid()}")
-        return max((status.job_id for status in found), key=int, default=None)
+        # A job that no node could suit is refused, and yet listed as failed.
+        accepted = [status for status in found if status.node or status.state is not State.FAILED]
+        return max((status.job_id for status in accepted), key=int, default=None)
 
     def query(self, job_ids: Sequence[str]) -> list[JobStatus]:
         if not job_ids:

@@ -225,13 +225,17 @@ class Commands:
 
 
 ACTIONS = {"bkill": "terminated", "brequeue": "requeued", "bstop": "stopped", "bresume": "resumed"}
-PROGRAMS = ("bsub", "bjobs", "bparams", "bqueues", *ACTIONS)
+PROGRAMS = ("bsub", "bjobs", "bparams", "bqueues", "lsid", *ACTIONS)
 
 
 def main(folder, program, *arguments):
     commands = Commands(Path(folder), program)
     if program == "bparams":
-        return print(f"\tMAX_JOB_ARRAY_SIZE = {commands.config['max_array']}")
+        print(f"\tDEFAULT_QUEUE = normal\n\tMAX_JOB_ARRAY_SIZE = {commands.config['max_array']}")
+        return 0
+    if program == "lsid":
+        print("volclava 2.2" if commands.openlava else "IBM Spectrum LSF Standard 10.1.0.14")
+        return 0
     if program == "bqueues":
         print("QUEUE_NAME      PRIO STATUS          MAX JL/U JL/P JL/H NJOBS  PEND   RUN  SUSP")
         for queue in commands.config["queues"]:

@@ -1,0 +1,95 @@
+import re
+import tomllib
+
+import pytest
+
+from fr_hpc.runs.job import load_job
+from fr_hpc.schedulers import Site, load_site
+from fr_hpc.schedulers.cluster import Cluster, Reply
+from fr_hpc.schedulers.site import user_profiles
+from fr_hpc.schedulers.survey import Queue, survey
+from fr_hpc.tasks.starter import write_starter
+from tests.support import frhpc
+
+
+def start(folder):
+    notes = []
+    write_starter(folder, notes.append)
+    return tomllib.loads((folder / "job.toml").read_text()), "\n".join(notes)
+
+
+def test_an_empty_folder_becomes_a_job_that_can_be_submitted(cluster, tmp_path):
+    assert "frhpc submit" in frhpc("init", cwd=tmp_path).stdout
+    frhpc("submit", "--dry-run", "--run", "run", cwd=tmp_path)
+    (script,) = (tmp_path / "run" / "scripts").glob("*worker*")
+    expected = {"local": "By hand: bash", "slurm": "--partition=gpu\n", "lsf": "#BSUB -q gpu\n"}
+    assert expected[cluster] in script.read_text()
+    gather_queue = {"local": None, "slurm": None, "lsf": "normal"}[cluster]
+    assert load_site(str(tmp_path / "site.toml")).gather_queue == gather_queue
+
+
+def test_every_commented_line_is_a_valid_setting(cluster, tmp_path):
+    start(tmp_path)
+    (tmp_path / "my-templates").mkdir()
+    for path in (tmp_path / "job.toml", tmp_path / "site.toml"):
+        text = re.sub(r"(?m)^# (\w+ = |\[)", r"\1", path.read_text())
+        path.write_text(text.replace("gpus = 0", "gpus = 1"))
+    assert load_site(str(tmp_path / "site.toml")).throttle == 16
+    assert load_job(tmp_path / "job.toml", {}, Site()).servers["llm"].kind == "vllm"
+
+
+def test_nothing_is_overwritten(tmp_path):
+    for name in ("job.toml", "site.toml"):
+        (tmp_path / name).write_text("# mine")
+    _, notes = start(tmp_path)
+    assert "Kept job.toml" in notes
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["# mine", "# mine"]
+
+
+def test_a_users_default_profile_stays_in_force(tmp_path):
+    user_profiles().mkdir(parents=True)
+    (user_profiles() / "default.toml").touch()
+    job, _ = start(tmp_path)
+    assert "site" not in job
+    assert not (tmp_path / "site.toml").exists()
+
+
+@pytest.mark.parametrize(
+    ("answers", "documents"),
+    [('my "answers" é.csv', "corpus.jsonl.gz"), ("z.jsonl", "docs/"), ("b.csv", "a larger.csv")],
+)
+def test_the_folders_own_data_is_used(tmp_path, answers, documents):
+    for name in (answers, documents, "package.json"):
+        (tmp_path / name).mkdir() if name.endswith("/") else (tmp_path / name).write_text(name)
+    job, _ = start(tmp_path)
+    assert (job["input"], job["factcheck"]["corpus"]) == (answers, documents.rstrip("/"))
+    assert not (tmp_path / "answers.jsonl").exists()
+
+
+def test_a_users_answers_are_never_checked_against_the_example(tmp_path):
+    (tmp_path / "answers.jsonl").touch()
+    _, notes = start(tmp_path)
+    assert "Set `factcheck.corpus`" in notes
+    assert not (tmp_path / "docs.jsonl").exists()
+
+
+def test_openlava_and_the_memory_unit_are_recognised(lsf, tmp_path, monkeypatch):
+    lsf.configure(openlava=True)
+    monkeypatch.setenv("LSF_ENVDIR", str(lsf.folder))
+    (lsf.folder / "lsf.conf").write_text("#LSF_UNIT_FOR_LIMITS=KB\nLSF_UNIT_FOR_LIMITS=G\n")
+    job, _ = start(tmp_path)
+    site = load_site(str(tmp_path / "site.toml"))
+    assert (site.lsf_dialect, site.memory_unit, job["resources"]["gpus"]) == ("openlava", "GB", 0)
+
+
+def test_slurms_partitions_are_read(monkeypatch):
+    table = (
+        "cpu*|up|infinite|(null)\nold|down|1:00:00|gpu:4\ndebug|up|30:00|gpu:2\n"
+        "ai|up|1-00:00:00|gpu:h100:4(S:0-1)\nai|up|1-00:00:00|gpu:a100:8,mps:100"
+    )
+    monkeypatch.setattr(Cluster, "call", lambda *_, **__: Reply(0, table, ""))
+    assert survey("slurm").queues == [
+        Queue("cpu", is_default=True),
+        Queue("debug", has_gpus=True, limit_min=30),
+        Queue("ai", has_gpus=True, gpu_types={"a100", "h100"}, limit_min=1440),
+    ]
