@@ -76,15 +76,15 @@ class RecordForm(Form):
             if role != field or role == "contexts":
                 return False
             absent: Any = {"question": "", "sources": [], "claims": []}.get(role)
-            values = list(map(dict.get, rows, repeat(role), repeat(absent)))
+            values: list[Any] = list(map(dict.get, rows, repeat(role), repeat(absent)))
             kinds = set(map(type, values))
             if role == "id":
                 fits = kinds <= {str, int} and "" not in values
             elif role in ("text", "question"):
                 fits = kinds == {str}
             else:
-                items = chain.from_iterable(values)
-                fits = kinds == {list} and all(type(item) is str and item for item in items)
+                items = list(chain.from_iterable(values)) if kinds == {list} else [None]
+                fits = set(map(type, items)) <= {str} and all(items)
             if not fits:
                 return False
         return "id" in found and "text" in found

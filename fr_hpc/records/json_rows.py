@@ -52,10 +52,14 @@ def json_rows(
 
 def _is_ordinary(content: bytes) -> bool:
     """False where an integer may pass 64 bits, which orjson would round, or nesting the limit."""
-    openings = content.translate(_BRACES_AS_BRACKETS, _NOT_OPENING)
-    return b"[" * (MAX_DEPTH + 1) not in openings and b"0" * 20 not in content.translate(
-        _DIGITS_AS_ZEROS
-    )
+    if b"[" * (MAX_DEPTH + 1) in content.translate(_BRACES_AS_BRACKETS, _NOT_OPENING):
+        return False
+    # A look at every fifth byte is quicker, and mostly rules out twenty digits in a row.
+    return not (_has_digits(content[::5], 4) and _has_digits(content, 20))
+
+
+def _has_digits(content: bytes, count: int) -> bool:
+    return b"0" * count in content.translate(_DIGITS_AS_ZEROS)
 
 
 def _by_line(path: Path, pieces: Iterator[bytes]) -> Iterator[Batch]:

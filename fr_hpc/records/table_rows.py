@@ -13,6 +13,8 @@ from fr_hpc.records.rows import MAX_RECORD_BYTES, Note, Row, error_at, too_large
 from fr_hpc.records.streams import line_blocks
 
 _SAMPLE_LINES = 200
+_HEADER_ROWS = 30
+_NO_NAME = re.compile(r"[-\d.,]+$|.{80}")
 _TOTALS = re.compile(r"(?:grand )?totals?:?(?: [-+\d.,%\s]+)?", re.IGNORECASE)
 
 
@@ -100,7 +102,7 @@ def _find_layout(
     path: Path, sample: list[str], known: Collection[str], usual: str
 ) -> tuple[str, int]:
     """The separator, and the line of the header: those that give the most names we know."""
-    best, best_fit = (usual, 1), (-1, 0.0)
+    best, best_fit = (usual, 1), (-1, 0)
     told = re.fullmatch(r'"?sep=(.)"?\n', sample[0], re.IGNORECASE) if sample else None
     for separator in told[1] if told else dict.fromkeys(usual + ",;\t|"):
         lines = list(_until_error(_parse(path, iter(sample), separator)))[bool(told) :]
@@ -108,7 +110,7 @@ def _find_layout(
             continue
         width, agreeing = Counter(len(line.cells) for line in reversed(lines)).most_common(1)[0]
         header = _find_header(lines, width, known)
-        fit = (_count_known(header, known), agreeing / len(sample) if width > 1 else 0.0)
+        fit = (_count_known(header, known), agreeing if len(header.cells) >= width > 1 else 0)
         if fit > best_fit:
             best, best_fit = (separator, header.number), fit
     return best
@@ -126,14 +128,14 @@ def _count_known(line: _Line, known: Collection[str]) -> int:
 
 
 def _find_header(lines: list[_Line], width: int, known: Collection[str]) -> _Line:
-    """Titles and export details fill few cells; a row of group names has the header below it."""
-    wide = [line for line in lines if sum(map(bool, line.cells)) * 2 > width]
-    first_wide = wide[0] if wide else lines[0]
-    reach = lines[: lines.index(first_wide) + (2 if width > 2 else 10)]
-    best = max(reach, key=lambda line: (_count_known(line, known), line is first_wide))
-    # Below a full row of distinct names, one familiar word is more likely to be data.
-    is_header = _count_known(best, known) > (best.number > first_wide.number and width > 2)
-    return best if is_header or len(set(first_wide.cells)) < width - 1 else first_wide
+    """The row with the most names we know. Failing that the first full one, as a title isn't."""
+    full = [line for line in lines if sum(map(bool, line.cells)) * 2 > width]
+    first_full = full[0] if full else lines[0]
+    best = max(lines[:_HEADER_ROWS], key=lambda line: (_count_known(line, known), len(line.cells)))
+    # Right under a full row, or beside numbers and long texts, a familiar word is data.
+    is_inside = any(line.number == best.number - 1 and all(line.cells) for line in full)
+    is_data = best.number > first_full.number and any(map(_NO_NAME.match, best.cells))
+    return best if _count_known(best, known) > is_inside and not is_data else first_full
 
 
 def _column_names(path: Path, header: _Line) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from fr_hpc.reports.bootstrap import Figure, Floats, Tally, ratio, share
 from fr_hpc.reports.gold import CLAIM_LABELS, Gold, Labels
@@ -101,7 +102,7 @@ class Scorer:
     def __init__(self, gold: Gold | None = None, settings: CheckSettings | None = None) -> None:
         self._gold, self._settings = gold or Gold(), settings
         self._others = [
-            (name, msgspec.structs.replace(settings, **{name: value}))
+            (name, replace(settings, **{name: value}))
             for name in THRESHOLD_SETTINGS
             if settings is not None
             for value in sorted({*THRESHOLDS, getattr(settings, name)})
@@ -175,6 +176,7 @@ class Scorer:
             )
             for rule, (name, settings) in enumerate(self._others, 1)
         ]
+        auroc = _auroc(np.array(self._ranked), draws)
         return Accuracy(
             records=self._records,
             scored=self._tally.records,
@@ -184,11 +186,7 @@ class Scorer:
             claims=_claim_figures(totals["claims"][:, 0]),
             calibration=_calibration(totals["bins"]),
             sources=SourceFigures(share(judged, gold), share(cited, gold)) if gold[0] else None,
-            answers=RankedAnswerFigures(
-                *msgspec.structs.astuple(answers), _auroc(np.array(self._ranked), draws)
-            )
-            if answers
-            else None,
+            answers=answers and RankedAnswerFigures(**asdict(answers), auroc=auroc),
             thresholds=[each for each in thresholds if each.claims or each.answers],
         )
 

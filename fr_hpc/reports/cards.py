@@ -79,11 +79,11 @@ def _card(row: Row, *, is_sampled: bool) -> Card:
 def _pieces(text: str, claims: Sequence[Row]) -> Iterator[Piece]:
     """Claims may share a sentence or overlap, and one that was given may have no place."""
     placed = [
-        (number, verdict_of(claim), *(min(at, len(text)) for at in claim["span"]))
+        (number, verdict_of(claim), claim["span"][0], min(claim["span"][1], len(text)))
         for number, claim in enumerate(claims, 1)
         if claim.get("span") and claim["span"][0] < len(text)
     ]
-    borders = sorted({0, len(text), *(at for _, _, *span in placed for at in span)})
+    borders = sorted({0, len(text), *(at for _, _, start, end in placed for at in (start, end))})
     for left, right in pairwise(borders):
         over = [verdict for _, verdict, start, end in placed if start <= left and right <= end]
         ends = [number for number, _, _, end in placed if end == right]
@@ -101,7 +101,7 @@ def _claim(claim: Row) -> ClaimView:
         deciding = (e for e in evidence if (e["excerpt"], e["source_id"]) == (quotation, source))
         probability = max((item["contradicts"] for item in deciding), default=None)
     elif verdict == "ungrounded":
-        nearest = max(evidence, key=lambda item: item["supports"], default={})
+        nearest: Row = max(evidence, key=lambda item: item["supports"], default={})
         quotation, source, probability = map(nearest.get, ("excerpt", "source_id", "supports"))
     return ClaimView(
         text=clip(claim["claim"], _QUOTE_CHARS),
