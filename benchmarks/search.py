@@ -30,7 +30,7 @@ VOCABULARY, CHUNK_WORDS, QUERY_WORDS, STOP_WORDS = 200_000, 60, 8, 30
 QUERIES, K, ROUNDS = 256, 10, 3
 
 OPEN = """
-import sys, time
+import sys
 from fr_hpc import LocalVectorDB
 LocalVectorDB(sys.argv[1], create=False)
 """
@@ -141,7 +141,7 @@ def measure(path, chunks):
         print(f"| {work}, {chunks:,} chunks | {cells} | {ratio} |", flush=True)
 
     for name in ("exact", "approximate"):
-        speed = f"{ms['faiss'] / ms[name]:.1f} times as fast"
+        speed = f"{ms['faiss'] / ms[name]:.2f} times as fast"
         found = recall(works[name](), truth)
         row(f"{name.title()} vector search", "faiss", name, f"{speed}, recall@{K} {found:.3f}")
     for name, baseline in (("keyword", "bm25s"), ("hybrid", "faiss + bm25s")):
@@ -158,6 +158,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, nargs="+", default=[100_000, 1_000_000])
     sizes = parser.parse_args().chunks
+    # Left alone, faiss answers a batch of this size without BLAS, and nine times slower.
+    faiss.cvar.distance_compute_blas_threshold = 0
     print("| Work (synthetic data) | Baseline | Ours | Ratio |\n| --- | --- | --- | --- |")
     for chunks in sizes:
         with threadpool_limits(1), tempfile.TemporaryDirectory() as scratch:

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from fr_hpc.store.arrays import Array, read_arrays, write_arrays
-from fr_hpc.store.embedding import Vectors
+from fr_hpc.store.arrays import Array, Vectors, read_arrays, write_arrays
 from fr_hpc.store.manifest import damaged
 
 # faiss needs this many to train on, and below it exact search is as quick.
 LEAST_CHUNKS = 2000
 _SAMPLES_A_LIST = 50
-_PROBES_A_ROOT_OF_LISTS = 2.5
+# How many lists a query reads: for a recall of 0.95, so many, or this share of a huge store's.
+_LEAST_PROBES = 96
+_PROBED_SHARE = 0.04
 
 
 def write_index(path: Path, blocks: Sequence[Vectors]) -> None:
@@ -44,7 +45,7 @@ class ApproximateIndex:
 
     def candidates(self, queries: Vectors, k: int) -> Array:
         """More than k chunk numbers for each query, as the codes rank them only roughly."""
-        return np.asarray(self._index.search(queries, 3 * k + 20)[1])
+        return np.asarray(self._index.search(queries, 2 * k + 20)[1])
 
     @cached_property
     def _index(self) -> Any:
@@ -54,5 +55,5 @@ class ApproximateIndex:
             index = faiss.deserialize_index(self._content)
         except RuntimeError as error:
             raise damaged(self._path, error) from None
-        index.nprobe = math.ceil(_PROBES_A_ROOT_OF_LISTS * math.sqrt(index.nlist))
+        index.nprobe = max(_LEAST_PROBES, int(_PROBED_SHARE * index.nlist))
         return index

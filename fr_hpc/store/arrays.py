@@ -13,6 +13,7 @@ from fr_hpc.files import publishing
 from fr_hpc.store.manifest import MAPPED_FROM_BYTES, damaged
 
 Array = NDArray[Any]
+Vectors = NDArray[np.float32]
 
 _MAGIC = b"frhpc-arrays"
 _HEADER_AT = len(_MAGIC) + 4

@@ -1,6 +1,6 @@
 """The manifest that follows from adding or deleting documents, or from adding an index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,8 +9,8 @@ from fr_hpc.store.manifest import Approximate, Manifest, Part, digest
 from fr_hpc.store.segment import Entry, Segment, label, write_entries
 from fr_hpc.store.snapshot import Snapshot
 
-# Merging stops at about a shard's size, which bounds the time and memory of any one write.
-_MOST_MERGED_CHUNKS = 20_000
+# Segments grow to about a shard's size, which bounds the cost of a merge and a search's memory.
+_FULL_CHUNKS = 20_000
 
 
 def edit(snapshot: Snapshot, added: Sequence[Entry], deleted: Sequence[str]) -> Manifest:
@@ -79,12 +79,21 @@ def _compact(snapshot: Snapshot, parts: Sequence[Part], added: Sequence[Entry]) 
     while (
         kept
         and _size(kept[-1]) < 2 * (len(tail) + chunks)
-        and chunks + kept[-1].chunks <= _MOST_MERGED_CHUNKS
+        and chunks + kept[-1].chunks <= _FULL_CHUNKS
     ):
         chunks += kept[-1].chunks
         tail = entries_of(kept.pop()) + tail
     kept = [written(entries_of(part)) if is_sparse(part) else part for part in kept]
-    return (*kept, written(tail)) if tail else tuple(kept)
+    return (*kept, *map(written, _in_segments(tail)))
+
+
+def _in_segments(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+    start = chunks = 0
+    for end, entry in enumerate(entries, 1):
+        chunks += len(entry.spans)
+        if chunks >= _FULL_CHUNKS or end == len(entries):
+            yield entries[start:end]
+            start, chunks = end, 0
 
 
 def _size(part: Part) -> int:

@@ -5,16 +5,14 @@ import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import BackendError
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+if TYPE_CHECKING:
+    from fr_hpc.store.arrays import Vectors
 
-Vectors = NDArray[np.float32]
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 # Query and passage prompts that these families' model cards ask for, but their files don't declare.
 _UNDECLARED_PROMPTS = {
@@ -63,8 +61,10 @@ class Embedder:
                     _models[key] = _load(*key)
         return _models[key]
 
-    def encode(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
+    def encode(self, texts: Sequence[str], *, query: bool = False) -> "Vectors":
         """One unit row for each text. Some models embed a `query` differently from a passage."""
+        import numpy as np
+
         model = self.load()
         if not texts:
             return np.empty((0, model.get_embedding_dimension()), np.float32)
@@ -92,7 +92,8 @@ class Embedder:
     def unrelated_cosine(self) -> float:
         """Where this model puts texts with nothing in common: near 0 for some, 0.7 for others."""
         cosines = self.encode(_UNRELATED_TEXTS, query=True) @ self.encode(_UNRELATED_TEXTS).T
-        return float(np.clip(cosines[~np.eye(len(cosines), dtype=bool)].mean(), 0, 0.99))
+        mean = (cosines.sum() - cosines.trace()) / (cosines.size - len(cosines))
+        return min(max(float(mean), 0.0), 0.99)
 
     @cached_property
     def window_tokens(self) -> int:

@@ -144,12 +144,15 @@ class StoreFolder:
                         return changed
                 except FileNotFoundError as error:
                     if self.find() == base:
-                        raise damaged(Path(error.filename), "it is missing") from None
+                        raise self.missing(error) from None
                 time.sleep(random.uniform(0, 0.01 * attempt))
         raise StoreError(
             f"Other writers keep changing {self.path}, and this write lost to them {_ATTEMPTS} "
             "times. Try again, with fewer and larger writes."
         )
+
+    def missing(self, error: FileNotFoundError) -> StoreError:
+        return damaged(Path(error.filename or self.data / "a file"), "it is missing")
 
     @contextmanager
     def explaining(self, action: str) -> Iterator[None]:

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 
 from fr_hpc.errors import StoreError
-from fr_hpc.store.arrays import Array
+from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.documents import Hit
-from fr_hpc.store.embedding import Embedder, Vectors
+from fr_hpc.store.embedding import Embedder
 from fr_hpc.store.keyword_search import matches
 from fr_hpc.store.snapshot import Snapshot
 from fr_hpc.store.vector_search import nearest

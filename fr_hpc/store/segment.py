@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +12,14 @@ import numpy as np
 
 from fr_hpc.errors import InputError
 from fr_hpc.store import bm25
-from fr_hpc.store.arrays import Array, read_arrays, write_arrays
+from fr_hpc.store.arrays import Array, Vectors, read_arrays, write_arrays
 from fr_hpc.store.chunks import cut
 from fr_hpc.store.documents import Document, Hit
-from fr_hpc.store.embedding import Embedder, Vectors
+from fr_hpc.store.embedding import Embedder
 from fr_hpc.store.keywords import terms
 from fr_hpc.store.sentences import Span
+
+_parse_json = json.JSONDecoder().raw_decode
 
 
 class Entry(NamedTuple):
@@ -91,8 +94,14 @@ class Segment:
     def __init__(self, path: Path) -> None:
         self._arrays = read_arrays(path)
         self.vectors: Vectors = self._arrays["vectors"]
-        self.chunk_starts = self._arrays["chunk_starts"]
-        self.documents = len(self.chunk_starts) - 1
+        self._spans = self._arrays["spans"]
+        # Reading one item from a memoryview is several times quicker than from an array.
+        self._chunk_starts = self._arrays["chunk_starts"].data
+        self._labels = self._arrays["labels"].data
+        self._label_starts = self._arrays["label_starts"].data
+        self._texts = self._arrays["texts"].data
+        self._text_starts = self._arrays["text_starts"].data
+        self.documents = len(self._chunk_starts) - 1
         self.chunks = len(self.vectors)
 
     @cached_property
@@ -118,30 +127,32 @@ class Segment:
         return np.where(found < 0, -1, self._arrays["id_positions"][found])
 
     def rows(self, position: int) -> range:
-        return range(*self.chunk_starts[position : position + 2].tolist())
+        return range(self._chunk_starts[position], self._chunk_starts[position + 1])
 
     def document(self, position: int) -> Document:
         document_id, title, metadata = self._label(position)
-        start, end = self._arrays["text_starts"][position : position + 2]
-        return Document(document_id, _decode(self._arrays["texts"][start:end]), title, metadata)
+        content = _decode(
+            self._texts[self._text_starts[position] : self._text_starts[position + 1]]
+        )
+        return Document(document_id, content, title, metadata)
 
     def entry(self, position: int) -> Entry:
         rows = self.rows(position)
-        spans = self._arrays["spans"][rows.start : rows.stop, :2].tolist()
+        spans = self._spans[rows.start : rows.stop, :2].tolist()
         return Entry(self.document(position), spans, self.vectors[rows.start : rows.stop])
 
     def hit(self, row: int, score: float) -> Hit:
-        position = int(self.chunk_starts.searchsorted(row, "right")) - 1
+        position = bisect_right(self._chunk_starts, row) - 1
         document_id, title, metadata = self._label(position)
-        start, end, start_byte, end_byte = self._arrays["spans"][row].tolist()
-        text = self._arrays["texts"][self._arrays["text_starts"][position] :]
-        chunk_id = f"{document_id}:{row - self.chunk_starts[position]}"
-        content = _decode(text[start_byte:end_byte])
+        start, end, start_byte, end_byte = self._spans[row].tolist()
+        text_start = self._text_starts[position]
+        content = _decode(self._texts[text_start + start_byte : text_start + end_byte])
+        chunk_id = f"{document_id}:{row - self._chunk_starts[position]}"
         return Hit(chunk_id, document_id, content, score, start, end, title, metadata)
 
     def _label(self, position: int) -> Any:
-        start, end = self._arrays["label_starts"][position : position + 2].tolist()
-        return json.loads(_decode(self._arrays["labels"][start:end]))
+        start, end = self._label_starts[position], self._label_starts[position + 1]
+        return _parse_json(_decode(self._labels[start:end]))[0]
 
 
 def _with_byte_offsets(entry: Entry) -> Iterable[tuple[int, int, int, int]]:
@@ -170,5 +181,5 @@ def _encode(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _decode(content: Array) -> str:
-    return content.tobytes().decode(errors="surrogatepass")
+def _decode(content: memoryview) -> str:
+    return str(content, "utf-8", "surrogatepass")

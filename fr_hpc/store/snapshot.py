@@ -4,16 +4,14 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 
 from fr_hpc.errors import InputError
 from fr_hpc.store.approximate import ApproximateIndex
-from fr_hpc.store.arrays import Array
+from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.documents import Document, Hit
-from fr_hpc.store.embedding import Vectors
-from fr_hpc.store.manifest import Manifest, Part, StoreFolder, damaged
+from fr_hpc.store.manifest import Manifest, Part, StoreFolder
 from fr_hpc.store.segment import Segment, hashes
 
 
@@ -43,7 +41,7 @@ class Snapshot:
         parts = manifest.parts
         segments = [known.get(part.file) or Segment(folder.data / part.file) for part in parts]
         self._firsts = [0, *accumulate(segment.chunks for segment in segments)]
-        self.views: list[View] = [View(*each) for each in zip(parts, segments, self._firsts, strict=False)]
+        self.views: list[View] = list(map(View, parts, segments, self._firsts))
         self.documents = sum(part.documents for part in parts)
         self.chunks = sum(part.chunks for part in parts)
         self.approximate: ApproximateIndex | None = None
@@ -62,9 +60,7 @@ class Snapshot:
                     return cls(folder, manifest, earlier)
                 except FileNotFoundError as error:
                     if folder.read() == manifest:  # else a writer has just replaced the file
-                        raise damaged(
-                            Path(error.filename or folder.data), "it is missing"
-                        ) from None
+                        raise folder.missing(error) from None
 
     def find(self, ids: Sequence[str]) -> dict[str, tuple[View, int]]:
         """The segment and position of those documents that are here."""

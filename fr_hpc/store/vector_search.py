@@ -7,9 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fr_hpc.store.arrays import Array
+from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.best import Best
-from fr_hpc.store.embedding import Vectors
 from fr_hpc.store.segment import Segment
 from fr_hpc.store.snapshot import Snapshot, View
 

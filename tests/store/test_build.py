@@ -135,7 +135,7 @@ def test_an_interrupted_build_embeds_only_what_is_left(tmp_path, words_model, mo
 
 
 def test_a_missing_shard_is_never_published(whole, words_model):
-    with pytest.raises(StoreError, match="shard 0{32} is no longer"):
+    with pytest.raises(StoreError, match=r"shard 0{32} is no longer"):
         publish_segments(whole.path, ["0" * 32], embedding_model=words_model)
     assert describe(whole.path).documents == 150
 

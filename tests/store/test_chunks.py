@@ -59,5 +59,5 @@ def test_a_family_that_needs_prompts_gets_them(tmp_path):
 
 
 def test_a_missing_model_is_named(tmp_path):
-    with pytest.raises(BackendError, match="Can't load the embedding model .*gone"):
+    with pytest.raises(BackendError, match=r"Can't load the embedding model .*gone"):
         Embedder(str(tmp_path / "gone")).load()

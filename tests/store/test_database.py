@@ -3,9 +3,11 @@ import subprocess
 import sys
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from fr_hpc import InputError, LocalVectorDB, SettingsError, StoreError
-from fr_hpc.store import Document
+from fr_hpc.store import Document, edits
 from tests.store.word_model import made_up_documents
 
 KINDS = ["vector", "keyword", "hybrid"]
@@ -25,6 +27,28 @@ def test_documents_are_kept_replaced_and_deleted(store):
     ]
     assert "a" in reopened and 2 not in reopened and None not in reopened
     assert [(hit.id, hit.metadata) for hit in reopened.query("old two new")] == [("a:0", metadata)]
+
+
+TEXTS = st.sampled_from(["", "the", "fox", "A fox ran off. " * 20])
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.dictionaries(st.sampled_from("abcdefgh"), TEXTS) | st.text("abcd"), max_size=8))
+def test_a_store_behaves_like_a_dict(tmp_path_factory, words_model, monkeypatch, writes):
+    monkeypatch.setattr(edits, "_FULL_CHUNKS", 4)
+    store, expected = LocalVectorDB(tmp_path_factory.mktemp("kb"), embedding_model=words_model), {}
+    for write in writes:
+        if isinstance(write, dict):
+            store.upsert(write.values(), ids=write.keys())
+            expected |= write
+        else:
+            assert store.delete(list(write)) == len(expected.keys() & set(write))
+            expected = {key: text for key, text in expected.items() if key not in write}
+        assert len(store) == len(expected)
+        assert [each.content for each in store.get(expected.keys())] == list(expected.values())
+        for kind, word in (("hybrid", ""), ("keyword", "fox")):
+            found = {hit.document_id for hit in store.query("fox", search_type=kind, k=99)}
+            assert found == {key for key, text in expected.items() if text and word in text}
 
 
 def test_the_same_text_without_an_id_is_stored_once(store):
@@ -136,6 +160,6 @@ def test_a_model_that_changed_behind_its_name_is_refused(store):
 
 
 def test_a_missing_store_is_not_created_unless_asked(tmp_path):
-    with pytest.raises(StoreError, match="no store at .*frhpc index"):
+    with pytest.raises(StoreError, match=r"no store at .*frhpc index"):
         LocalVectorDB(tmp_path / "typo", create=False)
     assert list(tmp_path.iterdir()) == []
