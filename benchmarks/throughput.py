@@ -1,0 +1,165 @@
+"""How full one worker keeps a server, and its records a second beside localvectordb's FactChecker.
+
+    python -m benchmarks.throughput FOLDER [--localvectordb PYTHON]
+
+FOLDER holds corpus.jsonl and answers.jsonl. PYTHON is that of an environment with localvectordb
+0.1.1, openai and aiohttp; by default one is built in .venv-localvectordb, with Python 3.12 or later.
+
+The server is a stand-in of 256 slots that takes 250 ms over any request and makes each sentence a
+claim. It times each run itself, from the first request to the last reply, so the ramp and the tail
+count and start-up doesn't. Both checkers search by keyword, with their default settings.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from fr_hpc.records import read_documents, read_records
+from fr_hpc.servers import Server, ServerSpec
+from fr_hpc.store.build import build_store
+from fr_hpc.store.embedding import DEFAULT_MODEL
+
+ROOT = Path(__file__).parent.parent
+PARTS = Path(__file__).parent / "throughput_parts"
+SLOTS, DELAY_S = 256, 0.25
+CAPACITY = SLOTS / DELAY_S
+SLICE_SIZE = 20
+TASK_RECORDS = 15_000
+ONE_AT_A_TIME_RECORDS = 12
+
+FACTCHECK = """
+[factcheck]
+stores = ["kb"]
+search_type = "keyword"
+claims = "llm"
+judge = "{judge}"
+
+[servers.decider]
+url = "{url}"
+api = "systemone"
+"""
+
+
+class Bench:
+    def __init__(self, folder, url):
+        self.folder, self.url = folder, url
+
+    def write(self, name, records):
+        (self.folder / name).write_text("".join(json.dumps(record) + "\n" for record in records))
+        return self.folder / name
+
+    def measure(self, records, command):
+        """What the server saw of one command."""
+        subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL)
+        with build_opener(ProxyHandler({})).open(f"{self.url}/tally") as response:
+            seen = json.load(response)
+        return seen | {
+            "records_per_s": len(records) / seen["seconds"],
+            "requests_per_s": seen["requests"] / seen["seconds"],
+        }
+
+    def ours(self, name, records, settings):
+        job = self.folder / f"{name}.toml"
+        job.write_text(f'{settings}\n[servers.llm]\nurl = "{self.url}"\napi = "chat"\n')
+        command = [sys.executable, "-m", "fr_hpc", "submit", job, "--run", self.folder / name]
+        command += ["--input", self.write("input.jsonl", records), "--slice-size", SLICE_SIZE]
+        return self.measure(records, [*command, "--scheduler", "local", "--workers", 1, "--wait"])
+
+    def theirs(self, python, mode, records):
+        self.write("input.jsonl", records)
+        return self.measure(records, [python, PARTS / "baseline.py", mode, self.folder, self.url])
+
+
+def copies(records, count):
+    """The same work again, each time with another letter in capitals, so that no cache helps."""
+    for letter in "eaotn"[:count]:
+        for record in records:
+            text = re.sub(rf"(?<=[a-z]){letter}", letter.upper(), record["text"])
+            yield {**record, "id": f"{record['id']}-{letter}", "text": text}
+
+
+def build_environment():
+    python = ROOT / ".venv-localvectordb" / "bin" / "python"
+    if not python.exists():
+        newer = [name for n in (12, 13, 14) if (name := shutil.which(f"python3.{n}"))]
+        make = ["-m", "venv", python.parents[1]]
+        if not any(
+            subprocess.run([name, *make], capture_output=True).returncode == 0 for name in newer
+        ):
+            sys.exit(
+                "localvectordb needs Python 3.12 or later on the PATH. Or see --localvectordb."
+            )
+    packages = ["localvectordb==0.1.1", "openai", "aiohttp"]
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+    return python
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def fullness(work, seen):
+    rate = seen["requests_per_s"]
+    row(work, f"{CAPACITY:,.0f} requests/s", f"{rate:,.0f} requests/s", f"{rate / CAPACITY:.1%}")
+
+
+def cost(seen):
+    return (
+        f"{seen['records_per_s']:.1f} records/s ({seen['requests_per_s']:,.0f} requests/s; "
+        f"{seen['requests'] / seen['claims']:.2f} requests and "
+        f"{seen['generated_tokens'] / seen['claims']:.0f} generated tokens a claim)"
+    )
+
+
+def compare(bench, data, python):
+    documents = list(read_documents([data / "corpus.jsonl"]))
+    bench.write("corpus.jsonl", documents)
+    build_store(bench.folder / "kb", documents, embedding_model=DEFAULT_MODEL, corpus=None)
+    shutil.copy(PARTS / "asking.py", bench.folder)
+    answers = [
+        {key: record[key] for key in ("id", "text", "sources") if key in record}
+        for record in read_records([data / "answers.jsonl"])
+    ]
+
+    row("Work (stand-in server)", "Baseline", "Ours", "Ratio")
+    row(*["---"] * 4)
+    questions = [{"id": n, "text": f"Say {n}."} for n in range(TASK_RECORDS)]
+    seen = bench.ours("task", questions, 'task = "asking:ask"')
+    fullness(f"A user's task, in {TASK_RECORDS // SLICE_SIZE} slices", seen)
+    ours = {}
+    for name, judge, count in (("decision", "decider", 3), ("chat", "llm", 2)):
+        settings = FACTCHECK.format(judge=judge, url=bench.url)
+        ours[name] = bench.ours(name, list(copies(answers, count)), settings)
+        fullness(f"The whole fact-check, {name} judge", ours[name])
+
+    spread = answers[:: max(1, len(answers) // ONE_AT_A_TIME_RECORDS)][:ONE_AT_A_TIME_RECORDS]
+    for mode, records in (("documented", spread), ("tuned", list(copies(answers, 2)))):
+        theirs = bench.theirs(python, mode, records)
+        for name, seen in ours.items():
+            ratio = seen["records_per_s"] / theirs["records_per_s"]
+            row(
+                f"localvectordb, {mode}; our {name} judge", cost(theirs), cost(seen), f"{ratio:.1f}"
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--localvectordb", type=Path, metavar="PYTHON")
+    options = parser.parse_args()
+    python = options.localvectordb or build_environment()
+    command = [sys.executable, "-m", "benchmarks.throughput_parts.server", "--port", "{port}"]
+    command += ["--slots", str(SLOTS), "--delay-s", str(DELAY_S)]
+    spec = ServerSpec(kind="command", command=tuple(command), ready="/health")
+    with tempfile.TemporaryDirectory() as scratch, Server(spec) as server:
+        compare(Bench(Path(scratch), server.url), options.folder, python)
+
+
+if __name__ == "__main__":
+    main()
