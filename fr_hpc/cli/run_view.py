@@ -75,9 +75,9 @@ def print_outcome(path: Path) -> int:
         elif (summary := load(run.summary, Summary)) and (summary.failed or not is_sweep):
             print_summary(run, summary, run.results)
     if is_sweep:
-        from fr_hpc.cli.sweep_view import print_sweep
+        from fr_hpc.reports.sweep import format_sweep, sweep_table
 
-        print_sweep(path)
+        click.echo(format_sweep(sweep_table(path)))
     return int(not all(status.is_success for status in statuses))
 
 

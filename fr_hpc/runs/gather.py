@@ -81,7 +81,8 @@ def gather(run: Run) -> Summary:
     save(run.timings, timings)
     publish(run.timings_page, timings_page(timings).encode())
     save(run.summary, merge.summary())
-    run.partial_results.unlink(missing_ok=True)
+    for leftover in (run.partial_results, *run.path.glob(f".{run.results.name}.*.tmp")):
+        leftover.unlink(missing_ok=True)  # the draft of a gather that was killed can be huge
     return merge.summary()
 
 

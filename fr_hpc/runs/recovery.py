@@ -96,11 +96,12 @@ def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
     ]
     if not runs:
         note(f"{path} is finished: there is nothing to resume.")
-    for run in [_as_it_stands_now(run) for run in runs]:  # refuse before anything is submitted
-        _resume(run, retry_failed, note)
+    runs = [_as_it_stands_now(run) for run in runs]  # refuse before anything is submitted
+    for run in runs:
+        _resume(run, rounds.turn_of(run, runs), retry_failed, note)
 
 
-def _resume(run: Run, retry_failed: bool, note: Note) -> None:
+def _resume(run: Run, after: list[str], retry_failed: bool, note: Note) -> None:
     known = rounds.submitted_rounds(run)
     is_moving = not run.is_over and _is_moving(run, known)
     if retry_failed:
@@ -118,7 +119,7 @@ def _resume(run: Run, retry_failed: bool, note: Note) -> None:
         return
     save(run.path / MANIFEST, run.manifest)
     save(_outcome_path(run, len(known)), Outcome(progress))
-    launched = rounds.launch(run, len(known) + 1)
+    launched = rounds.launch(run, len(known) + 1, after)
     what = f"round {launched[0].number}, job {launched[0].workers_job}" if launched else None
     note(f"Resumed {run.path}: {what}." if what else f"{run.path} is under way already.")
 

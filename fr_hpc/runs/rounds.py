@@ -101,6 +101,12 @@ def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
     return launched
 
 
+def turn_of(run: Run, siblings: Sequence[Run]) -> list[str]:
+    """The jobs to wait for so that a sweep's variants don't fight for the one local machine."""
+    earlier = siblings[: siblings.index(run)] if run.manifest.scheduler == "local" else []
+    return [job for other in earlier for job in job_ids(read_rounds(other)[-1:])]
+
+
 def _submit(run: Run, scheduler: Scheduler, round_: Round, after: Sequence[str]) -> None:
     try:
         workers = write_script(run, scheduler, round_.number, "worker")

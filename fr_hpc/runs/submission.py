@@ -70,11 +70,8 @@ def _write_first_scripts(run: Run, note: Note) -> None:
 
 
 def _launch_all(runs: Sequence[Run], note: Note) -> None:
-    after: list[str] = []
     for run in runs:
-        launched = rounds.launch(run, 1, after)
-        if run.manifest.scheduler == "local":  # a sweep's variants would fight for one machine
-            after = rounds.job_ids(launched)
+        launched = rounds.launch(run, 1, rounds.turn_of(run, runs))
         unit = load_task(run.job).unit
         note(
             f"Submitted {os.path.relpath(run.path)} to {run.manifest.scheduler} as job "

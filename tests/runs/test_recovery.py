@@ -1,0 +1,162 @@
+"""Failures under the local scheduler. test_clusters.py has those that need a real one."""
+
+import json
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import ROOT, read_jsonl, wait_until
+
+GATED = {"wait_for": "go"}
+COMMAND = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
+SERVER = f"""
+[servers.llm]
+kind = "command"
+command = {json.dumps(COMMAND)}
+ready = "/health"
+"""
+
+
+def has_ended(process):
+    return not process.is_running() or process.status() == "zombie"
+
+
+def test_after_sigkill_only_the_records_in_flight_are_done_again(bench):
+    bench.write(20, {8: GATED, 9: GATED}, "in_flight = 2\nslice_size = 5")
+    bench.submit()
+    worker = bench.worker_of("r9")
+    with (bench.run / "slices/000001.1.jsonl").open("a") as rows:
+        rows.write('{"id": "r8", "status": "ok", "double": 1')
+    worker.kill()
+    bench.open_gate()
+    assert [row["double"] for row in bench.rows()] == list(range(0, 40, 2))
+    assert {id_ for id_, count in bench.starts().items() if count > 1} == {"r8", "r9"}
+    timings = json.loads((bench.run / "timings.json").read_text())
+    assert timings["rounds"] == 2
+
+
+@pytest.mark.parametrize("warning", [signal.SIGTERM, signal.SIGUSR2])
+def test_a_warned_worker_takes_no_more_records_and_blames_none(bench, warning):
+    bench.write(6, {2: GATED}, "in_flight = 1\nslice_size = 6")
+    bench.submit()
+    worker = bench.worker_of("r2")
+    worker.send_signal(warning)
+    wait_until(lambda: "Stopping" in (bench.run / "logs/round1-worker-1.log").read_text())
+    if warning == signal.SIGTERM:
+        wait_until(lambda: has_ended(worker))
+    bench.open_gate()
+    assert not bench.errors()
+    saved = [row["id"] for row in read_jsonl(bench.run / "slices/000000.1.jsonl")]
+    assert saved == (["r0", "r1"] if warning == signal.SIGTERM else ["r0", "r1", "r2"])
+    assert "alone" not in (bench.run / "slices/000000.2.started").read_text()
+
+
+def test_a_record_that_kills_its_worker_fails_and_its_neighbours_do_not(bench):
+    records = {n: {"do": "linger"} for n in range(4)} | {0: {"do": "crash"}}
+    bench.write(4, records, "in_flight = 4\nslice_size = 2")
+    bench.submit("--wait", expect=1)
+    assert list(bench.errors()) == ["r0"]
+    assert "killed its worker twice" in bench.errors()["r0"]
+    assert bench.starts()["r0"] == 3
+
+
+def test_a_suspended_worker_is_replaced_and_does_no_harm_when_it_wakes(bench):
+    bench.write(4, {0: GATED, 2: {"wait_for": "later"}}, "in_flight = 1\nslice_size = 2")
+    bench.submit("--workers", 2)
+    sleeper = bench.worker_of("r0")
+    bench.worker_of("r2")
+    sleeper.suspend()
+    bench.open_gate("later")
+    replacement = bench.worker_of("r0", nth=2)
+    assert replacement != sleeper
+    sleeper.resume()
+    bench.open_gate()
+    assert [row["double"] for row in bench.rows()] == [0, 2, 4, 6]
+    wait_until(lambda: has_ended(sleeper) and has_ended(replacement))
+    bench.call("gather")
+    assert not bench.errors()
+
+
+def test_a_full_disk_stops_the_run_with_the_reason_and_spoils_nothing(bench):
+    bench.write(4, {2: {"do": "fill disk"}}, "in_flight = 1\nslice_size = 4")
+    shown = bench.submit("--wait", expect=1).stdout
+    assert "3 rounds in a row got nowhere" in shown
+    assert "disk or quota is full" in shown
+    assert bench.starts()["r2"] == 4  # one round with progress, then three without
+    assert "r2, r3" in bench.call("gather", expect=1).stderr
+    assert not (bench.run / "results.jsonl").exists()
+    bench.call("gather", "--partial", expect=1)
+    assert [row["id"] for row in read_jsonl(bench.run / "results.partial.jsonl")] == ["r0", "r1"]
+    bench.open_gate("mended")
+    bench.call("resume", "--wait")
+    assert not bench.errors()
+    assert bench.starts()["r0"] == 1
+
+
+def test_a_dead_server_turns_no_record_into_an_error(bench):
+    bench.write(6, {3: GATED}, "in_flight = 1\n" + SERVER, task="own_client")
+    bench.submit()
+    family = bench.worker_of("r3").children(recursive=True)
+    server = max((p for p in family if "--port" in p.cmdline()), key=lambda p: p.pid)
+    server.kill()
+    bench.open_gate()
+    assert not bench.errors()
+    timings = json.loads((bench.run / "timings.json").read_text())
+    assert timings["servers"]["llm"]["restarts"] == 1
+
+
+def test_retry_failed_redoes_error_rows_and_nothing_else(bench):
+    bench.write(6, {1: {"do": "raise"}, 4: {"do": "raise"}})
+    bench.submit("--wait", expect=1)
+    assert "nothing to resume" in bench.call("resume", expect=1).stderr
+    bench.call("resume", "--retry-failed", "--wait", expect=1)
+    assert list(bench.errors()) == ["r1", "r4"]
+    bench.open_gate("mended")
+    bench.call("resume", "--retry-failed", "--wait")
+    assert not bench.errors()
+    assert {id_: n for id_, n in bench.starts().items() if n > 1} == {"r1": 3, "r4": 3}
+
+
+def test_cancel_is_final_and_resume_is_safe_at_any_time_and_twice(bench):
+    bench.write(4, {1: GATED}, "in_flight = 1")
+    bench.submit()
+    worker = bench.worker_of("r1")
+    assert "under way already" in bench.call("resume").stderr
+    status = bench.status()
+    assert (status["state"], status["done"], status["left"]) == ("running", 1, 3)
+    assert [each["state"] for each in status["workers"]] == ["working"]
+    bench.call("cancel")
+    wait_until(lambda: has_ended(worker))
+    assert (bench.status()["state"], bench.status()["round"]) == ("cancelled", 1)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: bench.call("resume"), range(2)))
+    bench.open_gate()
+    assert not bench.errors()
+    assert len(list(bench.run.glob("rounds/*.json"))) == 2
+
+
+def test_resume_refuses_a_changed_model_and_takes_up_new_resources(bench):
+    server = '[servers.llm]\nurl = "http://127.0.0.1:1"\nmodel = "{}"\n[resources]\ncpus = {}'
+    bench.write(2, toml=server.format("small", 1))
+    bench.submit()
+    bench.call("cancel")
+    bench.write(2, toml=server.format("large", 1))
+    assert "servers.llm.model ('small', now 'large')" in bench.call("resume", expect=2).stderr
+    bench.write(2, toml=server.format("small", 2))
+    bench.call("resume")
+    assert json.loads((bench.run / "run.json").read_text())["job"]["resources"]["cpus"] == 2
+
+
+def test_rows_lost_from_a_finished_slice_are_named_and_done_again(bench):
+    bench.write(4, toml="slice_size = 2")
+    bench.submit("--wait")
+    rows = bench.run / "slices/000001.1.jsonl"
+    rows.write_bytes(b"\0" * 20 + rows.read_bytes())
+    (bench.run / "results.jsonl").unlink()
+    assert "1 of 4 records have no row yet: r2" in bench.call("gather", expect=1).stderr
+    assert not (bench.run / "results.jsonl").exists()
+    bench.call("resume", "--wait")
+    assert not bench.errors()
+    assert bench.starts()["r3"] == 1

@@ -1,0 +1,161 @@
+"""The fact-check as a run. Only the first test loads the real judge; the rest use a stand-in."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from fr_hpc import LocalVectorDB
+from fr_hpc.runs.job import load_job
+from fr_hpc.schedulers import Site
+from fr_hpc.tasks.sharing import share
+from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
+
+EXAMPLE = ROOT / "jobs/example"
+COMMAND = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
+SERVERS = "".join(
+    f'[servers.{name}]\nkind = "command"\ncommand = {json.dumps(COMMAND)}\nready = "/health"\n'
+    f'api = "{api}"\n'
+    for name, api in (("llm", "chat"), ("chat", "chat"), ("decider", "systemone"))
+)
+RECORDS = [
+    {"id": 1, "text": "The tower is 31 metres tall.", "contexts": ["The tower is 31 metres tall."]},
+    {"id": 2, "text": "The tower is 50 metres tall.", "contexts": ["The tower is 31 metres tall."]},
+]
+
+
+def verdicts(path):
+    return [[claim["polarity"] for claim in row["claims"]] for row in read_jsonl(path)]
+
+
+def requests(run):
+    servers = json.loads((run / "timings.json").read_text())["servers"]
+    return {name: server["requests"] for name, server in servers.items()}
+
+
+def test_the_main_job_builds_its_store_once_and_gives_all_three_verdicts(tmp_path):
+    corpus = shutil.copy(EXAMPLE / "docs.jsonl", tmp_path)
+    answers = [read_jsonl(EXAMPLE / "answers.jsonl")[1], {"id": "blank", "text": " "}]
+    files = ["--input", write_jsonl(tmp_path / "answers.jsonl", answers), "--corpus", corpus]
+
+    def submit(name, flag, expect=0):
+        run = ["--run", tmp_path / name, "--scheduler", "local"]
+        return frhpc("submit", *files, *run, flag, expect=expect)
+
+    shown = submit("first", "--wait", expect=1).stdout
+    assert "Claims: 1 grounded, 1 contradicted, 1 ungrounded.\nErrors: 1." in shown
+    checked, blank = read_jsonl(tmp_path / "first/results.jsonl")
+    assert [c["polarity"] for c in checked["claims"]] == ["supports", "contradicts", "unrelated"]
+    assert checked["input"]["model"] == "careless"
+    assert blank["status"] == "error"
+    assert "empty" in blank["error"]
+
+    assert "unchanged" in submit("second", "--dry-run").stderr
+    assert not (tmp_path / "second/index").exists()
+    write_jsonl(tmp_path / "docs.jsonl", read_jsonl(EXAMPLE / "docs.jsonl")[1:])
+    submit("second", "--dry-run")
+    assert (tmp_path / "second/index").exists()
+
+    (store,) = tmp_path.glob("stores/*/docs")
+    LocalVectorDB(store).delete("museum")
+    refusal = frhpc("resume", tmp_path / "first", "--retry-failed", expect=2).stderr
+    assert f"the store {store}" in refusal
+    assert (tmp_path / "first/results.jsonl").exists()
+
+
+def test_a_store_built_as_a_run_equals_one_built_here(tmp_path):
+    frhpc("index", EXAMPLE / "docs.jsonl", "--store", tmp_path / "here")
+    flags = ["--scheduler", "local", "--run", tmp_path / "run", "--wait"]
+    frhpc("index", EXAMPLE / "docs.jsonl", "--store", tmp_path / "there", *flags)
+    here, there = (
+        LocalVectorDB(tmp_path / name).query("When do terns nest?", search_type="keyword")
+        for name in ("here", "there")
+    )
+    assert here == there
+    assert here[0].document_id == "reserve"
+
+
+@pytest.fixture
+def job(tmp_path):
+    write_jsonl(tmp_path / "in.jsonl", RECORDS)
+    (tmp_path / "job.toml").write_text(
+        'input = "in.jsonl"\nscheduler = "local"\n'
+        f'[factcheck]\nclaims = "llm"\njudge = "decider"\n{SERVERS}'
+    )
+    return tmp_path / "job.toml"
+
+
+def test_gather_derives_other_verdicts_beside_the_originals(job):
+    run = job.parent / "run"
+    frhpc("submit", job, "--run", run, "--wait")
+    assert verdicts(run / "results.jsonl") == [["supports"], ["contradicts"]]
+    frhpc("gather", run, "--set", "factcheck.min_grounding_score=0.99")
+    derived = run / "results.min_grounding_score=0.99.jsonl"
+    assert verdicts(derived) == [["unrelated"], ["contradicts"]]
+    assert verdicts(run / "results.jsonl") == [["supports"], ["contradicts"]]
+    assert "needs a new run" in frhpc("gather", run, "--set", "factcheck.top_k=1", expect=2).stderr
+
+
+def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
+    run = job.parent / "run"
+    job.write_text(
+        job.read_text() + '[sweep]\n"factcheck.judge" = ["chat", "decider"]\n'
+        '"factcheck.min_grounding_score" = [0.7, 0.99]\n'
+    )
+    table = frhpc("submit", job, "--run", run, "--wait").stdout
+    variants = sorted(run.glob("[1-4]-*"))
+    assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 2}, {}, {"decider": 2}]
+    first_verdicts = [verdicts(variant / "results.jsonl")[0] for variant in variants]
+    assert first_verdicts == [["supports"], ["unrelated"]] * 2
+    assert all(variant.name in table for variant in variants)
+
+
+def test_a_variant_gives_back_the_gpus_of_servers_that_it_does_not_call(job):
+    pinned = {f"servers.{name}.gpus": [n] for n, name in enumerate(["llm", "chat", "decider"])}
+    variants = [
+        load_job(job, pinned | {"resources.gpus": 3, "factcheck.judge": judge}, Site())
+        for judge in ("chat", "decider")
+    ]
+    second, reused = share(variants, 1)
+    assert (reused, second.resources.gpus) == (0, 1)
+    assert {name: spec.gpus for name, spec in second.servers.items()} == {"decider": (0,)}
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("factcheck.judge=decidr", "Did you mean 'decider'?"),
+        ("factcheck.claims=decider", "writes no text"),
+        ("factcheck.topk=3", "Did you mean 'top_k'?"),
+        ("factcheck.min_grounding_score=70", "min_grounding_score"),
+        ("factcheck.stores=nowhere", "nowhere"),
+        ("factcheck.device=cuda:1", "resources.gpus is 0"),
+        (f"input={EXAMPLE / 'answers.jsonl'}", "Give --corpus"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_anything_is_submitted(job, setting, message):
+    run = job.parent / "run"
+    assert message in frhpc("submit", job, "--run", run, "--set", setting, expect=2).stderr
+    assert not run.exists()
+
+
+def test_a_providers_key_is_needed_at_submission_and_never_stored(job, monkeypatch):
+    job.write_text(
+        job.read_text() + '[factcheck.providers.hosted]\nkind = "openai"\n'
+        'url = "http://127.0.0.1:1/v1"\nkey_env = "MY_KEY"\n'
+    )
+    submit = ["submit", job, "--run", job.parent / "run", "--set", "factcheck.judge=hosted"]
+    assert "export MY_KEY" in frhpc(*submit, "--dry-run", expect=2).stderr
+    monkeypatch.setenv("MY_KEY", "sk-very-secret")
+    frhpc(*submit, "--dry-run")
+    files = [path for path in job.parent.glob("run/**/*") if path.is_file()]
+    assert files
+    assert not any(b"very-secret" in path.read_bytes() for path in files)
+
+
+def test_a_cluster_job_without_its_weights_is_refused_before_the_queue(job, lsf, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(job.parent / "empty"))
+    flags = ["--run", job.parent / "run", "--scheduler", "lsf", "--set", "factcheck.judge=nli"]
+    assert f"frhpc stage {job}" in frhpc("submit", job, *flags, expect=2).stderr
+    assert not lsf.submitted()
