@@ -28,7 +28,8 @@ def write_index(path: Path, blocks: Sequence[Vectors]) -> None:
     chunks, dimensions = sum(map(len, blocks)), blocks[0].shape[1]
     lists = math.isqrt(chunks)
     codes = dimensions if dimensions % 2 else dimensions // 2
-    index = faiss.index_factory(dimensions, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_INNER_PRODUCT)
+    # Distance ranks unit vectors as the cosine does, and rough codes disturb it less.
+    index = faiss.index_factory(dimensions, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_L2)
     random = np.random.default_rng(0)
     share = _SAMPLES_A_LIST * lists / chunks
     index.train(np.concatenate([block[random.random(len(block)) < share] for block in blocks]))
@@ -45,7 +46,7 @@ class ApproximateIndex:
 
     def candidates(self, queries: Vectors, k: int) -> Array:
         """More than k chunk numbers for each query, as the codes rank them only roughly."""
-        return np.asarray(self._index.search(queries, 2 * k + 20)[1])
+        return np.asarray(self._index.search(queries, 3 * k + 20)[1])
 
     @cached_property
     def _index(self) -> Any:

@@ -32,7 +32,7 @@ def stores(tmp_path_factory):
 
 def test_relevant_chunks_pass_the_threshold_and_nonsense_does_not(stores, kind):
     for store in stores:
-        found = store.query_many(CLAIMS, search_type=kind, score_threshold=0.3)
+        found = store.query_many(list(CLAIMS), search_type=kind, score_threshold=0.3)
         assert [[hit.document_id for hit in hits] for hits in found] == [
             [d] for d in CLAIMS.values()
         ]
