@@ -1,6 +1,8 @@
 """The normal form of a record and of a document, made from one row of a file."""
 
+from contextlib import suppress
 from itertools import chain, repeat
+from operator import contains
 from typing import Any
 
 from fr_hpc.records.columns import Columns
@@ -63,31 +65,28 @@ class Form:
         claims = as_claims(value)
         return claims if claims or field.lower() != "atoms" else None  # not yet atomised
 
+    def _keeps_names(self, rows: list[Row]) -> bool:
+        """Whether every row has a good id, and no field to rename or cell to read as a list."""
+        if self.layout == "table" or self.columns.id != "id":
+            return False
+        shapes, ids = map(self.columns.of, set(map(tuple, rows))), _column(rows, "id", None)
+        names_fit = all(role == field for found in shapes for role, field in found.items())
+        return names_fit and set(map(type, ids)) <= {str, int} and "" not in ids
+
 
 class RecordForm(Form):
     """A record to check."""
 
     def are_normal(self, rows: list[Row]) -> bool:
         # Column by column, which keeps the loops in C: this is what makes a clean file quick.
-        found = self.columns.of(tuple(sorted(set().union(*rows))))
-        if (self.columns.id, self.columns.text) != ("id", "text") or self.layout == "table":
+        if self.columns.text != "text" or not self._keeps_names(rows):
             return False
-        for role, field in found.items():
-            if role != field or role == "contexts":
-                return False
-            absent: Any = {"question": "", "sources": [], "claims": []}.get(role)
-            values: list[Any] = list(map(dict.get, rows, repeat(role), repeat(absent)))
-            kinds = set(map(type, values))
-            if role == "id":
-                fits = kinds <= {str, int} and "" not in values
-            elif role in ("text", "question"):
-                fits = kinds == {str}
-            else:
-                items = list(chain.from_iterable(values)) if kinds == {list} else [None]
-                fits = set(map(type, items)) <= {str} and all(items)
-            if not fits:
-                return False
-        return "id" in found and "text" in found
+        texts = _column(rows, "text", None) + _column(rows, "question", "")
+        lists = _column(rows, "sources", []) + _column(rows, "claims", [])
+        if set(map(type, lists)) != {list} or any(map(contains, rows, repeat("contexts"))):
+            return False
+        items = list(chain.from_iterable(lists))
+        return set(map(type, texts + items)) == {str} and all(items)
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
@@ -110,31 +109,23 @@ class RecordForm(Form):
         return _joined(record, row)
 
 
-class TaskForm(RecordForm):
+class TaskForm(Form):
     """A record for a user's task, which may want a column under its own name, or of any type."""
 
     def are_normal(self, rows: list[Row]) -> bool:
-        found = self.columns.of(tuple(sorted(set().union(*rows))))
-        ids = list(map(dict.get, rows, repeat("id")))
-        keeps_names = all(role == field for role, field in found.items())
-        has_ids = self.columns.id == "id" and set(map(type, ids)) <= {str, int} and "" not in ids
-        return keeps_names and has_ids and self.layout != "table"
+        return self._keeps_names(rows)
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
         record: Row = {"id": self._id(row, found.get("id"), position)}
         for role, field in found.items():
-            if role != "id":
-                record[role] = row[field]
-                if role != "text" and (role != field or self.layout == "table"):
-                    try:
-                        record[role] = self._optional(row, role, field)
-                    except BadRow:
-                        del record[role]
-                        continue
-                    if record[role] is None:
-                        del record[role]
-            if field.strip().lower() == role:
+            if role == "text" or (role == field and self.layout != "table"):
+                record.setdefault(role, row[field])
+            elif role != "id":
+                with suppress(BadRow):
+                    if (value := self._optional(row, role, field)) is not None:
+                        record[role] = value
+            if role in record and field.strip().lower() == role:
                 del row[field]
         return _joined(record, row)
 
@@ -155,6 +146,10 @@ class DocumentForm(Form):
         if isinstance(row.get("metadata"), dict):
             row = _joined(row.pop("metadata"), row)
         return {**document, "metadata": row} if row else document
+
+
+def _column(rows: list[Row], field: str, absent: Any) -> list[Any]:
+    return list(map(dict.get, rows, repeat(field), repeat(absent)))
 
 
 def _joined(record: Row, others: Row) -> Row:

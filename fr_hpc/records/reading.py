@@ -131,6 +131,8 @@ class _Reader:
                 yield from self._page(source, is_alone=len(files) == 1)
             elif source.in_folder and source.suffix not in ROW_SUFFIXES:
                 unread.append(source.name)
+            elif source.is_beir_extra and self._form is DocumentForm:
+                self._note(f"{source.path} is left out: in a BEIR folder it holds no documents.")
             else:
                 before = self._count
                 yield from self._rows(source)

@@ -31,6 +31,13 @@ class Source(NamedTuple):
         """Whether the file is one document, and not a table of them."""
         return self.suffix in PAGE_SUFFIXES
 
+    @property
+    def is_beir_extra(self) -> bool:
+        """Whether these are the queries or judgements that lie beside a BEIR corpus."""
+        entry = self.path.parent if self.path.parent.name == "qrels" else self.path
+        is_extra = entry.name == "qrels" or entry.name.startswith("queries.jsonl")
+        return self.in_folder and is_extra and any(entry.parent.glob("corpus.jsonl*"))
+
 
 def find_files(sources: Sequence[str | Path]) -> list[Source]:
     """The files in the order given, with each folder and glob in the order of its names."""

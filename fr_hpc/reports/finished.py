@@ -11,7 +11,7 @@ import orjson
 from fr_hpc.errors import RunError, UsageError
 from fr_hpc.runs.directory import Run, load, open_runs
 from fr_hpc.runs.timings import Timings
-from fr_hpc.settings import parse
+from fr_hpc.tasks.options import read_options
 from fr_hpc.validation.settings import CheckSettings
 
 Row = dict[str, Any]
@@ -42,11 +42,7 @@ class Finished:
 
     def check_settings(self) -> CheckSettings | None:
         """None for a file beside the results, whose verdicts may follow other thresholds."""
-        if self.file != self.run.results:
-            return None
-        table = self.run.job.factcheck
-        own = {key: table[key] for key in CheckSettings.__struct_fields__ if key in table}
-        return parse(CheckSettings, own, self.name)
+        return read_options(self.run.job) if self.file == self.run.results else None
 
     def timings(self) -> Timings | None:
         return load(self.run.timings, Timings)

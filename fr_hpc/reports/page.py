@@ -14,7 +14,7 @@ from fr_hpc.reports.cards import Card, cards_of, clip
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.evaluation import measures
 from fr_hpc.reports.finished import VERDICTS, Finished
-from fr_hpc.reports.tables import cell
+from fr_hpc.reports.tables import cell, setting
 from fr_hpc.reports.timeline import Lane, lanes_of
 from fr_hpc.runs.job import dotted
 from fr_hpc.settings import suggest
@@ -86,6 +86,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {"measures": measures, "VERDICTS": VERDICTS}
     environment.filters |= {
         "cell": cell,
+        "setting": setting,
         "clip": clip,
         "duration": _duration,
         "score": lambda value: "–" if value is None else f"{value:.2f}",

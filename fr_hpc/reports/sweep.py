@@ -6,7 +6,7 @@ from typing import Any
 
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.finished import Finished
-from fr_hpc.reports.tables import text_table
+from fr_hpc.reports.tables import setting, text_table
 from fr_hpc.runs.directory import Run, open_runs
 
 
@@ -18,7 +18,9 @@ def sweep_table(path: Path) -> list[dict[str, Any]]:
 
 
 def format_sweep(rows: Sequence[dict[str, Any]]) -> str:
-    return text_table(list(rows[0]), [list(row.values()) for row in rows])
+    # Of the keys, only a setting's can have a dot.
+    cells = [[setting(v) if "." in key else v for key, v in row.items()] for row in rows]
+    return text_table([key.removeprefix("factcheck.") for key in rows[0]], cells)
 
 
 def _row(run: Run) -> dict[str, Any]:

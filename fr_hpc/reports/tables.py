@@ -15,6 +15,11 @@ def cell(value: Any) -> str:
     return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
+def setting(value: Any) -> str:
+    """As the user typed it: a threshold of 0.0001 is not rounded like a score."""
+    return str(value) if isinstance(value, float) else cell(value)
+
+
 def text_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Columns of numbers stand to the right, all others to the left."""
     lines = [list(header), *([cell(value) for value in row] for row in rows)]

@@ -1,9 +1,13 @@
 import itertools
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records, seen
+from fr_hpc.records.columns import RECORD_COLUMNS, Columns, Wanted
+from fr_hpc.records.forms import RecordForm, TaskForm
 from tests.support import write_jsonl
 
 
@@ -133,3 +137,23 @@ def test_a_users_task_gets_any_object_with_the_usual_names_added(read):
     ]
     doubt = {"id": 1, "response": "R.", "answer": "A."}
     assert read(doubt, need_text=False) == [doubt]
+
+
+def test_a_users_task_keeps_blank_cells(tmp_path):
+    (tmp_path / "a.csv").write_text("id,question,sources\n1,,a;b\n")
+    [record] = read_records([tmp_path], need_text=False)
+    assert record == {"id": "1", "question": "", "sources": ["a", "b"]}
+
+
+VALUES = st.sampled_from(["a", "", 7, None, [], ["a"], [""], [7], {"text": "a"}])
+FIELDS = st.sampled_from(["question", "prompt", "sources", "claims", "atoms", "contexts", "Text"])
+
+
+@settings(max_examples=300)
+@given(st.lists(st.dictionaries(FIELDS, VALUES, max_size=2), min_size=1, max_size=3), st.booleans())
+def test_the_fast_path_passes_only_what_the_slow_one_would_leave_alone(extras, need_text):
+    rows = [{"id": n, "text": "a", **extra} for n, extra in enumerate(extras)]
+    columns = Columns(Wanted(RECORD_COLUMNS, None, None, need_text), rows[0])
+    form = (RecordForm if need_text else TaskForm)(columns, "json")
+    if form.are_normal(rows):
+        assert [form.normal(dict(row), 1) for row in rows] == rows

@@ -67,11 +67,13 @@ def test_a_beir_corpus(tmp_path):
         {"_id": "none", "title": "", "text": None},
     ]
     notes = []
-    assert list(read_documents([write_jsonl(tmp_path / "c.jsonl", rows)], note=notes.append)) == [
+    write_jsonl(tmp_path / "corpus.jsonl", rows)
+    write_jsonl(tmp_path / "queries.jsonl", [{"_id": "q", "text": "Is it red?"}])
+    assert list(read_documents([tmp_path], note=notes.append)) == [
         {"id": "4983", "title": "Towers", "text": "It is red.", "metadata": {"url": "u", "n": 1}},
         {"id": "007", "title": "Only a title", "text": "Only a title"},
     ]
-    assert "line 3: the document 'none' gave no text" in notes[-1]
+    assert "line 3: the document 'none' gave no text" in notes[1]
 
 
 def test_the_same_name_in_two_folders_is_a_duplicate(tmp_path):
