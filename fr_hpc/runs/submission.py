@@ -81,10 +81,11 @@ def _launch_all(runs: Sequence[Run], note: Note) -> None:
 
 
 def _missing_weights(plans: Sequence[Plan], file: Path | None) -> str | None:
-    models = {model for plan in plans for model in load_task(plan.job).models()}
-    if missing := sorted(model for model in models if not is_staged(model)):
+    missing = {m for plan in plans for m in load_task(plan.job).models() if not is_staged(m)}
+    missing |= {m for plan in plans for s in plan.job.servers.values() for m in s.missing_weights()}
+    if missing:
         command = f"frhpc stage {file}" if file else "frhpc stage"
-        return f"Jobs run offline, and {', '.join(missing)} is not downloaded. Run `{command}`."
+        return f"Jobs run offline, and lack: {', '.join(sorted(missing))}. Run `{command}`."
     return None
 
 

@@ -30,7 +30,8 @@ def require_unchanged(run: Run, task: Task, settings: Mapping[str, Any] | None =
         changes += [
             f"{key} ({before.get(key)!r}, now {now.get(key)!r})"
             for key in before
-            if before[key] != now.get(key)
+            # Weights that weren't downloaded yet had no revision; `versions` holds them since.
+            if before[key] != now.get(key) and (before[key] or not key.endswith(".revision"))
         ]
     if changes:
         raise UsageError(
