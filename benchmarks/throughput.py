@@ -1,9 +1,9 @@
 """How full one worker keeps a server, and its records a second beside localvectordb's FactChecker.
 
-    python -m benchmarks.throughput FOLDER [--localvectordb PYTHON]
+    python -m benchmarks.throughput [--data DIR] [--localvectordb PYTHON]
 
-FOLDER holds corpus.jsonl and answers.jsonl. PYTHON is that of an environment with localvectordb
-0.1.1, openai and aiohttp; by default one is built in .venv-localvectordb, with Python 3.12 or later.
+The texts are DIR/ragtruth's, or else synthetic ones of the same shape. PYTHON has localvectordb
+0.1.1, openai and aiohttp; by default it is built in .venv-localvectordb, with Python 3.12 or later.
 
 The server is a stand-in of 256 slots that takes 250 ms over any request and makes each sentence a
 claim. It times each run itself, from the first request to the last reply, so the ramp and the tail
@@ -11,7 +11,9 @@ count and start-up doesn't. Both checkers search by keyword, with their default 
 """
 
 import argparse
+import itertools
 import json
+import random
 import re
 import shutil
 import subprocess
@@ -30,7 +32,7 @@ PARTS = Path(__file__).parent / "throughput_parts"
 SLOTS, DELAY_S = 256, 0.25
 CAPACITY = SLOTS / DELAY_S
 SLICE_SIZE = 20
-TASK_RECORDS = 15_000
+TASK_RECORDS = 20_480  # 20 s at capacity
 ONE_AT_A_TIME_RECORDS = 12
 
 FACTCHECK = """
@@ -117,15 +119,40 @@ def cost(seen):
     )
 
 
-def compare(bench, data, python):
-    documents = list(read_documents([data / "corpus.jsonl"]))
+def real(folder):
+    answers = [
+        {key: record[key] for key in ("id", "text", "sources")}
+        for record in read_records([folder / "answers.jsonl"])
+    ]
+    return list(read_documents([folder / "corpus.jsonl"])), answers
+
+
+def synthetic(documents=150, answers=860):
+    """Words follow Zipf's law. An answer shortens five of its source's sentences and invents one."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("aeionstrlmdk", k=rng.randint(4, 8))) for _ in range(10_000)]
+    weights = list(itertools.accumulate(1 / rank for rank in range(10, len(words) + 10)))
+
+    def invent():
+        return rng.choices(words, cum_weights=weights, k=20)
+
+    def prose(sentences):
+        return " ".join(" ".join(sentence).capitalize() + "." for sentence in sentences)
+
+    def answer(number):
+        source = number % documents
+        said = [rng.sample(sentence, 16) for sentence in [*rng.sample(corpus[source], 5), invent()]]
+        return {"id": number, "text": prose(said), "sources": [f"d{source}"]}
+
+    corpus = [[invent() for _ in range(12)] for _ in range(documents)]
+    written = [{"id": f"d{n}", "text": prose(sentences)} for n, sentences in enumerate(corpus)]
+    return written, [answer(number) for number in range(answers)]
+
+
+def compare(bench, python, documents, answers):
     bench.write("corpus.jsonl", documents)
     build_store(bench.folder / "kb", documents, embedding_model=DEFAULT_MODEL, corpus=None)
     shutil.copy(PARTS / "asking.py", bench.folder)
-    answers = [
-        {key: record[key] for key in ("id", "text", "sources") if key in record}
-        for record in read_records([data / "answers.jsonl"])
-    ]
 
     row("Work (stand-in server)", "Baseline", "Ours", "Ratio")
     row(*["---"] * 4)
@@ -133,13 +160,13 @@ def compare(bench, data, python):
     seen = bench.ours("task", questions, 'task = "asking:ask"')
     fullness(f"A user's task, in {TASK_RECORDS // SLICE_SIZE} slices", seen)
     ours = {}
-    for name, judge, count in (("decision", "decider", 3), ("chat", "llm", 2)):
+    for name, judge, count in (("decision", "decider", 5), ("chat", "llm", 2)):
         settings = FACTCHECK.format(judge=judge, url=bench.url)
         ours[name] = bench.ours(name, list(copies(answers, count)), settings)
         fullness(f"The whole fact-check, {name} judge", ours[name])
 
     spread = answers[:: max(1, len(answers) // ONE_AT_A_TIME_RECORDS)][:ONE_AT_A_TIME_RECORDS]
-    for mode, records in (("documented", spread), ("tuned", list(copies(answers, 2)))):
+    for mode, records in (("documented", spread), ("tuned", answers)):
         theirs = bench.theirs(python, mode, records)
         for name, seen in ours.items():
             ratio = seen["records_per_s"] / theirs["records_per_s"]
@@ -150,15 +177,16 @@ def compare(bench, data, python):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--localvectordb", type=Path, metavar="PYTHON")
     options = parser.parse_args()
     python = options.localvectordb or build_environment()
+    texts = real(options.data / "ragtruth") if options.data else synthetic()
     command = [sys.executable, "-m", "benchmarks.throughput_parts.server", "--port", "{port}"]
     command += ["--slots", str(SLOTS), "--delay-s", str(DELAY_S)]
     spec = ServerSpec(kind="command", command=tuple(command), ready="/health")
     with tempfile.TemporaryDirectory() as scratch, Server(spec) as server:
-        compare(Bench(Path(scratch), server.url), options.folder, python)
+        compare(Bench(Path(scratch), server.url), python, *texts)
 
 
 if __name__ == "__main__":

@@ -19,22 +19,18 @@ WINDOWS_PER_TEXT = 64  # the server's own concurrency is the cap over all texts
 
 def served_extractor(server: "Server") -> Extractor:
     """Claims from a chat server, whose output is held to our schema."""
-
-    def refuse_decision_model(api: str | None) -> None:
-        if api == "systemone":
-            raise SettingsError(
-                f"The server '{server.name}' is a decision model, which writes no text, so it "
-                'extracts no claims. Set claims to a chat server or to "sentences".'
-            )
+    if server.spec.api == "systemone":
+        raise SettingsError(
+            f"The server '{server.name}' is a decision model, which writes no text, so it "
+            'extracts no claims. Set claims to a chat server or to "sentences".'
+        )
 
     async def ask(request: Request) -> Reply:
-        refuse_decision_model(await server.api())
         messages = _messages(request.system, request.user)
         return Reply(
             await server.chat(messages, schema=request.schema, max_tokens=request.max_tokens)
         )
 
-    refuse_decision_model(server.spec.api)  # where it is known, before anything has started
     return WindowExtractor(ask, WINDOWS_PER_TEXT)
 
 

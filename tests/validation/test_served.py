@@ -7,7 +7,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from fr_hpc import FactChecker, JudgeError, RequestError, SettingsError
+from fr_hpc import FactChecker, JudgeError, RequestError, ServerError, SettingsError
 from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.validation import Pair, prompts
 from fr_hpc.validation.served import served_extractor, served_judge
@@ -90,6 +90,8 @@ async def test_a_refused_passage_is_an_error(chat):
 
 async def test_a_decision_model_cannot_extract_claims(decider):
     with pytest.raises(SettingsError, match="decision model"):
+        served_extractor(Server(ServerSpec(url=decider.url, api="systemone")))
+    with pytest.raises(ServerError, match="/v1/chat/completions"):
         await served_extractor(decider).extract(PASSAGE)
 
 
