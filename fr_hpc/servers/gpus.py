@@ -101,3 +101,13 @@ def confirm(pids: Collection[int], entries: Sequence[str]) -> list[str]:
             "suits the driver (`nvidia-smi`), or set gpus = [] to mean the CPU."
         )
     return found or uuids
+
+
+def driver() -> str | None:
+    """NVIDIA's driver and the newest CUDA that it runs, in words."""
+    if (library := nvml()) is None:
+        return None
+    cuda = library.nvmlSystemGetCudaDriverVersion()
+    return (
+        f"driver {library.nvmlSystemGetDriverVersion()} (CUDA {cuda // 1000}.{cuda % 1000 // 10})"
+    )

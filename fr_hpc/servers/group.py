@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fr_hpc.errors import ServerError
 from fr_hpc.servers.lifetime import Lifetime, all_or_none
 from fr_hpc.servers.spec import ServerSpec
 from fr_hpc.servers.timings import Meter, ServerTimings
 
 if TYPE_CHECKING:
+    from fr_hpc.servers.replicas import Replicas, Seat
     from fr_hpc.servers.server import Server
 
 
@@ -53,7 +55,24 @@ class Servers(Lifetime, Mapping[str, "Server"]):
 
             seats = assign_seats({name: server.spec for name, server in self.items()})
             opened = {name: server._open() for name, server in self.items()}
-            await all_or_none(replicas.start(seats[name]) for name, replicas in opened.items())
+            await all_or_none(self._start_one(name, opened[name], seats[name]) for name in self)
+
+    async def _start_one(self, name: str, replicas: "Replicas", seats: list["Seat"]) -> None:
+        await replicas.start(seats)
 
     async def _stop(self) -> None:
         await asyncio.gather(*(server._stop() for server in self.values()))
+
+
+class TrialServers(Servers):
+    """For a check, which wants every problem: one that doesn't start leaves the others going."""
+
+    def __init__(self, specs: Mapping[str, ServerSpec], log_stem: Path | None = None) -> None:
+        super().__init__(specs, log_stem)
+        self.failures: dict[str, ServerError] = {}
+
+    async def _start_one(self, name: str, replicas: "Replicas", seats: list["Seat"]) -> None:
+        try:
+            await replicas.start(seats)
+        except ServerError as error:
+            self.failures[name] = error

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -53,11 +54,11 @@ class Instance:
         session, self.session = self.session, self._new_session()
         await session.close()
 
-    async def start(self) -> None:
+    async def start(self, *, with_model: bool = True) -> None:
         limit_s = self._spec.start_timeout_s
         try:
             async with asyncio.timeout(limit_s):
-                await (self._await_url() if self._spec.url else self._start_process())
+                await (self._await_url() if self._spec.url else self._start_process(with_model))
         except TimeoutError:
             raise ServerError(f"not ready after {limit_s:g} s. Raise `start_timeout_s`.") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -83,7 +84,7 @@ class Instance:
             await asyncio.sleep(0.2)
         self.gpu_uuids = []
 
-    async def _start_process(self) -> None:
+    async def _start_process(self, with_model: bool) -> None:
         for tries_left in reversed(range(_PORT_TRIES)):
             port = free_port()
             self.url = f"http://{launch.HOST}:{port}"
@@ -98,7 +99,7 @@ class Instance:
                     raise
                 stopping, self.tree = self.tree, None
                 await stopping.stop()
-        if self._spec.kind == "ollama":
+        if self._spec.kind == "ollama" and with_model:
             await ollama.load(self.session, self.url, self._spec, bool(self._place.gpus))
         try:
             await self.confirm_gpus()
@@ -141,9 +142,13 @@ class Instance:
 
     async def is_alive(self) -> bool:
         """A quick look that costs the model nothing, and so proves little."""
-        if self.tree and self.tree.has_ended:
-            return False
-        return self._is_ready((await self.get(self._ready_path))[0])
+        for _ in range(3):
+            if self.tree and self.tree.has_ended:
+                break
+            if self._is_ready((await self.get(self._ready_path))[0]):
+                return True
+            await asyncio.sleep(0.1)
+        return False
 
     async def get(self, path: str) -> tuple[int, Any]:
         """The status, which is 0 without a reply, and the JSON if there is any."""
@@ -173,3 +178,17 @@ class Instance:
             if status == 200 and isinstance(version, dict) and list(version) == ["version"]:
                 flavour = "ollama"
         return Dialect(flavour, model or fallback_model)
+
+
+async def pull_into_ollama(spec: ServerSpec) -> None:
+    """Only a running Ollama can download, so one is started for the purpose."""
+    with tempfile.TemporaryDirectory(prefix="frhpc-log-") as folder:
+        instance = Instance(spec, launch.Place((), 1), None, Path(folder, "ollama.log"))
+        try:
+            await instance.start(with_model=False)
+            body = {"model": spec.model, "stream": False}
+            await ollama.call(instance.session, f"{instance.url}/api/pull", body)
+        except (ServerError, aiohttp.ClientError) as error:
+            raise ServerError(f"Can't pull {spec.model} into Ollama: {error}") from None
+        finally:
+            await instance.stop()

@@ -1,6 +1,7 @@
 """The command line and the variables that start each kind of server."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -8,11 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import ServerError
+from fr_hpc.files import shipped
 from fr_hpc.servers import weights
 from fr_hpc.servers.spec import ServerSpec
 
 HOST = "127.0.0.1"
-KEY_VARIABLES = {"vllm": "VLLM_API_KEY", "kev": "KEV_API_KEY"}
+_KEY_VARIABLES = {"vllm": "VLLM_API_KEY", "kev": "KEV_API_KEY"}
 _PROGRAMS = {"vllm": "vllm", "ollama": "ollama", "kev": "python3"}
 # A Unix socket's path has at most 107 characters, and vLLM adds 37 to the scratch folder's.
 _LONGEST_TEMP_PATH = 40
@@ -47,12 +49,22 @@ def plan(spec: ServerSpec, place: Place, port: int, key: str | None) -> Launch:
     variables = _variables(spec, place, scratch)
     if spec.kind == "ollama":
         variables |= _ollama_variables(spec, port, scratch)
-    if spec.kind in KEY_VARIABLES and key:
-        variables[KEY_VARIABLES[spec.kind]] = key
+    if spec.kind in _KEY_VARIABLES and key:
+        variables[_KEY_VARIABLES[spec.kind]] = key
     for name, value in spec.variable_texts.items():
         variables[name] = os.path.expandvars(_fill(value, spec, port))
     wrapper = [_fill(word, spec, port) for word in spec.wrapper]
     return Launch([*wrapper, *command], variables, spec.folder, scratch)
+
+
+def key_for(spec: ServerSpec) -> str | None:
+    """The user's key, or a new one for a server of ours that takes one."""
+    if spec.key_env is None:
+        is_ours = spec.url is None and spec.kind in _KEY_VARIABLES
+        return secrets.token_urlsafe(24) if is_ours else None
+    if not (key := os.environ.get(spec.key_env, "").strip()):
+        raise ServerError(f"`key_env` names {spec.key_env}, which is not set. Export it first.")
+    return key
 
 
 def find_program(spec: ServerSpec) -> str:
@@ -60,7 +72,9 @@ def find_program(spec: ServerSpec) -> str:
     name = _PROGRAMS.get(spec.kind) or _fill(spec.words[0], spec, 0)
     fix = "Correct it"
     if spec.kind in _PROGRAMS:
-        fix = f"Build one with `envs/install.sh {spec.kind} FOLDER`, and name that in `env`"
+        script = shipped("envs") / "install.sh"
+        fix = f"Build it with `bash {script} {spec.kind} {spec.env or 'FOLDER'}`"
+        fix += "" if spec.env else ", and name that folder in `env`"
     if spec.wrapper:  # the program lies in a container, where we can't look
         if _which(_fill(spec.wrapper[0], spec, 0), spec) is None:
             raise ServerError(f"its wrapper '{spec.wrapper[0]}' was not found. Load its module.")
@@ -168,16 +182,10 @@ def _variables(spec: ServerSpec, place: Place, scratch: Path) -> dict[str, str]:
     return variables
 
 
-def ollama_store(spec: ServerSpec) -> Path:
-    """Where Ollama keeps the models that it pulled."""
-    folder = spec.variable_texts.get("OLLAMA_MODELS") or os.environ.get("OLLAMA_MODELS")
-    return Path(os.path.expandvars(folder or "~/.ollama/models")).expanduser()
-
-
 def _ollama_variables(spec: ServerSpec, port: int, scratch: Path) -> dict[str, str]:
     variables = {
         "OLLAMA_HOST": f"{HOST}:{port}",
-        "OLLAMA_MODELS": str(scratch / "models" if spec.hub_models() else ollama_store(spec)),
+        "OLLAMA_MODELS": str(scratch / "models" if spec.hub_models() else spec.ollama_store),
         "OLLAMA_NOPRUNE": "1",  # pruning at start-up would delete another process's download
         "OLLAMA_NO_CLOUD": "1",
         "OLLAMA_VULKAN": "0",  # that backend ignores CUDA_VISIBLE_DEVICES

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 import tempfile
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -12,7 +11,7 @@ from urllib.parse import quote
 
 from fr_hpc.errors import CheckError, RequestError, ServerError
 from fr_hpc.servers.channel import Channel, Outcome, Reply, pause
-from fr_hpc.servers.launch import KEY_VARIABLES, without_proxy
+from fr_hpc.servers.launch import key_for, without_proxy
 from fr_hpc.servers.lifetime import Lifetime, all_or_none
 from fr_hpc.servers.protocol import Dialect, Messages, Request
 from fr_hpc.servers.replicas import Replicas, assign_seats
@@ -94,15 +93,7 @@ class Server(Lifetime):
 
     def _open(self) -> Replicas:
         """From here on, calls wait for the server to be ready."""
-        if self.spec.key_env and not os.environ.get(self.spec.key_env):
-            raise ServerError(
-                f"Server '{self.name}' takes its key from {self.spec.key_env}, which is not set. "
-                "Export it before you submit."
-            )
-        if self.spec.key_env:
-            self.key = os.environ[self.spec.key_env].strip()
-        elif self.spec.url is None and self.spec.kind in KEY_VARIABLES:
-            self.key = secrets.token_urlsafe(24)
+        self.key = key_for(self.spec)
         if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
             os.environ.update(without_proxy(os.environ))  # for callers that use `url` themselves
         self._slots = asyncio.Semaphore(self.spec.slots)

@@ -32,7 +32,7 @@ _OUR_FLAGS = {
 }
 
 
-class ServerSpec(Settings):
+class ServerSpec(Settings, frozen=True):
     """One model server. docs/servers.md describes each key."""
 
     kind: Literal["vllm", "ollama", "kev", "command", "url"] = "url"
@@ -46,7 +46,7 @@ class ServerSpec(Settings):
     env: str | None = None
     wrapper: tuple[str, ...] = ()
     args: tuple[str | int | float, ...] = ()
-    variables: dict[str, str | int | float] = {}  # noqa: RUF012 (msgspec copies it)
+    variables: dict[str, str | int | float] = {}
     folder: str | None = None
     gpus: tuple[int, ...] | None = None
     replicas: int = 1
@@ -192,6 +192,23 @@ class ServerSpec(Settings):
         if self.revision and not Path(self.model).exists():
             return [f"{self.model.partition('@')[0]}@{self.revision}"]
         return [self.model]
+
+    @property
+    def ollama_store(self) -> Path:
+        """Where Ollama keeps the models that it pulls."""
+        folder = self.variable_texts.get("OLLAMA_MODELS") or os.environ.get("OLLAMA_MODELS")
+        return Path(os.path.expandvars(folder or "~/.ollama/models")).expanduser()
+
+    def ollama_models(self) -> list[str]:
+        """What Ollama must pull for it from its own library."""
+        is_pulled = self.kind == "ollama" and self.url is None and not self.hub_models()
+        return [str(self.model)] if is_pulled else []
+
+    def missing_weights(self) -> list[str]:
+        """What `frhpc stage` has yet to download for it."""
+        missing = [model for model in self.hub_models() if not weights.is_staged(model)]
+        store = self.ollama_store
+        return missing + [m for m in self.ollama_models() if not weights.ollama_digest(m, store)]
 
     def pinned(self) -> "ServerSpec":
         """The same server, held to the staged commit, whatever is downloaded later."""

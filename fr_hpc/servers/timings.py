@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter
+from typing import Any
 
 import msgspec
 
@@ -25,7 +26,7 @@ class ServerTimings(msgspec.Struct):
     latencies: dict[str, int] = {}
 
     def __add__(self, other: "ServerTimings") -> "ServerTimings":
-        merged = {
+        merged: dict[str, Any] = {
             "slots": max(self.slots, other.slots),
             "gpus": sorted({*self.gpus, *other.gpus}),
             "latencies": dict(Counter(self.latencies) + Counter(other.latencies)),

@@ -2,10 +2,10 @@
 
     python tests/standins/model_server.py --port 8000 --slots 256 --delay-s 0.25
 
-It also takes the command lines of `vllm serve` and `python -m kev.serve` (see `--as`). Its judge
-compares words: a claim whose words are in the evidence is supported, unless a number or a "not"
-differs. Each sentence is one claim. Anything else is echoed. A request can ask for a fault by
-holding one of the words in `MARKERS`. GET /stats tells what it has seen.
+It also takes the command lines of `vllm serve`, `python -m kev.serve` and `ollama serve` (see
+`--as`). Its judge compares words: a claim whose words are in the evidence is supported, unless a
+number or a "not" differs. Each sentence is one claim. Anything else is echoed. A request can ask
+for a fault by holding one of the words in `MARKERS`. GET /stats tells what it has seen.
 """
 
 import argparse
@@ -40,14 +40,15 @@ if os.fork() == 0:
 def parse_arguments():
     parser = argparse.ArgumentParser(allow_abbrev=False)
     add = parser.add_argument
-    add("--port", type=int, required=True)
-    add("--as", dest="flavour", choices=["plain", "vllm", "kev"], default="plain")
+    add("--port", type=int, default=os.environ.get("OLLAMA_HOST", ":0").partition(":")[2])
+    add("--as", dest="flavour", choices=["plain", "vllm", "kev", "ollama"], default="plain")
     add("--only", choices=["chat", "systemone"], help="the other route gives 404")
     add("--served-model-name", default="stand-in")
     add("--slots", type=int, default=256)
     add("--delay-s", type=float, default=0)
     add("--load-s", type=float, default=0, help="before it listens")
     add("--load-until", type=Path, help="listen once this file exists")
+    add("--on-gpu", type=float, default=1, help="the share of its model that Ollama reports there")
     add("--no-logprobs", action="store_true")
     add("--max-queue", type=int, help="answer 503 above this many requests")
     add("--fault", choices=["exit", "freeze", "500", "garbage", "exit-at-start", "lose-term"])
@@ -100,9 +101,28 @@ class StandIn:
             case "GET", "/v1/models" if self.options.flavour == "vllm":
                 model = {"id": self.options.served_model_name, "owned_by": "vllm"}
                 return web.json_response({"data": [model]})
+            case _, route if self.options.flavour == "ollama" and route.startswith("/api/"):
+                return await self.ollama(request)
             case "GET", "/stats":
                 return web.json_response(self.stats)
         return web.json_response({"detail": "Not Found"}, status=404)
+
+    async def ollama(self, request):
+        """Enough to pull and load a decision model. The real Ollama is tested for chat."""
+        if request.path == "/api/version":
+            return web.json_response({"version": "0.35.0"})
+        if request.path == "/api/ps":
+            sizes = {"size": 1000, "size_vram": int(1000 * self.options.on_gpu)}
+            return web.json_response({"models": [sizes]})
+        model = json.loads(await request.read())["model"]
+        library = Path(os.environ["OLLAMA_MODELS"], "manifests/registry.ollama.ai/library")
+        manifest = library / model / "latest"
+        if request.path == "/api/pull":
+            manifest.parent.mkdir(parents=True)
+            manifest.write_text("{}")
+        if not manifest.exists():
+            return web.json_response({"error": f"model '{model}' not found"}, status=404)
+        return web.json_response({"status": "success"})
 
     async def work(self, request, answer):
         options, stats = self.options, self.stats
