@@ -86,17 +86,16 @@ class Lsf(Cluster):
         )
 
     def send(self, job: BatchJob, script: Path, after: Sequence[str]) -> Reply:
-        # LSF refuses a dependency on a job that it has forgotten, which some sites do at once.
-        awaited = self._alive(after)
-        wait = ["-w", " && ".join(f"ended({job_id})" for job_id in awaited)] if awaited else []
+        conditions = [f"ended({job_id})" for job_id in checked_ids(after)]
+        wait = ["-w", " && ".join(conditions)] if after else []
         # Only on stdin does every site read the #BSUB lines.
         reply = self.call("bsub", *wait, stdin=script.read_bytes(), cwd=job.folder)
-        if awaited and self.refused.search(reply.text) and self._alive(awaited) != awaited:
-            return self.send(job, script, awaited)
+        if after and self.refused.search(reply.text) and not self.accepted.search(reply.text):
+            # LSF refuses a dependency on a job that it has forgotten.
+            known = sorted({status.job_id for status in self.query(after)})
+            if len(known) < len(conditions):
+                return self.send(job, script, known)
         return reply
-
-    def _alive(self, job_ids: Sequence[str]) -> list[str]:
-        return sorted({status.job_id for status in self.query(job_ids) if status.state.alive})
 
     def find(self, name: str) -> str | None:
         reply, records = self._bjobs()

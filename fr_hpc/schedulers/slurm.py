@@ -58,7 +58,9 @@ class Slurm(Cluster):
     script_suffix = ".sbatch"
     submit_program = "sbatch"
     accepted = re.compile(r"Submitted batch job (\d+)")
-    refused = re.compile(r"(?i)invalid|unrecognized|not available|violates|denied")
+    refused = re.compile(
+        r"(?i)invalid|unrecognized|not available|violates|denied|connect failure|fatal"
+    )
 
     @cached_property
     def max_array(self) -> int:

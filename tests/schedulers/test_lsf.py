@@ -60,13 +60,13 @@ def test_a_lost_reply_in_an_outage_says_that_the_job_may_exist(lsf, desk):
     assert len(lsf.submitted()) == 1
 
 
-def test_a_job_forgotten_during_the_submission_holds_nothing_up(lsf, desk, monkeypatch):
+def test_a_dependency_keeps_the_jobs_that_lsf_still_knows(lsf, desk):
+    lsf.configure(clean_period_s=0)
     desk = desk("lsf")
-    answers = [[JobStatus("55", None, State.RUNNING)]]
-    with monkeypatch.context() as patch:
-        patch.setattr(desk.scheduler, "query", lambda _: answers.pop() if answers else [])
-        job = desk.submit("true", after=["55"])
-    assert desk.finish(job) == {None: State.DONE}
+    forgotten, running = desk.submit("true"), desk.submit("sleep 300")
+    assert desk.finish(forgotten) == {}
+    job = desk.submit("true", after=[forgotten, running])
+    assert lsf.submitted()[job]["-w"] == f"ended({running})"
 
 
 @pytest.mark.parametrize("job_id", ["0", "", "-u all"])
