@@ -1,0 +1,140 @@
+import asyncio
+import json
+import os
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fr_hpc.errors import CutOffError, RequestError, ServerError
+from fr_hpc.servers import Server, Servers, ServerSpec, instance
+from fr_hpc.servers.process import free_port
+from tests.servers.launching import environment, say, standin, stats
+
+QUESTION = {"type": "choice", "instructions": "?", "criteria": {"x": None, "y": None}}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with Server(standin("--as", "vllm", "--delay-s", 0.01, concurrency=4)) as running:
+        yield running
+
+
+async def test_calls_work_from_any_threads_loop(server):
+    with ThreadPoolExecutor(4) as threads:
+        replies = threads.map(lambda text: asyncio.run(server.chat(say(text))), "abcdefgh")
+    assert "".join(replies) == "abcdefgh"
+    chances = await server.choose(say('Evidence: "Cats purr."\nClaim: "Cats purr."'), "ABC")
+    assert chances == pytest.approx({"A": 0.95, "B": 0.03, "C": 0.02})
+
+
+async def test_concurrency_caps_the_requests_in_flight(server):
+    await asyncio.gather(*(server.chat(say("hi")) for _ in range(40)))
+    assert 1 < stats(server.url)["peak"] <= 4
+
+
+async def test_any_number_of_questions_is_answered(server):
+    questions = {f"q{n}": QUESTION for n in range(150)}
+    assert list(await server.decide("state", questions)) == list(questions)
+    assert await server.decide("state", {}) == {}
+
+
+async def test_a_cut_off_reply_is_never_an_answer(server):
+    with pytest.raises(CutOffError):
+        await server.chat(say("a long reply"), max_tokens=1)
+
+
+@pytest.mark.parametrize("fault", ["400", "403", "500", "503", "GARBAGE"])
+async def test_a_request_that_a_well_server_keeps_refusing_is_the_requests_fault(server, fault):
+    bad, good = await asyncio.gather(
+        server.chat(say(f"FAULT-{fault}")), server.chat(say("hi")), return_exceptions=True
+    )
+    assert isinstance(bad, RequestError)
+    assert (good, server.timings().restarts) == ("hi", 0)
+
+
+async def test_text_that_is_not_unicode_is_the_requests_fault(server):
+    with pytest.raises(RequestError):
+        await server.chat(say("\ud800"))
+
+
+async def test_a_running_server_is_found_out_and_left_running(server):
+    async with Server(ServerSpec(url=f"{server.url}/v1/")) as found:
+        assert (found.url, found.model) == (server.url, "stand-in")
+        await found.chat(say("hi"))
+    assert stats(server.url)["last"]["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+async def test_a_wrong_model_is_no_records_fault(server):
+    async with Server(ServerSpec(url=server.url, model="other")) as found:
+        with pytest.raises(ServerError, match="`other` does not exist"):
+            await found.chat(say("hi"))
+
+
+async def test_a_url_that_nobody_answers_is_reported(monkeypatch):
+    monkeypatch.setattr(instance, "_ABSENT_URL_S", 0)
+    with pytest.raises(ServerError, match="doesn't answer"):
+        await Server(ServerSpec(url=f"http://127.0.0.1:{free_port()}")).__aenter__()
+
+
+async def test_a_running_servers_key_comes_from_the_named_variable(tmp_path, monkeypatch):
+    async with Server(ServerSpec(kind="kev", model="a/b", env=environment(tmp_path, "kev"))) as kev:
+        spec = ServerSpec(url=kev.url, key_env="MY_KEY")
+        with pytest.raises(ServerError, match="MY_KEY, which is not set"):
+            await Server(spec).__aenter__()
+        monkeypatch.setenv("MY_KEY", "wrong")
+        async with Server(spec) as found:
+            with pytest.raises(ServerError, match="key_env"):
+                await found.decide("state", {"q": QUESTION})
+        monkeypatch.setenv("MY_KEY", kev.key)
+        async with Server(spec) as found:
+            assert (await found.api(), found.model) == ("systemone", "kev-latest")
+
+
+async def test_the_api_of_a_command_is_found_out():
+    specs = {api: standin("--only", api) for api in ("chat", "systemone")}
+    async with Servers(specs) as servers:
+        assert [await server.api() for server in servers.values()] == list(specs)
+        with pytest.raises(ServerError, match="/v1/chat/completions"):
+            await servers["systemone"].chat(say("hi"))
+
+
+async def test_a_full_queue_only_delays():
+    async with Server(standin("--max-queue", 2, "--delay-s", 0.01)) as server:
+        replies = await asyncio.gather(*(server.chat(say(str(n))) for n in range(60)))
+    assert replies == [str(n) for n in range(60)]
+
+
+async def test_a_proxy_catches_no_local_call(monkeypatch):
+    for name in ("http_proxy", "HTTP_PROXY"):
+        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "kept")
+    async with Server(standin()) as server:
+        assert await server.chat(say("hi")) == "hi"
+        with urllib.request.build_opener().open(f"{server.url}/stats") as own_client:
+            assert json.load(own_client)["requests"] == 1
+    assert os.environ["no_proxy"].startswith("kept,")
+
+
+async def test_the_least_busy_replica_takes_the_next_request():
+    async with Server(standin(replicas=2)) as server:
+        stuck_at = server.url
+        stuck = asyncio.create_task(server.chat(say("FAULT-HANG")))
+        while server.url == stuck_at:
+            await asyncio.sleep(0.01)
+        for _ in range(5):
+            await server.chat(say("hi"))
+        assert (stats(stuck_at)["requests"], stats(server.url)["requests"]) == (0, 5)
+        stuck.cancel()
+
+
+async def test_a_call_outside_the_servers_life_is_an_error():
+    server = Server(standin())
+    with pytest.raises(ServerError, match="never started"):
+        await server.chat(say("hi"))
+    async with server:
+        under_way = asyncio.create_task(server.chat(say("FAULT-HANG")))
+        await server.chat(say("hi"))
+    with pytest.raises(ServerError, match="stopped"):
+        await under_way

@@ -1,0 +1,52 @@
+"""The real Ollama, with a model so small that it proves protocols and not accuracy."""
+
+import json
+import shutil
+
+import pytest
+
+from fr_hpc.errors import RequestError
+from fr_hpc.servers import Server, ServerSpec, weights
+from tests.servers.launching import SMOL, assert_judged_by_a_model, say, write_answers, write_job
+from tests.support import frhpc, read_jsonl
+
+pytestmark = pytest.mark.skipif(not shutil.which("ollama"), reason="needs `ollama` on PATH")
+TABLE = {"kind": "ollama", "model": SMOL, "gpus": [], "variables": {"OMP_NUM_THREADS": 1}}
+
+
+@pytest.fixture(scope="module")
+def ollama():
+    weights.stage(SMOL)
+    with Server(ServerSpec(**TABLE, context_tokens=512, concurrency=1)) as server:
+        yield server
+
+
+async def test_a_schema_is_followed(ollama):
+    colour = {"enum": ["red", "blue"]}
+    schema = {"type": "object", "properties": {"colour": colour}, "required": ["colour"]}
+    reply = await ollama.chat(say("Name a colour, in JSON."), schema=schema, max_tokens=24)
+    assert json.loads(reply)["colour"] in colour["enum"]
+
+
+async def test_a_long_prompt_is_refused_and_never_cut_even_behind_a_url(ollama):
+    async with Server(ServerSpec(url=ollama.url)) as by_url:
+        for server in (ollama, by_url):
+            with pytest.raises(RequestError, match="context length"):
+                await server.chat(say("Fact 1 is true. " * 300), options={"num_thread": 1})
+
+
+def test_a_fact_check_run_goes_through_it(tmp_path):
+    weights.stage(SMOL)
+    job = write_job(
+        tmp_path,
+        input=write_answers(tmp_path, 2),
+        factcheck={"judge": "llm", "search_type": "keyword"},
+        servers={"llm": TABLE | {"context_tokens": 1024, "concurrency": 1}},
+    )
+    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")
+    for row in read_jsonl(tmp_path / "run/results.jsonl"):
+        assert_judged_by_a_model(row)
+    timings = json.loads((tmp_path / "run/timings.json").read_text())
+    assert (
+        timings["servers"]["llm"]["generated_tokens"] == timings["servers"]["llm"]["requests"] > 0
+    )

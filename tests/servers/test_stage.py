@@ -1,0 +1,110 @@
+import json
+import pickle
+import zipfile
+
+import pytest
+
+from fr_hpc.errors import ServerError
+from fr_hpc.servers import Server, ServerSpec, weights
+from fr_hpc.servers.process import free_port
+from tests.servers.launching import environment, survivors, write_answers, write_job
+from tests.support import frhpc
+
+WEIGHTS = {"model.safetensors": ""}
+
+
+@pytest.fixture(autouse=True)
+def hub_on_loopback(monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+def kev_checkpoint(hub_cache, files):
+    """head.pt is laid out as torch.save does it."""
+    snapshot = hub_cache("o/kev", files)
+    meta = {"base": "o/base", "head": {"w": [1.0]}, "base_revision": "abc123", "lora": 16}
+    with zipfile.ZipFile(snapshot / "head.pt", "w") as archive:
+        archive.writestr("head/data.pkl", pickle.dumps(meta, protocol=2))
+
+
+def test_a_model_is_staged_only_with_all_its_shards(hub_cache):
+    index = json.dumps({"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})
+    hub_cache("o/m", {"config.json": "{}"})
+    assert not weights.is_staged("o/m")
+    hub_cache("o/m", {"model.safetensors.index.json": index, "1.safetensors": ""})
+    assert not weights.is_staged("o/m")
+    hub_cache("o/m", {"2.safetensors": ""})
+    assert weights.is_staged("o/m")
+    assert not weights.is_staged("o/m@v2")
+
+
+def test_a_pinned_server_keeps_its_commit_when_the_cache_moves_on(hub_cache):
+    hub_cache("o/m", WEIGHTS, "01d")
+    pinned = ServerSpec(kind="vllm", model="o/m").pinned()
+    hub_cache("o/m", WEIGHTS, "0e3")
+    assert [weights.revision(model) for model in pinned.hub_models()] == ["01d"]
+    assert weights.stage("o/m") == "0e3"
+
+
+@pytest.mark.parametrize("is_adapter", [True, False])
+def test_staging_kev_fetches_its_base_at_the_revision_in_its_head(
+    hub_cache, monkeypatch, is_adapter
+):
+    asked = []
+
+    def download(model, with_weights):
+        asked.append((model, with_weights))
+        if model == "o/kev":
+            kev_checkpoint(
+                hub_cache, WEIGHTS | ({"adapter_config.json": "{}"} if is_adapter else {})
+            )
+            assert not weights.is_staged("o/kev")
+        else:
+            hub_cache("o/base", WEIGHTS if with_weights else {"tokenizer.json": "{}"}, "abc123")
+
+    monkeypatch.setattr(weights, "_download", download)
+    assert weights.stage("o/kev") == "c0ffee"
+    assert asked == [("o/kev", True), ("o/base@abc123", is_adapter)]
+    assert weights.is_staged("o/kev")
+
+
+def test_stage_prints_revisions_and_names_everything_that_it_could_not_get(tmp_path, hub_cache):
+    hub_cache("o/llm", WEIGHTS)
+    servers = {"llm": {"kind": "vllm", "model": "o/llm"}, "kev": {"kind": "kev", "model": "o/kev"}}
+    job = write_job(tmp_path, servers=servers, factcheck={"corpus": "docs", "nli_model": "o/nli"})
+    done = frhpc("stage", job, expect=1)
+    assert done.stdout == "o/llm  c0ffee\n"
+    for model in ("o/kev", "o/nli", "sentence-transformers/all-MiniLM-L6-v2"):
+        assert f"Can't download {model}" in done.stderr
+
+
+def test_submit_to_a_cluster_notices_missing_weights_first(tmp_path, hub_cache, lsf):
+    job = write_job(
+        tmp_path,
+        input=write_answers(tmp_path),
+        factcheck={"judge": "llm"},
+        servers={"llm": {"kind": "vllm", "model": "o/llm"}},
+    )
+    done = frhpc("submit", job, "--scheduler", "lsf", "--run", tmp_path / "run", expect=2)
+    assert f"frhpc stage {job}" in done.stderr
+    assert lsf.submitted() == {}
+
+
+async def test_an_ollama_decision_model_is_pulled_and_must_be_on_its_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path / "models"))
+    env = environment(tmp_path, "ollama", "--on-gpu", 0.4)
+    table = {"kind": "ollama", "model": "nimble", "api": "systemone", "env": env}
+    spec = ServerSpec(**table)
+    assert spec.missing_weights() == ["nimble"]
+    with pytest.raises(ServerError, match="frhpc stage"):
+        await Server(spec).__aenter__()
+
+    job = write_job(tmp_path, task="mine:run", servers={"decider": table})
+    assert frhpc("stage", job).stdout.startswith("nimble  ")
+    assert spec.missing_weights() == survivors(tmp_path) == []
+    async with Server(spec) as server:
+        assert await server.decide("s", {"q": {"type": "noul", "instructions": "?"}})
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    with pytest.raises(ServerError, match="only 40% of the model is on the GPU"):
+        await Server(spec).__aenter__()
