@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from itertools import chain, repeat
-from operator import contains
 from typing import Any
 
 from fr_hpc.records.columns import Columns
@@ -37,7 +36,8 @@ class Form:
         try:
             return as_id(row[field])
         except BadRow as problem:
-            raise BadRow(f"the id ({field!r}) {problem}") from None
+            advice = "Mend it, or remove the row if it only holds units or remarks."
+            raise BadRow(f"the id ({field!r}) {problem} {advice}") from None
 
     def _text(self, row: Row, field: str | None, *, null_is_empty: bool) -> str:
         if field is None:
@@ -65,13 +65,15 @@ class Form:
         claims = as_claims(value)
         return claims if claims or field.lower() != "atoms" else None  # not yet atomised
 
-    def _keeps_names(self, rows: list[Row]) -> bool:
-        """Whether every row has a good id, and no field to rename or cell to read as a list."""
+    def _roles_in_place(self, rows: list[Row]) -> set[str]:
+        """The roles that the rows fill; none if a field needs renaming or an id is not good."""
         if self.layout == "table" or self.columns.id != "id":
-            return False
-        shapes, ids = map(self.columns.of, set(map(tuple, rows))), _column(rows, "id", None)
-        names_fit = all(role == field for found in shapes for role, field in found.items())
-        return names_fit and set(map(type, ids)) <= {str, int} and "" not in ids
+            return set()
+        found = {pair for shape in set(map(tuple, rows)) for pair in self.columns.of(shape).items()}
+        ids = _column(rows, "id", None)
+        has_ids = set(map(type, ids)) <= {str, int} and (all(ids) or "" not in ids)
+        is_in_place = has_ids and all(role == field for role, field in found)
+        return {role for role, _ in found} if is_in_place else set()
 
 
 class RecordForm(Form):
@@ -79,14 +81,18 @@ class RecordForm(Form):
 
     def are_normal(self, rows: list[Row]) -> bool:
         # Column by column, which keeps the loops in C: this is what makes a clean file quick.
-        if self.columns.text != "text" or not self._keeps_names(rows):
+        roles = self._roles_in_place(rows)
+        if "text" not in roles or "contexts" in roles:
             return False
-        texts = _column(rows, "text", None) + _column(rows, "question", "")
-        lists = _column(rows, "sources", []) + _column(rows, "claims", [])
-        if set(map(type, lists)) != {list} or any(map(contains, rows, repeat("contexts"))):
-            return False
-        items = list(chain.from_iterable(lists))
-        return set(map(type, texts + items)) == {str} and all(items)
+        texts = _column(rows, "text", None)
+        if "question" in roles:
+            texts += _column(rows, "question", "")
+        for role in roles & {"sources", "claims"}:
+            lists = _column(rows, role, [])
+            if set(map(type, lists)) != {list} or not all(chain.from_iterable(lists)):
+                return False
+            texts += chain.from_iterable(lists)
+        return set(map(type, texts)) == {str}
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
@@ -113,7 +119,7 @@ class TaskForm(Form):
     """A record for a user's task, which may want a column under its own name, or of any type."""
 
     def are_normal(self, rows: list[Row]) -> bool:
-        return self._keeps_names(rows)
+        return bool(self._roles_in_place(rows))
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))

@@ -22,6 +22,7 @@ _GOLD = list(CLAIM_LABELS)
 _SUPPORTS, _CONTRADICTS, _UNRELATED, _UNSUPPORTED = range(4)
 _VERDICTS = _GOLD[:_UNSUPPORTED]
 _BINS = 10
+_MAX_RANKS = 20_000
 
 
 class ClaimFigures(msgspec.Struct):
@@ -186,7 +187,7 @@ class Scorer:
             claims=_claim_figures(totals["claims"][:, 0]),
             calibration=_calibration(totals["bins"]),
             sources=SourceFigures(share(judged, gold), share(cited, gold)) if gold[0] else None,
-            answers=answers and RankedAnswerFigures(**asdict(answers), auroc=auroc),
+            answers=RankedAnswerFigures(**asdict(answers), auroc=auroc) if answers else None,
             thresholds=[each for each in thresholds if each.claims or each.answers],
         )
 
@@ -227,10 +228,13 @@ def _answer_figures(matrix: Floats) -> AnswerFigures | None:
 def _auroc(ranked: Floats, draws: Floats) -> Figure:
     scores, hallucinated, groups = ranked.reshape(-1, 3).T
     distinct, ranks = np.unique(scores, return_inverse=True)
+    # Merging neighbours among very many scores keeps a big run quick, and hardly moves the figure.
+    levels = min(len(distinct), _MAX_RANKS)
+    ranks = ranks * levels // max(len(distinct), 1)
     cells, groups = 2 * ranks + hallucinated.astype(int), groups.astype(int)
     ordered, pairs = np.zeros((2, len(draws)))
     for resample, weights in enumerate(draws):
-        good, bad = np.bincount(cells, weights[groups], 2 * len(distinct)).reshape(-1, 2).T
+        good, bad = np.bincount(cells, weights[groups], 2 * levels).reshape(-1, 2).T
         ordered[resample] = good @ (bad.cumsum() - bad / 2)  # a tie counts half
         pairs[resample] = good.sum() * bad.sum()
     return Figure.of(ratio(ordered, pairs), len(scores))

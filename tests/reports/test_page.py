@@ -86,9 +86,7 @@ def test_a_sweep_shows_its_variants_side_by_side(finish, planned, page_of):
 
 
 def test_a_users_task_gets_summary_errors_and_timeline(tmp_path, page_of):
-    (tmp_path / "mine.py").write_text(
-        "def f(record, servers):\n    return {'claims': 1 / record['n']}"
-    )
+    (tmp_path / "mine.py").write_text("def f(r, servers):\n    return {'claims': 1 / r['n']}")
     write_jsonl(tmp_path / "in.jsonl", [{"n": n} for n in range(3)])
     job = ["--input", "in.jsonl", "--set", "task=mine:f", "--scheduler", "local"]
     frhpc("submit", *job, "--run", "run", "--wait", cwd=tmp_path, expect=1)
@@ -106,8 +104,9 @@ def test_a_users_task_gets_summary_errors_and_timeline(tmp_path, page_of):
     assert line.attributes["points"] == "30.0,100 50.0,25"
 
 
-# The report runs in a frame, unchanged, while this page uses its controls.
-DRIVER = """<meta charset="utf-8"><iframe src="report.html" width="1200"></iframe><pre></pre><script>
+# The report runs unchanged in a frame while this page uses its controls.
+DRIVER = """<meta charset="utf-8"><iframe src="report.html" width="1200"></iframe><pre></pre>
+<script>
 onload = () => {
   const page = frames[0].document, seen = [];
   const use = (selector, value) => {
@@ -125,7 +124,8 @@ onload = () => {
   use("[type=search]", "");
   use("[type=number]", "0.5");
   use(".picker select", page.querySelector(".picker option:last-child").value);
-  document.querySelector("pre").textContent = JSON.stringify([seen, page.title, page.images.length]);
+  const found = [seen, page.title, page.images.length];
+  document.querySelector("pre").textContent = JSON.stringify(found);
 };
 </script>"""
 
