@@ -69,6 +69,8 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
     run(home / "bin/frhpc", "init")
     shown = run(home / "bin/frhpc", "submit", "--scheduler", "local", "--limit", "2", "--wait")
     assert "Answers checked: 2 of 2." in shown
+    run(home / "bin/frhpc", "report", next(work.glob("runs/job-*")), "--out", "page.html")
+    assert "Skarvik" in (work / "page.html").read_text()
 
 
 def test_a_run_of_format_1_opens_whole(tmp_path):

@@ -45,6 +45,8 @@ def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
     from fr_hpc.runs.job import parse_assignments
 
     flags["resources.workers"] = flags.pop("workers", None)
+    if flags.get("site") and Path(flags["site"]).is_file():
+        (flags["site"],) = from_here([flags["site"]])
     given = {key: value for key, value in flags.items() if value is not None}
     return parse_assignments(assignments) | given
 

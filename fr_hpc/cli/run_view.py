@@ -91,7 +91,9 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     click.secho(f"Errors: {summary.failed:,}.", fg="red" if summary.failed else None)
     if summary.first_error:
         click.echo(f"  The first, {summary.first_error[:300]}")
-        click.echo(f"  Redo them with: frhpc resume {shlex.quote(short(run.top))} --retry-failed")
+        click.echo(
+            f"  If the cause was a passing one: frhpc resume {shlex.quote(short(run.top))} --retry-failed"
+        )
     click.echo(f"Result: {short(results)}")
 
 

@@ -12,7 +12,7 @@ import orjson
 
 from fr_hpc.errors import RunError, SchedulerError
 from fr_hpc.runs import recovery, roles, rounds, submission
-from fr_hpc.runs.directory import UNSUBMITTED, Run, open_runs, with_needs
+from fr_hpc.runs.directory import Run, open_runs, with_needs
 from fr_hpc.runs.job import absolute, dotted
 from fr_hpc.runs.status import NO_JOB_LEFT, RunStatus, ask_scheduler, combine, run_status, watch
 
@@ -78,7 +78,6 @@ class Worker:
 
     def __call__(self, index: int = 1) -> None:
         run = Run.open(self.run)
-        (run.top / UNSUBMITTED).unlink(missing_ok=True)
         if waiting := [str(need.path) for need in run.needs if not need.is_finished]:
             raise RunError(f"{run.path} needs {waiting[0]} first. Run a Worker on that.")
         if roles.work(run, max(1, len(rounds.read_rounds(run))), index):

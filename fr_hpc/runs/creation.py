@@ -24,6 +24,7 @@ from fr_hpc.runs.directory import (
     Run,
     SweepManifest,
     is_run,
+    is_unsubmitted,
     open_runs,
     save,
     with_needs,
@@ -41,7 +42,7 @@ def require_free(top: Path) -> None:
     """A run that was submitted is never overwritten, and neither is anything else."""
     if top.is_file():
         raise UsageError(f"{top} is a file. Give --run a new folder.")
-    if is_run(top) and (not (top / UNSUBMITTED).exists() or any(top.glob("**/slices/*"))):
+    if is_run(top) and not is_unsubmitted(top):
         raise UsageError(
             f"{top} holds a run that was submitted, and is never overwritten. "
             f"Give --run a new folder, or carry on with `frhpc resume {top}`."

@@ -175,6 +175,11 @@ def is_run(path: Path) -> bool:
     return (path / MANIFEST).exists() or (path / SWEEP_MANIFEST).exists()
 
 
+def is_unsubmitted(top: Path) -> bool:
+    """A dry run or a refused submission, in which no worker has done anything after all."""
+    return (top / UNSUBMITTED).exists() and not any(top.glob("**/slices/*"))
+
+
 def save(path: Path, value: Any, *, durable: bool = True) -> None:
     publish(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", durable=durable)
 

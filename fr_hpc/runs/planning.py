@@ -29,14 +29,18 @@ class Plan:
 def choose_cluster(file: Path | None, overrides: Mapping[str, Any], note: Note) -> tuple[str, Site]:
     """The scheduler's name and the site profile."""
     table = read_table(file, overrides)
-    name = str(table["site"]) if table.get("site") else None
-    if name and file and "site" not in overrides and name.endswith(".toml"):
-        (name,) = absolute([name], file.parent)
-    site = load_site(name)
+    site = find_site(table.get("site"), file.parent if file else Path.cwd())
     if not (scheduler := table.get("scheduler") or site.scheduler):
         scheduler = detect()
         note(f"Scheduler: {scheduler} (detected; choose another with --scheduler).")
     return str(scheduler), site
+
+
+def find_site(name_or_file: object, folder: str | Path) -> Site:
+    if not name_or_file:
+        return load_site(None)
+    (path,) = absolute([str(name_or_file)], folder)
+    return load_site(path if Path(path).is_file() else str(name_or_file))
 
 
 def plan_runs(

@@ -1,19 +1,20 @@
 """After a round: gather, go on or give up. And the user's say in that: resume and cancel."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from fr_hpc.errors import RunError, UsageError
+from fr_hpc.errors import RunError, SettingsError, UsageError
 from fr_hpc.files import publish
 from fr_hpc.runs import rounds
 from fr_hpc.runs.attempt import Attempt
 from fr_hpc.runs.directory import (
     MANIFEST,
-    UNSUBMITTED,
     Run,
     Summary,
+    is_unsubmitted,
     load,
     open_runs,
     save,
@@ -24,8 +25,10 @@ from fr_hpc.runs.history import RETRY, read_history
 from fr_hpc.runs.job import load_job
 from fr_hpc.runs.leases import take_lease
 from fr_hpc.runs.logs import explain_round
+from fr_hpc.runs.planning import find_site
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.runs.versions import require_unchanged
+from fr_hpc.schedulers import Site
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +90,7 @@ def cancel(path: Path) -> int:
 
 
 def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
-    if (path / UNSUBMITTED).exists():
+    if is_unsubmitted(path):
         raise UsageError(f"{path} was never submitted. Run `frhpc submit` without --dry-run.")
     runs = [
         run
@@ -125,8 +128,11 @@ def _resume(run: Run, after: list[str], retry_failed: bool, note: Note) -> None:
 
 
 def _as_it_stands_now(run: Run) -> Run:
-    """Refuse what would change the results; take up the job file's new resources."""
+    """Refuse what would change the results; take up new resources and a mended site profile."""
     manifest, settings = run.manifest, None
+    with suppress(SettingsError):  # where the profile has gone, its saved copy serves
+        if (site := find_site(run.job.site, run.job.folder)) != Site():
+            manifest = msgspec.structs.replace(manifest, site=site)
     if manifest.job_file and Path(manifest.job_file).exists():
         job = load_job(Path(manifest.job_file), manifest.overrides, manifest.site)
         settings = msgspec.json.decode(msgspec.json.encode(load_task(job).settings()))

@@ -9,7 +9,7 @@ import msgspec
 
 from fr_hpc.errors import SchedulerError, UsageError
 from fr_hpc.runs import rounds
-from fr_hpc.runs.directory import UNSUBMITTED, Run, Summary, is_run, load, open_runs
+from fr_hpc.runs.directory import Run, Summary, is_run, is_unsubmitted, load, open_runs
 from fr_hpc.runs.heartbeat import WorkerReport, read_reports
 from fr_hpc.runs.logs import tail, worker_log
 from fr_hpc.runs.task import Note
@@ -96,7 +96,7 @@ def run_status(run: Run, answer: Answer | None) -> RunStatus:
         status.state = "cancelled"
     elif run.stopped.exists():
         status.state, status.reason = "stopped", run.stopped.read_text()
-    elif (run.top / UNSUBMITTED).exists() and not reports:
+    elif is_unsubmitted(run.top):
         status.state = "dry run"
     elif isinstance(answer, SchedulerError):
         status.state, status.reason = "unknown", str(answer)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 import signal
 import threading
 import time
@@ -20,6 +19,7 @@ from fr_hpc.runs.task import load_task
 from fr_hpc.runs.timings import describe_worker
 from fr_hpc.runs.versions import pin_versions, require_unchanged
 from fr_hpc.servers import Servers
+from fr_hpc.servers.process import allow_many_open_files
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class WorkerProcess:
 
     async def live(self) -> None:
         """Work until nothing is left or something stops us; `report.reason` says what did."""
-        _allow_many_open_files()
+        allow_many_open_files()
         loop = asyncio.get_running_loop()
         if threading.current_thread() is threading.main_thread():
             for number, grace_s in GRACE_S.items():
@@ -171,11 +171,3 @@ class WorkerProcess:
             self.report.reason = f"{type(error).__name__}: {error}"
             log.error("The worker failed.", exc_info=error)
         log.error("%s", self.report.reason)
-
-
-def _allow_many_open_files() -> None:
-    """Each record in flight may hold a socket and, with small slices, two files."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -161,6 +161,7 @@ def index_job(job: Job, corpus: Sequence[str], store: Path, model: str, corpus_i
         index={"store": str(store), "embedding_model": model, "fingerprint": corpus_id},
         slice_size=1,
         stale_after_s=job.stale_after_s,
+        site=job.site,
         resources=msgspec.structs.replace(job.resources, gpus=min(job.resources.gpus, 1)),
         folder=job.folder,
         where=job.where,

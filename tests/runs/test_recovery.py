@@ -160,3 +160,17 @@ def test_rows_lost_from_a_finished_slice_are_named_and_done_again(bench):
     bench.call("resume", "--wait")
     assert not bench.errors()
     assert bench.starts()["r3"] == 1
+
+
+def test_a_submission_refused_after_work_began_resumes_with_the_mended_profile(bench, lsf):
+    bench.write(2, {1: GATED}, 'site = "site.toml"\nin_flight = 1')
+    site = bench.folder / "site.toml"
+    site.write_text('gather_queue = "nope"')
+    bench.submit("--scheduler", "lsf", expect=1)
+    wait_until(lambda: not lsf.jobs())
+    (bench.run / "slices/000000.1.jsonl").touch()  # as a quick worker would have left it
+    assert "frhpc resume" in bench.submit(expect=2).stderr
+    site.write_text("throttle = 5")
+    bench.open_gate()
+    bench.call("resume", "--wait")
+    assert not bench.errors()
