@@ -43,7 +43,7 @@ class Servers(Lifetime, Mapping[str, "Server"]):
 
     @property
     def restarts(self) -> int:
-        return sum(server._meter.totals.restarts for server in self.values())
+        return sum(server._meter.totals.restarts for server in self._servers.values())
 
     async def recover(self) -> None:
         """Look at every server now, and return once all are ready, restarted where need be."""

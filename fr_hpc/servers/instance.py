@@ -109,7 +109,7 @@ class Instance:
                 raise
 
     async def _await_process(self, tree: ProcessTree, port: int) -> None:
-        strangers = 0
+        strangers, began = 0, time.monotonic()
         while not tree.has_ended:
             # The key goes to no listener before that is known to be ours.
             if is_listening(port):
@@ -122,7 +122,7 @@ class Instance:
                     f"a process that it didn't start holds its port {port}. A server must stay "
                     "in the foreground; for one that a daemon runs, such as Docker, use `url`."
                 )
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.03 if time.monotonic() - began < 5 else 0.25)
         if "address already in use" in tree.log_tail().lower():
             raise _PortTakenError("its port was taken at every try.")
         raise ServerError("it exited.")

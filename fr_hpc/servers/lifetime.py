@@ -45,6 +45,7 @@ class Lifetime(ABC):
         loop = asyncio.new_event_loop()
 
         async def live() -> None:
+            outer_tasks = asyncio.all_tasks()
             try:
                 async with self:
                     started.set_result(None)
@@ -52,10 +53,13 @@ class Lifetime(ABC):
             except BaseException as error:
                 if not started.done():
                     started.set_exception(error)
+            # Other threads' calls must learn that it is over before this loop stops.
+            if calls := asyncio.all_tasks() - outer_tasks:
+                await asyncio.wait(calls, timeout=5)
 
         self._life = loop.create_task(live())
         self._thread = threading.Thread(
-            target=loop.run_until_complete, args=[asyncio.wait([self._life])], daemon=True
+            target=loop.run_until_complete, args=[self._life], daemon=True
         )
         self._thread.start()
         try:

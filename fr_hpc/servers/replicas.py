@@ -146,12 +146,14 @@ class Replicas:
         for _ in range(self._spec.max_restarts + 1):
             if trouble:
                 _log.warning("Restarting server '%s': %s", self._name, trouble)
-                self._meter.totals.restarts += 1
                 try:
                     await self._start_one(index, seat)
                 except ServerError as error:
                     trouble = str(error)
                     continue
+                finally:
+                    # Only now, so that whoever used the old address meanwhile sees the count move.
+                    self._meter.totals.restarts += 1
             channel = self.channels[index]
             trouble = await channel.watch()
             await channel.close()

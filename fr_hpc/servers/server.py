@@ -13,6 +13,7 @@ from fr_hpc.errors import CheckError, RequestError, ServerError
 from fr_hpc.servers.channel import Channel, Outcome, Reply, pause
 from fr_hpc.servers.launch import key_for, without_proxy
 from fr_hpc.servers.lifetime import Lifetime, all_or_none
+from fr_hpc.servers.process import allow_many_open_files
 from fr_hpc.servers.protocol import Dialect, Messages, Request
 from fr_hpc.servers.replicas import Replicas, assign_seats
 from fr_hpc.servers.spec import Api, ServerSpec
@@ -96,6 +97,7 @@ class Server(Lifetime):
         self.key = key_for(self.spec)
         if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
             os.environ.update(without_proxy(os.environ))  # for callers that use `url` themselves
+        allow_many_open_files()
         self._slots = asyncio.Semaphore(self.spec.slots)
         self._finding_api = asyncio.Lock()
         self._replicas = Replicas(self.name, self.spec, self.key, self._logs(), self._meter)

@@ -18,7 +18,8 @@ Api = Literal["chat", "systemone"]
 # What is left of a GPU holds the CUDA contexts and the embedded models.
 _USABLE_SHARE = 0.9
 _DEFAULT_API: dict[str, Api] = {"vllm": "chat", "ollama": "chat", "kev": "systemone"}
-# Ollama sets aside a whole context for each parallel request; kev batches 64 at a time.
+# Twice a batch, so that the next request is already waiting at the server: kev takes 64 at a time,
+# and vLLM some 256. Ollama sets aside a whole context for each parallel request.
 _DEFAULT_CONCURRENCY = {"ollama": 4, "kev": 128}
 _SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password)$", re.IGNORECASE)
 _SECRET_FLAGS = ("--api-key", "--hf-token", "--token", "--password")
@@ -159,7 +160,7 @@ class ServerSpec(Settings, frozen=True):
     @property
     def slots(self) -> int:
         """The most requests in flight, over all replicas."""
-        return self.concurrency or _DEFAULT_CONCURRENCY.get(self.kind, 256) * self.replicas
+        return self.concurrency or _DEFAULT_CONCURRENCY.get(self.kind, 512) * self.replicas
 
     def positions(self, allocated: int) -> tuple[int, ...]:
         """Its GPUs. Without `gpus`, a model takes the first ones rather than fall to the CPU."""

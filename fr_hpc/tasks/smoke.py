@@ -88,7 +88,7 @@ def _check_without_starting(job: Job, runs: Path) -> tuple[Report, int, list[Rec
 
 def _check_as_job(job: Job, folder: Path, scheduler: Scheduler, note: Note) -> Report:
     minutes = min(job.resources.time_min, _LONGEST_JOB_MIN)
-    variables = {}
+    variables: dict[str, str] = {}
     if scheduler.is_cluster:  # what a worker gets
         variables |= {"HF_HUB_OFFLINE": "1"} if load_task(job).models() else {}
         variables |= {} if job.resources.gpus else {"CUDA_VISIBLE_DEVICES": ""}

@@ -54,12 +54,13 @@ def check_gpus(report: Report, job: Job) -> None:
 def check_input(report: Report, task: Task, size: int) -> tuple[int, list[Record]]:
     """Read all of the input. Returns its number of records and an even sample of them."""
     job, chance = task.job, random.Random(0)
+    if not job.input:
+        report.skipped("input", "The job names none. For a forecast, add --set input=FILE.")
+        return 0, []
     if job.factcheck.get("corpus"):  # it will be a store, so records needn't bring contexts
         task = load_task(replace(job, factcheck=job.factcheck | {"stores": ["to be built"]}))
     count, sample = 0, []
     with report.trying("input"):
-        if not job.input:
-            raise InputError('The job names no input. Add input = "answers.jsonl" to its file.')
         for count, record in enumerate(itertools.islice(task.records(_ignore), job.limit), 1):
             if count <= size:
                 sample.append(record)

@@ -54,8 +54,8 @@ async def try_worker(
         if handler and job.task == "factcheck":
             with report.trying("known claims"):
                 await asyncio.wait_for(_judge_known_claims(report, handler), _LONGEST_TRIAL_S)
-        servers_are_up = not report.has_problem(*(f"server {name}" for name in job.servers))
-        if handler and servers_are_up and not report.has_problem("input", "store", "GPUs"):
+        needs = ["input", "store", "GPUs", *(f"server {name}" for name in job.servers)]
+        if handler and sample and not report.has_problem(*needs):
             with report.trying("sample"):
                 await _time_sample(report, handler, sample, job.in_flight or 1)
         else:

@@ -10,6 +10,7 @@ from fr_hpc.errors import CutOffError, RequestError, ServerError
 from fr_hpc.servers import Server, Servers, ServerSpec, instance
 from fr_hpc.servers.process import free_port
 from tests.servers.launching import environment, say, standin, stats
+from tests.support import wait_until
 
 QUESTION = {"type": "choice", "instructions": "?", "criteria": {"x": None, "y": None}}
 
@@ -138,3 +139,12 @@ async def test_a_call_outside_the_servers_life_is_an_error():
         await server.chat(say("hi"))
     with pytest.raises(ServerError, match="stopped"):
         await under_way
+
+
+def test_another_threads_call_ends_when_a_plain_with_block_does():
+    with ThreadPoolExecutor(1) as threads:
+        with Server(standin()) as server:
+            under_way = threads.submit(asyncio.run, server.chat(say("FAULT-HANG")))
+            wait_until(lambda: stats(server.url)["last"])
+        with pytest.raises(ServerError, match="stopped"):
+            under_way.result()

@@ -7,8 +7,17 @@ import pytest
 
 from fr_hpc.errors import RequestError, ServerError
 from fr_hpc.servers import Server, Servers, ServerSpec, instance
-from tests.servers.launching import environment, say, standin, starts, survivors
-from tests.support import wait_until
+from tests.servers.launching import (
+    environment,
+    say,
+    standin,
+    starts,
+    survivors,
+    table,
+    write_answers,
+    write_job,
+)
+from tests.support import frhpc, read_jsonl, wait_until
 
 TEXTS = [str(number) for number in range(20)]
 
@@ -106,3 +115,23 @@ async def test_a_port_that_is_busy_from_the_start_is_replaced(monkeypatch):
         monkeypatch.setattr(instance, "free_port", lambda: next(ports))
         async with Server(standin()) as server:
             assert await server.chat(say("hi")) == "hi"
+
+
+def test_a_task_with_its_own_client_loses_no_record_to_a_dying_server(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import json, urllib.request\n"
+        "def run(record, servers):\n"
+        "    body = json.dumps({'messages': [{'content': 'hi'}]}).encode()\n"
+        "    url = servers['llm'].url + '/v1/chat/completions'\n"
+        "    return json.load(urllib.request.urlopen(url, body))['usage']\n"
+    )
+    dying = table("--fault", "exit", "--after", 10, "--once", tmp_path / "once")
+    job = write_job(
+        tmp_path,
+        input=write_answers(tmp_path, 60),
+        task="mine:run",
+        in_flight=8,
+        servers={"llm": dying},
+    )
+    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")
+    assert [row["status"] for row in read_jsonl(tmp_path / "run/results.jsonl")] == ["ok"] * 60

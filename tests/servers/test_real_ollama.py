@@ -3,12 +3,14 @@
 import json
 import shutil
 
+import psutil
 import pytest
 
 from fr_hpc.errors import RequestError
 from fr_hpc.servers import Server, ServerSpec, weights
+from fr_hpc.servers.guardian import living
 from tests.servers.launching import SMOL, assert_judged_by_a_model, say, write_answers, write_job
-from tests.support import frhpc, read_jsonl
+from tests.support import frhpc, read_jsonl, wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("ollama"), reason="needs `ollama` on PATH")
 TABLE = {"kind": "ollama", "model": SMOL, "gpus": [], "variables": {"OMP_NUM_THREADS": 1}}
@@ -17,7 +19,7 @@ TABLE = {"kind": "ollama", "model": SMOL, "gpus": [], "variables": {"OMP_NUM_THR
 @pytest.fixture(scope="module")
 def ollama():
     weights.stage(SMOL)
-    with Server(ServerSpec(**TABLE, context_tokens=512, concurrency=1)) as server:
+    with Server(ServerSpec(**TABLE, context_tokens=512, concurrency=1, max_restarts=0)) as server:
         yield server
 
 
@@ -33,6 +35,20 @@ async def test_a_long_prompt_is_refused_and_never_cut_even_behind_a_url(ollama):
         for server in (ollama, by_url):
             with pytest.raises(RequestError, match="context length"):
                 await server.chat(say("Fact 1 is true. " * 300), options={"num_thread": 1})
+
+
+def test_its_runner_does_not_outlive_a_killed_parent(ollama):
+    """The last test to use the shared server, which it ends."""
+    port = int(ollama.url.rpartition(":")[2])
+    (parent,) = (
+        process
+        for process in psutil.Process().children(recursive=True)
+        if any(c.laddr.port == port and c.status == "LISTEN" for c in process.net_connections())
+    )
+    runners = parent.children()
+    assert runners
+    parent.kill()
+    wait_until(lambda: not living(runners))
 
 
 def test_a_fact_check_run_goes_through_it(tmp_path):

@@ -1,4 +1,4 @@
-"""The real vLLM on a CPU, inside a job on real Slurm. `make test-vllm` runs this."""
+"""The real vLLM on a CPU, from Python and in jobs on real Slurm. `make test-vllm` runs this."""
 
 import json
 import os
@@ -8,9 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fr_hpc.servers import weights
+from fr_hpc.errors import RequestError, ServerError
+from fr_hpc.servers import Server, ServerSpec, weights
 from fr_hpc.servers.guardian import living
-from tests.servers.launching import SMOL, assert_judged_by_a_model, write_answers, write_job
+from tests.servers.launching import SMOL, assert_judged_by_a_model, say, write_answers, write_job
 from tests.support import frhpc, read_jsonl, wait_until
 
 PREFIX = os.environ.get("FRHPC_TEST_VLLM")
@@ -35,15 +36,37 @@ VARIABLES = {
 }
 
 
+def vllm_table(**settings):
+    weights.stage(SMOL)
+    table = {"kind": "vllm", "model": SMOL, "env": str(Path(PREFIX).absolute())}
+    return table | {"context_tokens": 2048, "args": ARGS, "variables": VARIABLES} | settings
+
+
+async def test_schemas_long_prompts_and_a_frozen_engine():
+    async with Server(ServerSpec(**vllm_table(stall_timeout_s=45, max_restarts=0))) as server:
+        schema = {"enum": ["red", "blue"]}
+        assert json.loads(await server.chat(say("A colour?"), schema=schema)) in schema["enum"]
+        with pytest.raises(RequestError, match="maximum context length"):
+            await server.chat(say("Fact 1 is true. " * 900))
+
+        (guardian,) = (
+            each for each in psutil.Process().children() if "guardian" in str(each.cmdline())
+        )
+        tree = guardian.children(recursive=True)
+        (engine,) = (process for process in tree if "EngineCor" in process.name())
+        engine.suspend()
+        with pytest.raises(ServerError, match="answered nothing"):
+            await server.chat(say("Hello"))
+        assert living(tree) == set()
+
+
 @pytest.mark.parametrize("api", ["chat", "systemone"])
 def test_a_fact_check_run_goes_through_it(tmp_path, slurm, api):
-    weights.stage(SMOL)
-    server = {"kind": "vllm", "model": SMOL, "env": str(Path(PREFIX).absolute()), "api": api}
     job = write_job(
         tmp_path,
         input=write_answers(tmp_path, 3),
         factcheck={"judge": "llm", "search_type": "keyword"},
-        servers={"llm": server | {"context_tokens": 2048, "args": ARGS, "variables": VARIABLES}},
+        servers={"llm": vllm_table(api=api)},
     )
     frhpc("submit", job, "--scheduler", "slurm", "--run", tmp_path / "run")
     seen = set()  # the worker, the guardian and all of vLLM run in the job file's folder
