@@ -128,7 +128,7 @@ def real(folder):
 
 
 def synthetic(documents=150, answers=860):
-    """Words follow Zipf's law. An answer shortens five of its source's sentences and invents one."""
+    """Words follow Zipf's law. An answer shortens five sentences of its source, and adds one."""
     rng = random.Random(0)
     words = ["".join(rng.choices("aeionstrlmdk", k=rng.randint(4, 8))) for _ in range(10_000)]
     weights = list(itertools.accumulate(1 / rank for rank in range(10, len(words) + 10)))

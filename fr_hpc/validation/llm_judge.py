@@ -17,6 +17,8 @@ from fr_hpc.validation.roles import Pair, Probabilities
 
 PASSAGES_PER_REQUEST = 10
 TOKENS_PER_VERDICT = 48  # about twice what one takes
+# Ollama's logprobs ignore the schema. Below this the model meant to write something else.
+LEAST_LABEL_MASS = 0.1
 
 _LABELS = list(prompts.LABELS)
 _HAS_LABEL = re.compile("|".join([*_LABELS, "polarity"]), re.I)
@@ -75,6 +77,8 @@ def _read(reply: Reply, passages: Sequence[str]) -> list[Probabilities]:
         raise UnreadableError("an entry is not an object")
     indices = [str(verdict.get("index")) for verdict in verdicts]
     expected = [str(index) for index in range(len(passages))]
+    if len(indices) == len(expected) == 1:  # whatever the model calls it
+        indices = expected
     if sorted(indices) != sorted(expected):
         raise UnreadableError(f"it needs exactly one entry for each index: {', '.join(expected)}")
     computed = _from_logprobs(reply.tokens)
@@ -123,5 +127,6 @@ def _from_logprobs(tokens: Sequence[Token]) -> list[Probabilities | None]:
                 for n, name in enumerate(_LABELS):
                     masses[n] += math.exp(logprob) if name.startswith(begun) else 0.0
         total = sum(masses)
-        found.append(Probabilities(*(mass / total for mass in masses)) if total > 0 else None)
+        is_sound = total >= LEAST_LABEL_MASS
+        found.append(Probabilities(*(mass / total for mass in masses)) if is_sound else None)
     return found

@@ -45,7 +45,6 @@ def test_a_confidence_may_be_a_percentage(stated):
     [
         *([verdict(confidence=bad)] for bad in (float("nan"), 1e999, -1, 5, 950, None, True)),
         [verdict("maybe")],
-        [verdict(index=1)],
         [verdict(), verdict("unrelated")],
         ["supports"],
         [],
@@ -60,7 +59,7 @@ def test_an_unusable_verdict_is_an_error_and_never_unrelated(verdicts):
 
 
 def test_a_model_that_loses_count_is_asked_for_one_passage_at_a_time():
-    answers = judge(ScriptedLLM(json.dumps([verdict()])), "a", "b", "c")
+    answers = judge(ScriptedLLM(json.dumps([verdict(index=1)])), "a", "b", "c")
     assert [answer.supports for answer in answers] == [0.8] * 3
 
 

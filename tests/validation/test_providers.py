@@ -6,6 +6,7 @@ import json
 import math
 import sys
 import time
+from contextlib import suppress
 
 import msgspec
 import pytest
@@ -25,6 +26,7 @@ from fr_hpc.validation.providers import (
 from fr_hpc.validation.roles import Claim, Pair
 from tests.standins.hosted_api import HANGS, Fails, HostedAPI, Says
 from tests.standins.rule_llm import ScriptedLLM
+from tests.support import frhpc, read_jsonl, write_jsonl
 
 KINDS = ["anthropic", "openai", "gemini", "ollama"]
 
@@ -180,6 +182,17 @@ def test_logprobs_beat_the_confidence_that_the_model_states(api, kind):
     assert "logprobs" in json.dumps(api.requests[0]["body"])
 
 
+def test_logprobs_that_all_but_miss_the_labels_are_not_used(api):
+    tokens = [
+        ('[{"index":0,"polarity":"', {}),
+        ("supports", {"yes": -0.01, "supports": -9.0}),
+        ('","confidence":0.6}]', {}),
+    ]
+    api.script = [Says("".join(token for token, _ in tokens), tokens=tokens)]
+    judge = LLMJudge(as_provider(connect("ollama", api.url), "m"))
+    assert asyncio.run(judge.judge([Pair("p", "c")]))[0].supports == 0.6
+
+
 def test_what_a_model_does_not_take_is_left_out_from_then_on(api):
     verdict = Says('[{"index": 0, "polarity": "supports", "confidence": 0.8}]')
     api.script = [
@@ -196,7 +209,7 @@ def test_what_a_model_does_not_take_is_left_out_from_then_on(api):
     assert set(api.requests[-1]["body"]) == {"model", "messages", "max_completion_tokens"}
 
 
-@pytest.mark.parametrize("thoughts", ["", "<think>Well, Oslo"])
+@pytest.mark.parametrize("thoughts", ["", '["Oslo is', "<think>" + "Well... " * 99], ids=len)
 def test_a_model_that_spends_its_limit_on_thinking_gets_more(api, thoughts):
     api.script = [Says(thoughts, end="length"), Says('["Oslo is in Norway."]')]
     extractor = LLMExtractor(as_provider(connect("openai", api.url)))
@@ -317,6 +330,26 @@ def test_a_key_in_a_job_file_is_refused_without_being_repeated(table):
     with pytest.raises(SettingsError) as caught:
         parse(ProviderSpec, {"kind": "openai"} | table, "job.toml")
     assert "s3cret" not in str(caught.value)
+
+
+def test_a_run_uses_its_provider_and_stores_no_key(api, tmp_path, monkeypatch):
+    pytest.importorskip("openai")
+    monkeypatch.setenv("OUR_KEY", "s3cret")
+    text = "Oslo is in Norway."
+    write_jsonl(tmp_path / "in.jsonl", [{"id": 1, "text": text, "contexts": [text]}])
+    (tmp_path / "job.toml").write_text(f"""
+        input = "in.jsonl"
+        [factcheck]
+        claims = "hosted"
+        judge = "hosted"
+        providers.hosted = {{ kind = "openai", url = "{api.url}", key_env = "OUR_KEY" }}
+    """)
+    frhpc("submit", "job.toml", "--run", "run", "--scheduler", "local", "--wait", cwd=tmp_path)
+    assert read_jsonl(tmp_path / "run" / "results.jsonl")[0]["overall_score"] == 0.9
+    assert [sent["headers"]["Authorization"] for sent in api.requests] == ["Bearer s3cret"] * 2
+    for path in (tmp_path / "run").rglob("*"):
+        with suppress(IsADirectoryError, FileNotFoundError):  # the gather job may still be tidying
+            assert b"s3cret" not in path.read_bytes()
 
 
 def test_a_missing_sdk_names_its_extra(api, monkeypatch):

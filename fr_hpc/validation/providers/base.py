@@ -91,9 +91,9 @@ class Provider(ABC):
             reply = await self._send_until_answered(request)
         if reply.refusal is not None:
             raise RequestError(f"{self} refused this text: {reply.refusal}", reply.text)
-        if reply.cut_off and _only_thought(reply.text) and request.max_tokens < THINKING_MAX_TOKENS:
-            self._least_tokens = THINKING_MAX_TOKENS  # its thoughts count against the limit
-            return await self.ask(request)
+        if request.max_tokens < THINKING_MAX_TOKENS and _spent_on_thought(reply, request):
+            reply = await self.ask(request._replace(max_tokens=THINKING_MAX_TOKENS))
+            self._least_tokens = THINKING_MAX_TOKENS
         if reply.cut_off:
             raise CutOffError(
                 f"The reply of {self} was cut off at its limit of {request.max_tokens} tokens, "
@@ -154,8 +154,9 @@ class PlainProvider(Provider):
         return Reply(text)
 
 
-def _only_thought(text: str) -> bool:
-    return not text.strip() or text.lstrip().startswith("<think")
+def _spent_on_thought(reply: Reply, request: Request) -> bool:
+    """Thoughts count against the limit, whether they are shown or leave too little text for it."""
+    return reply.cut_off and (len(reply.text) < request.max_tokens or "<think" in reply.text)
 
 
 def is_async(function: Callable[..., Any]) -> bool:
