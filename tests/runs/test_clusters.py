@@ -62,6 +62,14 @@ class Trial:
 
         wait_until(lambda: len(pids()) >= lives)
 
+    def hit_one_of_two(self, scheduler, action, becomes):
+        """Start two workers, and do something to the first while both have records in flight."""
+        self.submit(scheduler, workers=2, hold=True)
+        self.wait_for_hold(1)
+        self.wait_for_hold(2)
+        action(self.workers_job(), 1)
+        wait_until(lambda: self.status()["workers"][0]["state"] == becomes)
+
     def release(self):
         (self.folder / "hold").unlink()
 
@@ -117,10 +125,7 @@ def test_a_users_task_gives_every_id_once_in_order(request, trial, scheduler, ne
 
 
 def test_a_cancelled_workers_slices_go_to_the_other(daemons, trial):
-    trial.submit(daemons.name, workers=2, hold=True)
-    trial.wait_for_hold(1), trial.wait_for_hold(2)
-    daemons.cancel(trial.workers_job(), 1)
-    wait_until(lambda: trial.status()["workers"][0]["state"] == "cancelled")
+    trial.hit_one_of_two(daemons.name, daemons.cancel, becomes="cancelled")
     trial.release()
     rows = trial.whole_result()
     assert {row["round"] for row in rows} == {1}
@@ -147,10 +152,7 @@ def test_the_time_limit_leads_to_another_round(daemons, trial):
 
 
 def test_a_suspended_worker_that_wakes_does_no_harm(daemons, trial):
-    trial.submit(daemons.name, workers=2, hold=True)
-    trial.wait_for_hold(1), trial.wait_for_hold(2)
-    daemons.suspend(trial.workers_job(), 1)
-    wait_until(lambda: trial.status()["workers"][0]["state"] == "suspended")
+    trial.hit_one_of_two(daemons.name, daemons.suspend, becomes="suspended")
     (trial.folder / "go-2").touch()
     wait_until((trial.folder / "taken-over.2").exists)
     # Both now have the same records in flight.
@@ -162,10 +164,7 @@ def test_a_suspended_worker_that_wakes_does_no_harm(daemons, trial):
 
 
 def test_a_worker_that_stays_suspended_delays_nothing(daemons, trial):
-    trial.submit(daemons.name, workers=2, hold=True)
-    trial.wait_for_hold(1), trial.wait_for_hold(2)
-    daemons.suspend(trial.workers_job(), 1)
-    wait_until(lambda: trial.status()["workers"][0]["state"] == "suspended")
+    trial.hit_one_of_two(daemons.name, daemons.suspend, becomes="suspended")
     trial.release()
     trial.whole_result()
     wait_until(lambda: not daemons.jobs())
