@@ -15,6 +15,7 @@ from fr_hpc.errors import ServerError
 from fr_hpc.servers import gpus, launch, ollama
 from fr_hpc.servers.process import ProcessTree, free_port, is_listening
 from fr_hpc.servers.protocol import Dialect
+from fr_hpc.servers.session import open_session
 from fr_hpc.servers.spec import ServerSpec
 
 _READY_PATHS = {"vllm": "/health", "ollama": "/api/version", "kev": "/v1/models"}
@@ -35,23 +36,10 @@ class Instance:
         self.tree: ProcessTree | None = None
         self.gpu_uuids: list[str] | None = None  # None until confirmed
         self._spec, self._place, self._key, self._log = spec, place, key, log
-        self.session = self._new_session()
-
-    def _new_session(self) -> aiohttp.ClientSession:
-        headers = {"Content-Type": "application/json"}
-        if self._key:
-            headers["Authorization"] = f"Bearer {self._key}"
-        return aiohttp.ClientSession(
-            # Shorter than uvicorn's 5 s, so that we never write to a connection as it closes.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers=headers,
-            timeout=aiohttp.ClientTimeout(),  # the replica's watch decides what has stalled
-            trust_env=False,  # no proxy sees the user's text
-        )
+        self.session = open_session(key)
 
     async def drop_requests(self) -> None:
-        session, self.session = self.session, self._new_session()
+        session, self.session = self.session, open_session(self._key)
         await session.close()
 
     async def start(self, *, with_model: bool = True) -> None:

@@ -100,10 +100,11 @@ async def test_the_api_of_a_command_is_found_out():
             await servers["systemone"].chat(say("hi"))
 
 
-async def test_a_full_queue_only_delays():
-    async with Server(standin("--max-queue", 2, "--delay-s", 0.01)) as server:
-        replies = await asyncio.gather(*(server.chat(say(str(n))) for n in range(60)))
-    assert replies == [str(n) for n in range(60)]
+@pytest.mark.parametrize("queue", ["--max-queue", "--backlog"])
+async def test_a_full_queue_only_delays(queue):
+    async with Server(standin(queue, 2, "--delay-s", 0.01, max_restarts=0)) as server:
+        replies = await asyncio.gather(*(server.chat(say(str(n))) for n in range(80)))
+    assert replies == [str(n) for n in range(80)]
 
 
 async def test_a_proxy_catches_no_local_call(monkeypatch):

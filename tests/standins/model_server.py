@@ -50,6 +50,7 @@ def parse_arguments():
     add("--load-until", type=Path, help="listen once this file exists")
     add("--on-gpu", type=float, default=1, help="the share of its model that Ollama reports there")
     add("--no-logprobs", action="store_true")
+    add("--backlog", type=int, default=4096, help="connections that may wait to be accepted")
     add("--max-queue", type=int, help="answer 503 above this many requests")
     add("--fault", choices=["exit", "freeze", "500", "garbage", "exit-at-start", "lose-term"])
     add("--after", type=int, default=0, help="requests answered before the fault")
@@ -220,7 +221,9 @@ async def serve(options):
     while options.load_until and not options.load_until.exists():
         await asyncio.sleep(0.02)
     try:
-        await asyncio.get_running_loop().create_server(server, sock=listener, backlog=4096)
+        await asyncio.get_running_loop().create_server(
+            server, sock=listener, backlog=options.backlog
+        )
     except OSError:
         if options.flavour != "vllm":  # which stays alive, listening on nothing
             raise
