@@ -1,6 +1,5 @@
 """FactChecker: split a text into claims, search for each, and judge it against what is found."""
 
-import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +13,9 @@ from fr_hpc.validation.given_claims import locate
 from fr_hpc.validation.judging import Judging
 from fr_hpc.validation.loops import PerLoop, Slots, all_or_none, run_blocking
 from fr_hpc.validation.nli import NLIJudge
+from fr_hpc.validation.readers import ChunkReader, Reading, SentenceReader
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Scope
-from fr_hpc.validation.roles import Claim, Extractor, Judge, Pair, Probabilities
+from fr_hpc.validation.roles import Claim, Extractor, Judge, Probabilities
 from fr_hpc.validation.search import Chunk, Context, Contexts, Database, Search
 from fr_hpc.validation.sentence_claims import sentence_claims
 from fr_hpc.validation.settings import CheckSettings
@@ -23,6 +23,7 @@ from fr_hpc.validation.subjects import same_subject
 from fr_hpc.validation.verdicts import decide, summarise
 
 CLAIMS_PER_GROUP = 32  # of one text, searched and judged together
+PLAINLY_UNRELATED = 0.9
 
 
 class _Task(NamedTuple):
@@ -88,11 +89,14 @@ class FactChecker:
                 raise SettingsError(f"`{role}` must be an object with an async `{method}` method.")
         judge = judge or NLIJudge(self.settings.nli_model, self.settings.device)
 
-        several = isinstance(databases, list | tuple)
-        self._search = Search(list(databases) if several else [databases], self.settings)  # type: ignore[arg-type,list-item]
+        listed: Any = databases if isinstance(databases, list | tuple) else [databases]
+        self._search = Search(list(listed), self.settings)
         self._extractor = extractor
         self._embedded = judge if isinstance(judge, NLIJudge) else None
         self._judging = Judging(judge)
+        self._reader: ChunkReader | SentenceReader = ChunkReader(self._judging)
+        if self._embedded:
+            self._reader = SentenceReader(self._judging, self.settings)
         self._slots = PerLoop(lambda: Slots(self.settings.max_concurrent))
         self._clocks = {stage: _Clock() for stage in ("claims", "evidence", "judge")}
         self._claims_checked = 0
@@ -131,8 +135,8 @@ class FactChecker:
         """
         if not isinstance(text, str):
             raise SettingsError(f"The text to check must be a string, not {type(text).__name__}.")
-        if not text.strip() and not claims:
-            raise CheckError("The text is empty, so there is nothing to check.")
+        if not claims and not any(map(str.isalnum, text)):
+            raise CheckError("The text is empty or has no words, so there is nothing to check.")
         task = self._plan(text, sources, contexts)
         found = await self._claims(text, question, claims)
         size = CLAIMS_PER_GROUP
@@ -226,37 +230,33 @@ class FactChecker:
 
         with self._clocks["evidence"].running():
             chosen = [
-                (number, passage)
+                (number, reading)
                 for number, chunks in enumerate(found)
-                for passage in self._passages(so_far[number], chunks)
+                for reading in self._unread(so_far[number], chunks)
             ]
-        pairs = [Pair(passage.text, claims[number]) for number, passage in chosen]
         with self._clocks["judge"].running():
-            answers = await self._judging.judge(pairs)
-        await asyncio.sleep(0)  # Where nothing had to be waited for, other tasks get their turn.
-
+            answers = await self._reader.read([reading for _, reading in chosen])
         evidence = [list(result.evidence) for result in so_far]
         with self._clocks["evidence"].running():
-            for (number, passage), answer in zip(chosen, answers, strict=True):
-                evidence[number].append(self._evidence(claims[number], passage, answer, scope))
+            for (number, reading), answer in zip(chosen, answers, strict=True):
+                evidence[number].append(self._evidence(reading, answer, scope))
         return evidence
 
-    def _passages(self, so_far: ClaimResult, chunks: list[Chunk]) -> list[passages.Passage]:
-        if self._embedded:
-            reading = passages.READINGS[self.settings.preset]
-            chosen = passages.focused(so_far.claim, chunks, reading)
-        else:
-            chosen = [passages.whole(chunk) for chunk in chunks]
+    def _unread(self, so_far: ClaimResult, chunks: list[Chunk]) -> list[Reading]:
+        """A wider search finds much of what a narrower one did."""
         seen = {(e.database_name, e.source_id, e.passage) for e in so_far.evidence}
-        return [p for p in chosen if (*p.chunk[:2], p.text) not in seen]
+        return [
+            reading
+            for reading in self._reader.choose(so_far.claim, chunks)
+            if (*reading.passage.chunk[:2], reading.passage.text) not in seen
+        ]
 
-    def _evidence(
-        self, claim: str, passage: passages.Passage, answer: Probabilities, scope: Scope
-    ) -> Evidence:
-        if not self._embedded and answer.unrelated < 0.9:
+    def _evidence(self, reading: Reading, answer: Probabilities, scope: Scope) -> Evidence:
+        claim, passage, _ = reading
+        # Most of what an LLM reads is plainly unrelated, and not worth a search for its best lines.
+        if not self._embedded and answer.unrelated < PLAINLY_UNRELATED:
             passage = passages.narrowed(claim, passage)
         chunk, (start, end) = passage.chunk, passage.quoted
-        against = answer.contradicts > answer.supports and answer.unrelated < 0.9
         return Evidence(
             passage.text,
             *answer,
@@ -266,7 +266,8 @@ class FactChecker:
             excerpt=chunk.content[start:end],
             excerpt_span=(chunk.start + start, chunk.start + end),
             scope=scope,
-            same_subject=not against or same_subject(claim, f"{passage.text} {chunk.content}"),
+            same_subject=answer.contradicts <= answer.supports
+            or same_subject(claim, f"{passage.text}\n{chunk.content}\n{chunk.document_id}"),
         )
 
 

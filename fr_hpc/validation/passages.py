@@ -1,6 +1,5 @@
 """Choose what the judge reads of the chunks found for a claim, and what is quoted of it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,15 +9,8 @@ from fr_hpc.store.sentences import split_sentences
 from fr_hpc.validation.results import Span
 from fr_hpc.validation.search import Chunk
 
-
-class Reading(NamedTuple):
-    """How much the embedded judge reads for one claim in one search."""
-
-    passages: int
-    sentences: int
-
-
-READINGS = {"default": Reading(3, 3), "fast": Reading(1, 2)}
+SENTENCES_JUDGED = 3
+SENTENCES_QUOTED = 2
 
 
 class Passage(NamedTuple):
@@ -32,39 +24,39 @@ class Sentence(NamedTuple):
     span: Span
     terms: frozenset[str]
 
-    @property
-    def text(self) -> str:
-        return self.chunk.content[slice(*self.span)]
-
 
 def whole(chunk: Chunk) -> Passage:
-    """A chunk as it is, for a judge that reads well at length."""
     return Passage(_titled(chunk, chunk.content), chunk, (0, len(chunk.content)))
 
 
 def narrowed(claim: str, passage: Passage) -> Passage:
     """The same passage, quoting only the sentences that bear on the claim."""
-    chosen = _cover(set(terms(claim)), _sentences([passage.chunk]), 2)
+    chosen = _cover(claim, [passage.chunk], SENTENCES_QUOTED)
     return passage._replace(quoted=_quoted(chosen)) if chosen else passage
 
 
-def focused(claim: str, chunks: Sequence[Chunk], reading: Reading) -> list[Passage]:
-    """For each of the best documents, the few sentences that together say most of the claim."""
-    documents = defaultdict(list)
-    for chunk in chunks:
-        documents[chunk.database_name, chunk.document_id].append(chunk)
-    wanted = set(terms(claim))
-    passages = []
-    for found in list(documents.values())[: reading.passages]:
-        if chosen := _cover(wanted, _sentences(found), reading.sentences):
-            in_order = sorted(chosen, key=lambda each: each.chunk.start + each.span[0])
-            text = _titled(found[0], " ".join(sentence.text for sentence in in_order))
-            passages.append(Passage(text, chosen[0].chunk, _quoted(chosen)))
-    return passages
+def focused(claim: str, chunks: Sequence[Chunk]) -> Passage:
+    """The few sentences of one document's chunks that together say most of the claim."""
+    if not (chosen := _cover(claim, chunks, SENTENCES_JUDGED)):
+        return whole(chunks[0])
+    in_order = sorted(chosen, key=lambda each: each.chunk.start + each.span[0])
+    text = " ".join(each.chunk.content[slice(*each.span)] for each in in_order)
+    return Passage(_titled(chunks[0], text), chosen[0].chunk, _quoted(chosen))
+
+
+def share_missing(claim: str, text: str) -> float:
+    """The share of the claim's words that `text` lacks."""
+    wanted = _terms(claim)
+    return len(wanted.difference(terms(text))) / max(len(wanted), 1)
 
 
 def _titled(chunk: Chunk, text: str) -> str:
     return f"{chunk.title}\n{text}" if chunk.title else text
+
+
+@lru_cache(maxsize=1024)
+def _terms(claim: str) -> frozenset[str]:
+    return frozenset(terms(claim))
 
 
 @lru_cache(maxsize=4096)
@@ -72,17 +64,17 @@ def _split(content: str) -> list[tuple[Span, frozenset[str]]]:
     return [(span, frozenset(terms(content[slice(*span)]))) for span in split_sentences(content)]
 
 
-def _sentences(chunks: Sequence[Chunk]) -> list[Sentence]:
-    return [Sentence(chunk, *parts) for chunk in chunks for parts in _split(chunk.content)]
+def _cover(claim: str, chunks: Sequence[Chunk], most: int) -> list[Sentence]:
+    """The sentence with most of the claim's words, then those that add most of the rest.
 
-
-def _cover(wanted: set[str], sentences: list[Sentence], most: int) -> list[Sentence]:
-    """The sentence with most of the wanted terms, then those that add most of the rest."""
+    Where no sentence has any, words can't choose, and none is chosen.
+    """
+    sentences = [Sentence(chunk, *parts) for chunk in chunks for parts in _split(chunk.content)]
     chosen: list[Sentence] = []
-    missing = set(wanted)
-    while sentences and len(chosen) < most:
+    missing = set(_terms(claim))
+    while sentences and missing and len(chosen) < most:
         best = max(sentences, key=lambda sentence: len(missing & sentence.terms))
-        if chosen and not missing & best.terms:
+        if missing.isdisjoint(best.terms):
             break
         chosen.append(best)
         missing -= best.terms

@@ -38,7 +38,8 @@ _FRAMING = re.compile(
       | passage\ \d+:|note\ that|note:
       | it(?:\ is|['’]s)\ (?:also\ )?(?:important\ to\ note|worth\ noting)\ that
       | (?:however|additionally|furthermore|moreover|therefore|overall|also|finally|meanwhile|thus
-          |in\ (?:addition|summary|conclusion|short|contrast|other\ words)|for\ (?:example|instance)|next|then
+          |in\ (?:addition|summary|conclusion|short|contrast|other\ words)
+          |for\ (?:example|instance)|next|then
           |on\ the\ other\ hand|first(?:ly)?|second(?:ly)?|lastly|yes|no|sure|sorry),
       | summary:|answer:
     )\ """,
@@ -47,7 +48,7 @@ _FRAMING = re.compile(
 _REPORTING = re.compile(
     rf"(?:^|(?<=[:,] )|(?<=and )|(?<=while ))(?:as )?(?=the |this |passage \d){_SOURCE}"
     r" (?:also |further |\w+ly )?"
-    r"(?:state|mention|say|note|explain|suggest|indicate|report|discuss|describe|highlight|add"
+    r"(?:state|mention|say|note|explain|suggest|indicate|report|discuss|describe|highlight"
     r"|emphasi[sz]e|recommend|clarifie|conclude|detail)e?s?(?: that|,)? ",
     re.IGNORECASE,
 )
@@ -66,12 +67,15 @@ _TALK = re.compile(
             r"^if you have any (?:\w+ )?questions",
             r"^(?:unfortunately, )?I(?:['’]m| am| would be|['’]d be) (?:sorry|not sure|happy to)",
             r"^(?:unfortunately, )?I (?:apologi[sz]e|cannot|can['’]t|(?:do|could) ?n['’o]t)\b",
-            r"^as an AI\b|\b(?:unable|not able|not possible) to (?:\w+ ){0,3}answer",
+            r"^as an AI\b",
+            r"(?:^|\bI am |\bI['’]m |\bit is )"
+            r"(?:unable|not able|not possible) to (?:\w+ ){0,3}answer",
+            r"\b(?:answer|question) can ?not be (?:answered|determined)",
             r"^I(?:['’]m| am) (?:unable|not able)\b",
-            rf"^{_SOURCE} (?:do|does|did) ?n['’o]t (?:\w+ly )?"
+            rf"^(?=the|this|passage){_SOURCE} (?:do|does|did) ?n['’o]t (?:\w+ly )?"
             r"(?:provide|mention|contain|specify|say|give|include|state|offer|address)",
-            rf"\b(?:no|not) (?:\w+ ){{0,2}}(?:information|mention\w*|specified|provided|explained)\b"
-            rf".{{0,120}}\bin {_SOURCE}\b",
+            rf"\b(?:no|not) (?:\w+ ){{0,2}}(?:information|mention\w*|specified|provided|explained)"
+            rf"\b.{{0,120}}\bin {_SOURCE}\b",
             rf"^none of {_SOURCE} (?:provide|mention|contain|specif|say|give|state)",
             r"^here(?:['’]s| is| are) (?:\w+ ){0,3}(?:summary|answer|steps)\b[^:]*$",
         ]

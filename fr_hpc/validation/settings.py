@@ -24,7 +24,7 @@ class CheckSettings(Settings, frozen=True):
     max_concurrent: Count = 5
 
     # The least probability at which a contradiction counts.
-    min_contradiction_score: Share = 0.7
+    min_contradiction_score: Share = 0.6
     # On a disputed claim the stronger side wins, unless this lets the contradiction always win.
     contradiction_wins: bool = False
     # A contradiction counts only from evidence that names what the claim is about.
@@ -32,10 +32,13 @@ class CheckSettings(Settings, frozen=True):
     # Where a text has `sources` or `contexts`, never search the other documents.
     stay_within_sources: bool = False
 
-    # How much the embedded judge reads: "fast" gives it fewer and shorter passages.
+    # How much the embedded judge reads: "fast" gives it one passage from each database, once.
     preset: Literal["default", "fast"] = "default"
     # The embedded judge: a hub name or folder of an NLI classifier with three labels.
     nli_model: str = DEFAULT_NLI_MODEL
+    # Correct the embedded judge's probabilities by the words that claim and passage share.
+    # Turn it off where they are in different languages.
+    calibrate: bool = True
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
     device: str | None = None
 

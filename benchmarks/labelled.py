@@ -1,0 +1,55 @@
+"""Labelled sets for the accuracy and embedded benchmarks, and their two parts."""
+
+import asyncio
+import zlib
+from pathlib import Path
+
+from fr_hpc import CheckError, LocalVectorDB
+from fr_hpc.records import read_documents, read_records
+from fr_hpc.store.build import build_store
+
+
+def documents_of(folder: Path):
+    return read_documents(sorted(folder.glob("corpus.jsonl*")))
+
+
+def store_of(folder: Path, stores: Path) -> LocalVectorDB:
+    """The set's store under `stores`, which is built the first time."""
+    if not (stores / folder.name).exists():
+        build_store(stores / folder.name, documents_of(folder))
+    return LocalVectorDB(stores / folder.name, create=False)
+
+
+def records_of(folder: Path, part: str = "held-out", limit: int | None = None) -> list[dict]:
+    """The "deciding" two fifths, on which settings are chosen, or the "held-out" rest.
+
+    Records about the same document stay in one part. A limit takes a fixed, scattered sample.
+    """
+
+    def part_of(record):
+        subject = (record.get("sources") or record.get("gold_sources") or [record["id"]])[0]
+        return "deciding" if _hash(subject) % 5 < 2 else "held-out"
+
+    records = [each for each in read_records([folder / "answers.jsonl"]) if part_of(each) == part]
+    return sorted(records, key=lambda record: _hash(record["id"]))[:limit]
+
+
+def check_all(checker, records) -> list[dict]:
+    """Rows as a run would write them. The checker sees no gold field."""
+
+    async def row(record):
+        given = {name: record.get(name) for name in ("sources", "question", "claims")}
+        try:
+            result = await checker.check_async(record["text"], **given)
+        except CheckError as error:
+            return {"id": record["id"], "status": "error", "error": str(error), "input": record}
+        return {"id": record["id"], "status": "ok", **result.to_dict(), "input": record}
+
+    async def rows():
+        return await asyncio.gather(*map(row, records))
+
+    return asyncio.run(rows())
+
+
+def _hash(name) -> int:
+    return zlib.crc32(str(name).encode())

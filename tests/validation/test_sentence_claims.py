@@ -1,0 +1,121 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fr_hpc.validation import Claim
+from fr_hpc.validation.given_claims import locate
+from fr_hpc.validation.sentence_claims import LONGEST_CLAIM_BYTES, sentence_claims
+
+FACT = "The mill opened in 1902."
+
+
+def claims_of(text):
+    return [claim.text for claim in sentence_claims(text)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "## The mill",
+        "**History**",
+        "Here is a summary in 40 words:",
+        "To reach the mill, follow these steps:",
+        "Sure!",
+        "Would you like to know more?",
+        "水車はいつ開きましたか？",
+        "I'm sorry, I cannot answer that.",
+        "Unable to answer from the given passages.",
+        "However, the documents do not mention its owner.",
+        "There is no information about its owner in the provided context.",
+        "I hope this helps!",
+        "---",
+        "```python\nprint(1902)\n```",
+    ],
+)
+def test_what_states_nothing_is_no_claim(line):
+    assert claims_of(f"{line}\n\n{FACT}") == [FACT]
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "The mill does not provide flour.",
+        "Sure Foods bought the mill.",
+        "Article 5 states that mills pay no tax.",
+        "The miller was unable to answer the charge.",
+        "Information does not contain energy.",
+        "Nothing grows by the mill.",
+        "The source of the river is a spring.",
+        "The text adds 40 lines to the older poem.",
+        "I built the mill in 1902.",
+        "The mill has three wheels:",
+        "It opened in 1902:",
+        "42",
+    ],
+)
+def test_a_statement_that_only_looks_like_talk_stays(sentence):
+    assert claims_of(f"{sentence}\n\n{FACT}") == [sentence, FACT]
+
+
+@pytest.mark.parametrize(
+    "dressed",
+    [
+        "1. The **mill** opened in 1902.",
+        "- The [mill](https://example.org/mill) opened in 1902 [3].",
+        "## The mill opened in 1902.",
+        "Based on the provided passages, the mill opened in 1902.",
+        "However, the article also notes that the mill opened in 1902.",
+        "The mill opened in 1902 (Passage 2).",
+        "I don't know who built it, but the mill opened in 1902.",
+    ],
+)
+def test_markup_and_framing_are_no_part_of_a_claim(dressed):
+    assert sentence_claims(dressed) == [Claim(FACT, (0, len(dressed)))]
+
+
+def test_a_table_row_is_read_with_its_header():
+    table = "| Mill | Opened |\n| --- | --- |\n| Harlow | 1902 |"
+    assert claims_of(table) == ["Mill: Harlow; Opened: 1902"]
+
+
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        (
+            "Ada Venn was born in 1870. She kept bees. Her son sold them.",
+            "Ada Venn's son sold them.",
+        ),
+        ("The Harlow Mill opened in 1902. It has a wheel.", "The Harlow Mill has a wheel."),
+        ("Ada Venn invented a pump. It leaked.", "It leaked."),
+        ("Dunmore was founded by Tom Venn. He kept bees.", "He kept bees."),
+        ("Harlow is a mill. It is easy to find.", "It is easy to find."),
+        ("Ada Venn was born in 1870. A son followed. He kept bees.", "He kept bees."),
+    ],
+)
+def test_a_pronoun_gets_its_antecedent_only_where_that_is_plain(text, last):
+    assert claims_of(text)[-1] == last
+
+
+@pytest.mark.parametrize("word", ["wheel ", "水車"])
+def test_an_endless_sentence_is_checked_in_parts(word):
+    parts = claims_of(word * 2000)
+    assert "".join(parts).count(word.strip()) == 2000
+    assert max(len(part.encode()) for part in parts) <= LONGEST_CLAIM_BYTES
+
+
+@given(st.lists(st.sampled_from([*"|#*-:?.,\n `[]()", "He ", "Ada is ", "However, ", "\ud800"])))
+def test_any_text_gives_claims_with_words_and_spans(pieces):
+    text = "".join(pieces)
+    for claim in sentence_claims(text):
+        assert claim.text.strip()
+        assert text[slice(*claim.span)].strip()
+
+
+def test_a_given_claim_is_tied_to_its_sentence_or_to_none():
+    text = f"Ada kept bees. {FACT}"
+    given = ["In 1902 a mill was opened.", "Cats purr.", "Ada kept bees."]
+    assert locate(given, text) == [
+        Claim(given[0], (15, len(text))),
+        Claim(given[1], None),
+        Claim(given[2], (0, 14)),
+    ]
