@@ -87,16 +87,13 @@ def copies(records, count):
 
 
 def build_environment():
-    python = ROOT / ".venv-localvectordb" / "bin" / "python"
-    if not python.exists():
-        newer = [name for n in (12, 13, 14) if (name := shutil.which(f"python3.{n}"))]
-        make = ["-m", "venv", python.parents[1]]
-        if not any(
-            subprocess.run([name, *make], capture_output=True).returncode == 0 for name in newer
-        ):
-            sys.exit(
-                "localvectordb needs Python 3.12 or later on the PATH. Or see --localvectordb."
-            )
+    folder = ROOT / ".venv-localvectordb"
+    python = folder / "bin" / "python"
+    newer = [name for n in range(12, 16) if (name := shutil.which(f"python3.{n}"))]
+    newer += sorted(Path.home().glob(".pyenv/versions/3.1[2-9]*/bin/python"))
+    attempts = (subprocess.run([name, "-m", "venv", folder], capture_output=True) for name in newer)
+    if not (python.exists() or any(done.returncode == 0 for done in attempts)):
+        sys.exit("localvectordb needs Python 3.12 or later. Install one, or pass --localvectordb.")
     packages = ["localvectordb==0.1.1", "openai", "aiohttp"]
     subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
     return python
@@ -165,6 +162,7 @@ def compare(bench, python, documents, answers):
         ours[name] = bench.ours(name, list(copies(answers, count)), settings)
         fullness(f"The whole fact-check, {name} judge", ours[name])
 
+    python = python or build_environment()
     spread = answers[:: max(1, len(answers) // ONE_AT_A_TIME_RECORDS)][:ONE_AT_A_TIME_RECORDS]
     for mode, records in (("documented", spread), ("tuned", answers)):
         theirs = bench.theirs(python, mode, records)
@@ -180,13 +178,12 @@ def main():
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--localvectordb", type=Path, metavar="PYTHON")
     options = parser.parse_args()
-    python = options.localvectordb or build_environment()
     texts = real(options.data / "ragtruth") if options.data else synthetic()
     command = [sys.executable, "-m", "benchmarks.throughput_parts.server", "--port", "{port}"]
     command += ["--slots", str(SLOTS), "--delay-s", str(DELAY_S)]
     spec = ServerSpec(kind="command", command=tuple(command), ready="/health")
     with tempfile.TemporaryDirectory() as scratch, Server(spec) as server:
-        compare(Bench(Path(scratch), server.url), python, *texts)
+        compare(Bench(Path(scratch), server.url), options.localvectordb, *texts)
 
 
 if __name__ == "__main__":
