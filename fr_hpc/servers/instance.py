@@ -76,9 +76,8 @@ class Instance:
         for tries_left in reversed(range(_PORT_TRIES)):
             port = free_port()
             self.url = f"http://{launch.HOST}:{port}"
-            self.tree = ProcessTree(
-                launch.plan(self._spec, self._place, port, self._key), self._log
-            )
+            plan = launch.plan(self._spec, self._place, port, self._key, pulls=not with_model)
+            self.tree = ProcessTree(plan, self._log)
             try:
                 await self._await_process(self.tree, port)
                 break

@@ -41,7 +41,7 @@ class Launch(NamedTuple):
     scratch: Path  # the guardian removes it
 
 
-def plan(spec: ServerSpec, place: Place, port: int, key: str | None) -> Launch:
+def plan(spec: ServerSpec, place: Place, port: int, key: str | None, *, pulls: bool) -> Launch:
     """How to start one replica. This makes its scratch folder."""
     command = _command(spec, place, port)
     command[0] = find_program(spec)
@@ -49,6 +49,9 @@ def plan(spec: ServerSpec, place: Place, port: int, key: str | None) -> Launch:
     variables = _variables(spec, place, scratch)
     if spec.kind == "ollama":
         variables |= _ollama_variables(spec, port, scratch)
+        # It writes these to its log, password and all, and needs them only to pull.
+        for name in () if pulls else ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"):
+            variables.pop(name, None)
     if spec.kind in _KEY_VARIABLES and key:
         variables[_KEY_VARIABLES[spec.kind]] = key
     for name, value in spec.variable_texts.items():

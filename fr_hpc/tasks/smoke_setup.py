@@ -92,7 +92,10 @@ def check_stores(report: Report, task: Task) -> None:
 
 def check_weights(report: Report, task: Task, fix: str) -> None:
     served = [model for spec in task.job.servers.values() for model in spec.hub_models()]
-    for model in task.models():
+    models = task.models()
+    if isinstance(task, FactCheckTask) and task.options.corpus:  # to index it, whatever the search
+        models.append(task.options.embedding_model)
+    for model in dict.fromkeys(models):
         if model not in served:
             _check_model(report, "weights", model, weights.is_staged(model), fix)
 

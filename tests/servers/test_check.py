@@ -80,7 +80,9 @@ def test_a_users_task_is_tried_on_a_sample(tmp_path):
 
 
 def test_a_job_that_dies_without_a_report_is_a_problem(tmp_path):
-    (tmp_path / "mine.py").write_text("import os\nprint('last words', flush=True)\nos._exit(9)")
+    (tmp_path / "mine.py").write_text(
+        "import os\ndef run(record, servers):\n    print('last words', flush=True)\n    os._exit(9)"
+    )
     job = write_job(tmp_path, input=write_answers(tmp_path), task="mine:run")
     done = frhpc("check", job, "--scheduler", "local", "--json", cwd=tmp_path, expect=1)
     assert "last words" in problems(json.loads(done.stdout))["scheduler"]

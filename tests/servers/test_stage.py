@@ -7,7 +7,7 @@ import pytest
 from fr_hpc.errors import ServerError
 from fr_hpc.servers import Server, ServerSpec, weights
 from fr_hpc.servers.process import free_port
-from tests.servers.launching import environment, survivors, write_answers, write_job
+from tests.servers.launching import environment, starts, survivors, write_answers, write_job
 from tests.support import frhpc
 
 WEIGHTS = {"model.safetensors": ""}
@@ -102,8 +102,10 @@ async def test_an_ollama_decision_model_is_pulled_and_must_be_on_its_gpu(tmp_pat
     job = write_job(tmp_path, task="mine:run", servers={"decider": table})
     assert frhpc("stage", job).stdout.startswith("nimble  ")
     assert spec.missing_weights() == survivors(tmp_path) == []
+    monkeypatch.setenv("HTTPS_PROXY", f"http://me:hunter2@127.0.0.1:{free_port()}")
     async with Server(spec) as server:
         assert await server.decide("s", {"q": {"type": "noul", "instructions": "?"}})
+    assert "HTTPS_PROXY" not in starts(tmp_path)[-1]["variables"]  # Ollama would log it
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     with pytest.raises(ServerError, match="only 40% of the model is on the GPU"):
