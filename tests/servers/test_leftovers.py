@@ -17,10 +17,11 @@ from tests.servers.launching import standin, starts, survivors, table, write_ans
 from tests.support import ROOT, frhpc, wait_until
 
 WORKER = """
-import sys, time
+import sys
+from pathlib import Path
 from fr_hpc.servers import Server
 from tests.servers.launching import standin
-with Server(standin("--stubborn-child", "--starts", sys.argv[1])):
+with Server(standin("--stubborn-child", "--starts", sys.argv[1]), "llm", Path(sys.argv[1])):
     print("ready", flush=True)
     if input() == "raise":
         raise RuntimeError
