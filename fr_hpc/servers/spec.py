@@ -218,9 +218,9 @@ class ServerSpec(Settings, frozen=True):
 
     def identity(self) -> dict[str, Any]:
         """What changes its answers, as opposed to where and how fast it runs."""
-        # `args` and `command` stay out: they mostly tune speed, which a resumed run may change.
+        # `args` stay out: they mostly tune speed and memory, which a resumed run may have to.
         identity = {"kind": self.kind, "model": self.model, "api": self.api}
-        return identity | {"revision": self.pinned().revision}
+        return identity | {"command": self.command, "revision": self.pinned().revision}
 
 
 def check_placement(specs: Mapping[str, ServerSpec], gpus: int) -> None:

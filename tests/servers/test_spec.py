@@ -76,6 +76,8 @@ def test_paths_are_relative_to_the_job_file_and_survive_saving(tmp_path):
 def test_identity_ignores_where_and_how_fast():
     assert spec(**VLLM).identity() == spec(**VLLM, gpus=[3], concurrency=2, env="x").identity()
     assert spec(**VLLM).identity() != spec(kind="vllm", model="a/c").identity()
+    small, large = (spec(kind="command", command=["serve", m, "{port}"]) for m in ("s", "l"))
+    assert small.identity() != large.identity()
 
 
 def test_a_gpu_beyond_the_allocation_is_refused():
