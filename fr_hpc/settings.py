@@ -1,6 +1,7 @@
 """Settings are parsed once into frozen, typed objects, with errors that name the key."""
 
 import codecs
+import datetime
 import difflib
 import re
 import tomllib
@@ -18,6 +19,15 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 S = TypeVar("S", bound=Settings)
+
+_KINDS = {
+    "str": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
@@ -51,7 +61,25 @@ def _explain(kind: type[Settings], message: str) -> str:
         options = getattr(expected, "types", [expected])
         values = [str(value) for option in options for value in getattr(option, "values", ())]
         problem += f". Choose from: {', '.join(values)}."
+    if problem.startswith("Expected"):
+        problem = re.sub(
+            r"`(\w+)(?: \| null)?`", lambda kind: _KINDS.get(kind[1], kind[0]), problem
+        )
     return prefix + problem
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """No setting is a date or a time of day, so an unquoted 04:00:00 is meant as text."""
+
+    def as_meant(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: as_meant(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(as_meant, value))
+        return value.isoformat() if isinstance(value, datetime.date | datetime.time) else value
+
+    table: dict[str, Any] = as_meant(tomllib.loads(text))
+    return table
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -66,9 +94,19 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None
+    text = re.sub(r"\r\n?", "\n", text)
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        return parse_toml(text)
     except tomllib.TOMLDecodeError as error:
-        typographic = re.search("[“”‘’\u00a0]", text)
-        hint = " Replace its curly quotes or no-break spaces with plain ones." if typographic else ""
-        raise SettingsError(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise SettingsError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
+
+
+def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    hint = ""
+    if re.search("[“”‘’\u00a0]", line):
+        hint = " Replace its curly quotes or no-break spaces with plain ones."
+    elif re.fullmatch(r"[^=]+=[^\"'=\[]+", line) and "overwrite" not in str(error):
+        hint = " Text needs quotes."
+    return f"{hint}\n  {line[:200]}"

@@ -11,7 +11,7 @@ import click
 
 from fr_hpc.cli.output import console, note
 from fr_hpc.runs.api import see_through
-from fr_hpc.runs.directory import Run, Summary, load, open_runs, with_needs
+from fr_hpc.runs.directory import Run, Summary, is_sweep, load, open_runs, with_needs
 from fr_hpc.runs.status import RunStatus, run_status
 from fr_hpc.runs.task import load_task
 
@@ -34,7 +34,7 @@ def pace(status: RunStatus) -> str:
     if status.records_per_s is None or status.left_s is None:
         states = {worker.state for worker in status.workers}
         state = "starting" if "starting" in states and "working" not in states else status.state
-        return f"{state}: {status.reason}" if state == "pending" and status.reason else state
+        return f"{state}: {status.reason.splitlines()[0]}" if status.reason else state
     return f"{status.records_per_s:,.1f} a second, {duration(status.left_s)} left"
 
 
@@ -66,18 +66,24 @@ def print_outcome(path: Path) -> int:
     """The closing lines of a run or sweep that is at rest. Returns the exit status."""
     runs = open_runs(path)
     statuses = [run_status(run, None) for run in runs]
-    is_sweep = bool(runs[0].manifest.variant)
+    hints: set[str] = set()
     for run, status in zip(runs, statuses, strict=True):
+        summary = load(run.summary, Summary)
         if status.state != "finished":
             rows = f"{status.done + status.failed:,} of {status.records:,} records have a row"
             click.echo(f"{short(run.path)} is {status.state}: {rows}. {status.reason or ''}")
-            click.echo(f"Carry on with: frhpc resume {shlex.quote(short(run.top))}")
-        elif (summary := load(run.summary, Summary)) and (summary.failed or not is_sweep):
+            hints.add(f"Carry on with: {_resume_command(run)}")
+        elif summary and not is_sweep(path):
             print_summary(run, summary, run.results)
-    if is_sweep:
+        elif summary and summary.first_error:
+            click.echo(f"{short(run.path)}: the first error is {summary.first_error[:300]}")
+            hints.update(_retry_hint(run, summary))
+    if is_sweep(path):
         from fr_hpc.reports.sweep import format_sweep, sweep_table
 
         click.echo(format_sweep(sweep_table(path)))
+    for hint in sorted(hints):
+        click.echo(hint)
     return int(not all(status.is_success for status in statuses))
 
 
@@ -86,15 +92,23 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     verb = "checked" if run.job.task == "factcheck" else "done"
     good, total = summary.records - summary.failed, run.manifest.records
     click.echo(f"{task.unit.capitalize()} {verb}: {good:,} of {total:,}.")
-    for line in task.describe(summary.counts):
+    for line in task.describe(summary):
         click.echo(line)
     click.secho(f"Errors: {summary.failed:,}.", fg="red" if summary.failed else None)
     if summary.first_error:
-        click.echo(f"  The first, {summary.first_error[:300]}")
-        click.echo(
-            f"  If the cause was a passing one: frhpc resume {shlex.quote(short(run.top))} --retry-failed"
-        )
+        click.echo(f"  The first is {summary.first_error[:300]}")
+    for hint in _retry_hint(run, summary):
+        click.echo(f"  {hint}")
     click.echo(f"Result: {short(results)}")
+
+
+def _retry_hint(run: Run, summary: Summary) -> Iterator[str]:
+    if summary.failed > summary.counts.get("empty", 0):
+        yield f"To try the errors again: {_resume_command(run)} --retry-failed"
+
+
+def _resume_command(run: Run) -> str:
+    return f"frhpc resume {shlex.quote(short(run.top))}"
 
 
 @contextmanager
@@ -103,11 +117,14 @@ def _progress(runs: Sequence[Run]) -> Iterator[Callable[[list[RunStatus]], None]
         yield _plain_progress()
         return
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+    from rich.table import Column
 
+    width = console(stderr=True).width
     name, detail = (
-        TextColumn(f"{{task.{f}}}", markup=False) for f in ("description", "fields[pace]")
+        TextColumn(text, markup=False, table_column=Column(no_wrap=True, max_width=width // share))
+        for text, share in (("{task.description}", 4), ("{task.fields[pace]}", 2))
     )
-    columns = (name, BarColumn(), MofNCompleteColumn(), detail)
+    columns = (name, BarColumn(), MofNCompleteColumn(table_column=Column(no_wrap=True)), detail)
     with Progress(*columns, console=console(stderr=True), transient=True) as bars:
         ids = [bars.add_task(run.path.name, total=run.manifest.records, pace="") for run in runs]
 

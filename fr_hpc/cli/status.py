@@ -1,6 +1,6 @@
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -44,40 +44,43 @@ def command(run: Path | None, is_watching: bool, as_json: bool) -> None:
             raise UsageError("--watch follows one run. Name it: frhpc status RUN --watch")
         return _list_runs(run or Path(), as_json)
     own = open_runs(run)
-    runs = with_needs(own)
+    named = {each.path for each in own}
+    runs = [need for need in with_needs(own) if need.path not in named] + own
+
+    def overall(statuses: list[RunStatus]) -> RunStatus:
+        return combine(run, statuses[-len(own) :])
+
+    def as_line(statuses: list[RunStatus]) -> str:
+        return msgspec.json.encode(overall(statuses)).decode()
+
     if is_watching:
-        statuses = _watch(runs, as_json)
+        statuses = _watch(runs, as_line if as_json else _describe, clear=not as_json)
     else:
         answer = ask_scheduler(runs)
         statuses = [run_status(each, answer) for each in runs]
-    is_finished = all(status.state == "finished" for status in statuses)
     if as_json and not is_watching:
-        print_json(_as_json(statuses))
-    elif is_finished and not as_json:
-        click.echo(f"{short(run)}: finished")
+        print_json(msgspec.to_builtins(overall(statuses)))
+    elif overall(statuses).state == "finished" and not as_json:
+        if not is_watching:
+            click.echo(f"{short(run)}: finished")
         print_outcome(run)
     elif not is_watching:
         click.echo(_describe(statuses))
-    sys.exit(not all(status.is_success for status in statuses))
+    sys.exit(not overall(statuses).is_success)
 
 
-def _watch(runs: Sequence[Run], as_json: bool) -> list[RunStatus]:
+def _watch(
+    runs: Sequence[Run], render: Callable[[list[RunStatus]], str], *, clear: bool
+) -> list[RunStatus]:
     shown = None
     for statuses in watch(runs):
-        text = msgspec.json.encode(_as_json(statuses)).decode() if as_json else _describe(statuses)
-        if text != shown:
-            if not as_json:
+        if (text := render(statuses)) != shown:
+            if clear:
                 click.clear()  # does nothing to a pipe
             click.echo(shown := text)
         if any(status.reason == NO_JOB_LEFT for status in statuses):
             break
     return statuses
-
-
-def _as_json(statuses: list[RunStatus]) -> object:
-    """A run's own status; a sweep's totals, with each of its variants."""
-    variants = [status for status in statuses if status.variant]
-    return msgspec.to_builtins(combine(variants) if variants else statuses[-1])
 
 
 def _describe(statuses: Sequence[RunStatus]) -> str:

@@ -7,6 +7,7 @@ import click
 from fr_hpc.cli.options import COUNT, DEFAULT_JOB, PATH, cluster_options, from_here, overrides_from
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import after_submission
+from fr_hpc.errors import UsageError
 from fr_hpc.runs.submission import submit
 
 
@@ -38,6 +39,8 @@ def command(
       frhpc submit --input answers.jsonl --corpus docs.jsonl --run runs/first --wait
       frhpc submit job.toml --workers 16 --set factcheck.top_k=3
     """
+    if job and job.suffix in (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".gz", ".zst"):
+        raise UsageError(f"JOB is a TOML file. For records, write: --input {job}")
     overrides = overrides_from(**flags)
     if inputs:
         overrides["input"] = from_here(inputs)

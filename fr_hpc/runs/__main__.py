@@ -27,9 +27,12 @@ def main(role: str, path: str, round_: str) -> int:
 
 
 if __name__ == "__main__":
-    status = main(*sys.argv[1:])
-    # Python waits for every thread at exit, and a task's thread may never return.
-    last_resort = threading.Timer(1, os._exit, [status])
-    last_resort.daemon = True
-    last_resort.start()
+    status = 1
+    try:
+        status = main(*sys.argv[1:])
+    finally:
+        # Python waits for every thread at exit, and a task's thread may never return.
+        last_resort = threading.Timer(1, os._exit, [status])
+        last_resort.daemon = True
+        last_resort.start()
     sys.exit(status)

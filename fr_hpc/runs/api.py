@@ -51,7 +51,7 @@ def status(run: str | Path) -> RunStatus:
     """Where a run stands; the fields are those of `frhpc status --json`."""
     runs = open_runs(run)
     answer = ask_scheduler(runs)
-    return combine([run_status(each, answer) for each in runs])
+    return combine(Path(run), [run_status(each, answer) for each in runs])
 
 
 def results(run: str | Path) -> Iterator[dict[str, Any]]:
@@ -94,12 +94,17 @@ def see_through(
     runs: Sequence[Run], show: Callable[[list[RunStatus]], None] = lambda _: None
 ) -> None:
     """Wait until every run is at rest, standing in for any gather job that dies."""
+    refusals = 0
     for statuses in watch(runs):
         show(statuses)
         for run, now in zip(runs, statuses, strict=True):
             if now.reason == NO_JOB_LEFT:
-                with suppress(SchedulerError):  # it is asked again at the next look
+                try:
                     recovery.revive(run)
+                except SchedulerError:
+                    if (refusals := refusals + 1) == rounds.SUBMISSION_TRIES:
+                        raise
+                    time.sleep(0.25 * 2**refusals)
     # The last worker is still tidying up, and a script may be about to move the folder.
     jobs = [job for run in runs for job in rounds.recent_jobs(run)]
     deadline, pause_s = time.monotonic() + LINGER_S, 0.1

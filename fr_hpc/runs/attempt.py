@@ -23,6 +23,7 @@ class Attempt:
         self.run, self.task, self.slice, self.number = run, task, slice_, number
         self.history = read_history(run, slice_, number - 1)
         self.left = set(self.history.missing)
+        self.started: set[int] = set()
         self.failed = self.history.failed
         self._to_do = len(self.left)
         self._started_at, self._born = time.time(), time.monotonic()
@@ -41,6 +42,7 @@ class Attempt:
     def note_start(self, position: int, *, alone: bool) -> None:
         """Should the worker die, the journal tells which records it had in flight."""
         self._journal.write(b"%d%s\n" % (position, ALONE if alone else b""))
+        self.started.add(position)
 
     def record(self, position: int) -> Record:
         record: Record = orjson.loads(self.history.inputs[position])

@@ -54,7 +54,12 @@ def require_free(top: Path) -> None:
 def create_runs(top: Path, plans: Sequence[Plan], scheduler: str, site: Site, note: Note) -> None:
     """Everything is drafted first, so that bad input leaves nothing behind."""
     new_folders = [folder for folder in (top, *top.parents) if not folder.exists()]
-    top.mkdir(parents=True, exist_ok=True)
+    try:
+        top.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"Can't make {top}: {error.strerror}. Give --run another folder."
+        ) from None
     try:
         with tempfile.TemporaryDirectory(prefix=".draft-", dir=top) as name:
             draft = Path(name)

@@ -1,5 +1,6 @@
 """A run's folder. This module alone knows its file names; docs/architecture.md draws it."""
 
+import errno
 import os
 from collections.abc import Iterable
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from fr_hpc.errors import RunError, UsageError
+from fr_hpc.errors import FrhpcError, RunError, UsageError
 from fr_hpc.files import publish
 from fr_hpc.runs.job import Job
 from fr_hpc.schedulers import Site
@@ -17,6 +18,8 @@ FORMAT = 1
 MANIFEST = "run.json"
 SWEEP_MANIFEST = "sweep.json"
 UNSUBMITTED = "dry-run"  # marks a folder that a later submit may replace
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+NO_ROOM_ADVICE = "The disk or quota is full. Saved rows are intact: free some space, then resume."
 
 T = TypeVar("T")
 
@@ -66,7 +69,7 @@ class Run:
         self.timings_page = path / "TIMINGS.md"
         self.versions = path / "versions.json"
         self.cancelled = path / "cancelled"
-        self.stopped = path / "stopped"  # holds the reason
+        self.stopped = path / "stopped"  # holds the reason, if the disk had room for it
         self.logs = path / "logs"
         self.scripts = path / "scripts"
         self.rounds = path / "rounds"
@@ -77,7 +80,7 @@ class Run:
     @classmethod
     def open(cls, path: str | Path) -> "Run":
         path = _normal(path)
-        if (path / SWEEP_MANIFEST).exists():
+        if is_sweep(path):
             raise UsageError(f"{path} is a sweep. Name one of the runs inside it.")
         return cls(path, _read_manifest(path / MANIFEST, Manifest))
 
@@ -92,7 +95,13 @@ class Run:
 
     @cached_property
     def needs(self) -> list["Run"]:
-        return [Run.open(self.path / other) for other in self.manifest.needs]
+        paths = (self.path / other for other in self.manifest.needs)
+        return [Run.open(path) for path in paths if path.exists()]  # users tidy an index job away
+
+    @property
+    def is_prerequisite(self) -> bool:
+        """It was made for another run, which can't do with a part of it: an index job."""
+        return self.path != self.top and not self.manifest.variant
 
     @property
     def is_finished(self) -> bool:
@@ -102,6 +111,12 @@ class Run:
     def is_over(self) -> bool:
         """No job of this run should do any more work."""
         return self.is_finished or self.cancelled.exists() or self.stopped.exists()
+
+    def why_stopped(self) -> str | None:
+        try:
+            return self.stopped.read_text("utf-8") or NO_ROOM_ADVICE
+        except FileNotFoundError:
+            return None
 
     def size_of(self, slice_: int) -> int:
         size = self.manifest.slice_size
@@ -157,7 +172,7 @@ class Run:
 def open_runs(path: str | Path) -> list[Run]:
     """A sweep's variants, or the one run."""
     path = Path(path)
-    if not (path / SWEEP_MANIFEST).exists():
+    if not is_sweep(path):
         return [Run.open(path)]
     sweep = _read_manifest(path / SWEEP_MANIFEST, SweepManifest)
     return [Run.open(path / name) for name in sweep.variants]
@@ -171,8 +186,12 @@ def with_needs(runs: Iterable[Run]) -> list[Run]:
     return list(ordered.values())
 
 
+def is_sweep(path: Path) -> bool:
+    return (path / SWEEP_MANIFEST).exists()
+
+
 def is_run(path: Path) -> bool:
-    return (path / MANIFEST).exists() or (path / SWEEP_MANIFEST).exists()
+    return (path / MANIFEST).exists() or is_sweep(path)
 
 
 def is_unsubmitted(top: Path) -> bool:
@@ -190,6 +209,13 @@ def load(path: Path, kind: type[T]) -> T | None:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError):
         return None
+
+
+def explain(error: BaseException) -> str:
+    """Why a worker or a run stopped."""
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return NO_ROOM_ADVICE
+    return str(error) if isinstance(error, FrhpcError) else f"{type(error).__name__}: {error}"
 
 
 def _normal(path: str | Path) -> Path:

@@ -1,19 +1,18 @@
 """Keep a worker's records in flight, across slice borders, and save each as it lands."""
 
 import asyncio
-import errno
 import logging
 import time
 from collections.abc import Awaitable, Callable
 
 from fr_hpc.errors import BackendError, CheckError, FrhpcError, StoreError
 from fr_hpc.runs.attempt import Attempt
+from fr_hpc.runs.directory import NO_ROOM
 from fr_hpc.runs.task import Handler
 from fr_hpc.servers import Servers
 
 log = logging.getLogger(__name__)
 
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 TRACEBACKS_LOGGED = 20
 
 
@@ -39,7 +38,7 @@ class Flight:
         async def fly(attempt: Attempt, position: int) -> None:
             try:
                 await self._process(attempt, position)
-                self.landed += 1
+                self.landed += position not in attempt.left
             finally:
                 self._resize(-1)
             if not attempt.left:
@@ -80,6 +79,8 @@ class Flight:
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 if not _may_be_the_records_fault(error):
                     raise
+                if self.is_closed:  # the scheduler's signal reached the task's own programs too
+                    return None
                 if not isinstance(error, CheckError):
                     # A task with its own HTTP client sees a dead server as just any exception.
                     await self._servers.recover()

@@ -27,6 +27,8 @@ class _Merge:
         self.first_error: str | None = None
         self.missing_ids: list[object] = []
         self.unfinished_slices: list[int] = []
+        # Read first: a slice that a worker finishes while we merge is not a damaged one.
+        self.done_before = set(run.done())
         self.effort = Effort(Counter(), Counter())
 
     def write(self, file: BinaryIO) -> None:
@@ -48,35 +50,53 @@ class _Merge:
         self.failed += len(errors)
         if errors and not self.first_error:
             error = orjson.loads(errors[0])
-            self.first_error = f"{error['id']}: {error['error']}"
+            self.first_error = f"{_shown(error['id'])}: {error['error']}"
         if type(self.task).tally is not Task.tally:  # otherwise no row needs parsing
             for row in rows:
-                if row.ok:
-                    self.task.tally(orjson.loads(row.line), self.counts)
+                self.task.tally(orjson.loads(row.line), self.counts)
         kept = Counter(row.attempt for row in rows)
         for attempt, owner in history.owners.items():
             self.effort.started[owner] += history.started[attempt]
             self.effort.kept[owner] += kept[attempt]
 
+    def require_whole(self) -> None:
+        if not self.missing:
+            return
+        run, more = self.run, ", ..." if self.missing > IDS_NAMED else ""
+        share = f"{self.missing:,} of {run.manifest.records:,} records"
+        ids = ", ".join(map(_shown, self.missing_ids)) + more
+        if run.is_finished:
+            raise RunError(
+                f"{run.results} is whole and is left as it is, but the slices that it was "
+                f"made from have since lost {share}: {ids}."
+            )
+        if damaged := self.done_before & set(self.unfinished_slices):
+            run.reopen(damaged)
+        raise RunError(
+            f"{run.path}: {share} have no row yet: {ids}. `frhpc resume` does them; "
+            "`frhpc gather --partial` writes what there is."
+        )
+
     def summary(self) -> Summary:
         return Summary(self.rows, self.failed, dict(self.counts), self.first_error)
+
+
+def _shown(record_id: object) -> str:
+    return str(record_id) if str(record_id).isprintable() else repr(record_id)
 
 
 def gather(run: Run) -> Summary:
     """Write results.jsonl, the timings and, last, the summary that marks the run finished."""
     merge = _Merge(run)
-    with publishing(run.results) as file:
-        merge.write(file)
-        if merge.missing:
-            if damaged := run.done().keys() & set(merge.unfinished_slices):
-                run.reopen(damaged)
-            more = ", ..." if merge.missing > IDS_NAMED else ""
-            raise RunError(
-                f"{merge.missing:,} of {run.manifest.records:,} records have no row yet: "
-                f"{', '.join(map(str, merge.missing_ids))}{more}. `frhpc resume {run.top}` "
-                "does them; `frhpc gather --partial` writes what there is."
-            )
-    merge.task.finish(run.results, merge.failed)
+    try:
+        with publishing(run.results) as file:
+            merge.write(file)
+            merge.require_whole()
+    except FileNotFoundError:
+        if not run.is_finished:  # otherwise a quicker gather has cleared our draft away
+            raise
+    if not run.is_finished:  # much later, an index job must not put its old store back
+        merge.task.finish(run.results, merge.failed)
     timings = merge_timings(run, merge.task, read_rounds(run), read_reports(run), merge.effort)
     save(run.timings, timings)
     publish(run.timings_page, timings_page(timings).encode())

@@ -26,6 +26,7 @@ class WorkerReport(msgspec.Struct, kw_only=True):
     index: int
     node: str
     pid: int
+    pid_space: str = ""  # containers on one node share its name, but may not see each other
     gpus: int
     started_at: float  # the node's clock: for reports alone, never for decisions
     # A worker that vanishes while "working" has died unexplained.
@@ -81,6 +82,7 @@ class Heartbeat:
             index=index,
             node=socket.gethostname(),
             pid=os.getpid(),
+            pid_space=os.path.realpath("/proc/self/ns/pid").rpartition("/")[2],
             gpus=run.job.resources.gpus,
             started_at=time.time(),
         )
@@ -115,7 +117,12 @@ class Heartbeat:
             self.report.beat += 1
             self.report.elapsed_s = self.age_s()
             self._sample()
-            publish(self._path, msgspec.json.encode(self.report), durable=False)
+            content = msgspec.json.encode(self.report)
+            try:
+                publish(self._path, content, durable=False)
+            except OSError:  # in place needs no room, and silence would make suspects of records
+                with self._path.open("r+b") as file:
+                    file.truncate(file.write(content))
 
     def _sample(self) -> None:
         report, use = self.report, self._sampler.sample()

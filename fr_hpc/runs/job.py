@@ -11,7 +11,7 @@ import msgspec
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers import Resources, Site
 from fr_hpc.servers.spec import ServerSpec, check_placement
-from fr_hpc.settings import Settings, parse, read_toml
+from fr_hpc.settings import Settings, parse, parse_toml, read_toml
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -90,7 +90,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         if not (key and equals):
             raise SettingsError(f"'{assignment}' is not KEY=VALUE, such as factcheck.top_k=3.")
         try:
-            overrides[key] = tomllib.loads(f"value = {text}")["value"]
+            overrides[key] = parse_toml(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             overrides[key] = text
     return overrides

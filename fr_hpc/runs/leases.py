@@ -76,7 +76,7 @@ class Leases:
         if report and (
             report.state == "ended"
             or report.round < me.round  # a round starts only when the one before has ended
-            or is_known_dead(report.node, report.pid)
+            or (report.pid_space == me.pid_space and is_known_dead(report.node, report.pid))
         ):
             return True
         beat, now = report.beat if report else None, time.monotonic()

@@ -1,6 +1,7 @@
 """Find the log that a person wants, and the cause of a failure in it."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -62,15 +63,20 @@ def find_log(run: Run, *, worker: int | None, server: str | None, gather: bool) 
 
 
 def follow(run: Run, path: Path, position: int) -> Iterator[bytes]:
-    """What is appended to a log, until the run is over."""
-    is_over = False
-    while not is_over:
-        is_over = run.is_over
+    """What is appended to a log, and to its like in later rounds, until the run is over."""
+    while True:
+        name = re.sub(r"(?<=^round)\d+", lambda number: str(int(number[0]) + 1), path.name)
+        has_successor, is_over = name != path.name and (run.logs / name).exists(), run.is_over
         with path.open("rb") as file:  # opened anew, so that a network folder shows new lines
             file.seek(position)
             yield file.read()
             position = file.tell()
-        time.sleep(0 if is_over else 0.5)
+        if has_successor:
+            path, position = run.logs / name, 0
+        elif is_over:
+            return
+        else:
+            time.sleep(0.5)
 
 
 def _trouble(report: WorkerReport) -> tuple[bool, bool]:

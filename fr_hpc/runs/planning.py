@@ -57,7 +57,7 @@ def plan_runs(
         plan = _plan(file, {**overrides, **variant}, site)
         plan.job, first = load_task(plan.job).prepare(shared, note)
         if first:
-            plan.needs.append(_prerequisite(first, prerequisites).name)
+            plan.needs.append(_prerequisite(first, plan, prerequisites).name)
         if variant:
             plan.name, plan.variant = sweeps.folder_name(number, variant), variant
         plans.append(plan)
@@ -84,9 +84,11 @@ def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> Plan:
     return Plan(name=".", job=job, job_file=job_file, overrides=overrides, settings=task.settings())
 
 
-def _prerequisite(job: Job, known: list[Plan]) -> Plan:
+def _prerequisite(job: Job, of: Plan, known: list[Plan]) -> Plan:
     for plan in known:
         if (plan.job.task, plan.job.index) == (job.task, job.index):
             return plan
-    known.append(Plan(name=job.task + (f"-{len(known) + 1}" if known else ""), job=job))
+    name = job.task + (f"-{len(known) + 1}" if known else "")
+    # With the job file, so that `resume` gives it new resources too.
+    known.append(Plan(name=name, job=job, job_file=of.job_file, overrides=of.overrides))
     return known[-1]

@@ -14,6 +14,7 @@ from fr_hpc.runs.directory import (
     MANIFEST,
     Run,
     Summary,
+    explain,
     is_unsubmitted,
     load,
     open_runs,
@@ -44,12 +45,18 @@ class Outcome(msgspec.Struct):
 
 def advance(run: Run, ended: int) -> None:
     """Do what follows round `ended`, whose workers are gone. Harmless when called twice."""
-    if run.is_over:
-        return
+    try:
+        if not run.is_over:
+            _advance(run, ended)
+    except (UsageError, RunError, OSError) as error:  # asking again won't help
+        stop(run, explain(error))
+
+
+def _advance(run: Run, ended: int) -> None:
     for need in run.needs:
         revive(need)
-    if obstacle := _obstacle(run):
-        stop(run, obstacle)
+    if reason := obstacle(run):
+        stop(run, reason)
         return
     progress = _settle(run)
     if _gather_if_whole(run):
@@ -75,13 +82,18 @@ def revive(run: Run) -> None:
 
 
 def stop(run: Run, reason: str) -> None:
-    log.error("Stopped: %s", reason)
-    publish(run.stopped, reason.encode(errors="replace"))
+    try:
+        publish(run.stopped, reason.encode(errors="replace"))
+    except OSError:
+        run.stopped.touch()
 
 
 def cancel(path: Path) -> int:
     """Returns how many runs were unfinished."""
-    unfinished = [run for run in with_needs(open_runs(path)) if not run.is_finished]
+    runs = open_runs(path)
+    if runs[0].top.samefile(path):  # a variant named alone shares its needs with the others
+        runs = with_needs(runs)
+    unfinished = [run for run in runs if not run.is_finished]
     for run in unfinished:  # all marks first, or ending one run's jobs would release another's
         run.cancelled.touch()
     for run in reversed(unfinished):
@@ -92,29 +104,39 @@ def cancel(path: Path) -> int:
 def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
     if is_unsubmitted(path):
         raise UsageError(f"{path} was never submitted. Run `frhpc submit` without --dry-run.")
+    runs = with_needs(open_runs(path))
+    known = {run.path: rounds.submitted_rounds(run) for run in runs}
+    moving = [run for run in runs if not run.is_over and _is_moving(run, known[run.path])]
+    for run in moving:
+        note(f"{run.path} is under way already.")
+    if moving and retry_failed:  # its workers have the old code, and may be reading those rows
+        note("Error rows stay for now. Repeat this when the run has ended, or cancel it first.")
+
+    def is_retried(run: Run) -> bool:
+        return run.is_prerequisite or (retry_failed and not moving)
+
     runs = [
         run
-        for run in with_needs(open_runs(path))
-        if not run.is_finished or (retry_failed and any(run.done().values()))
+        for run in runs
+        if run not in moving
+        and (not run.is_finished or (is_retried(run) and any(run.done().values())))
     ]
-    if not runs:
+    if not runs and not moving:
         note(f"{path} is finished: there is nothing to resume.")
     runs = [_as_it_stands_now(run) for run in runs]  # refuse before anything is submitted
     for run in runs:
-        _resume(run, rounds.turn_of(run, runs), retry_failed, note)
+        after = rounds.turn_of(run, [*moving, *runs])
+        _resume(run, known[run.path], after, is_retried(run), note)
 
 
-def _resume(run: Run, after: list[str], retry_failed: bool, note: Note) -> None:
-    known = rounds.submitted_rounds(run)
-    is_moving = not run.is_over and _is_moving(run, known)
-    if retry_failed:
-        _reopen_failed(run)
-    if is_moving:
-        note(f"{run.path} is under way already.")
-        return
+def _resume(
+    run: Run, known: list[rounds.Round], after: list[str], retry_failed: bool, note: Note
+) -> None:
     # Whatever is left of earlier rounds is suspended, or about to end.
     if jobs := rounds.recent_jobs(run, known):
         rounds.scheduler_of(run).cancel(jobs)
+    if retry_failed:
+        _reopen_failed(run)
     run.cancelled.unlink(missing_ok=True)
     run.stopped.unlink(missing_ok=True)
     progress = _settle(run)
@@ -130,6 +152,11 @@ def _resume(run: Run, after: list[str], retry_failed: bool, note: Note) -> None:
 def _as_it_stands_now(run: Run) -> Run:
     """Refuse what would change the results; take up new resources and a mended site profile."""
     manifest, settings = run.manifest, None
+    if not Path(run.job.folder).is_dir():
+        raise UsageError(
+            f"The jobs of {run.path} work in {run.job.folder}, which is gone. "
+            "Put it back, or make that path a link to its new place."
+        )
     with suppress(SettingsError):  # where the profile has gone, its saved copy serves
         if (site := find_site(run.job.site, run.job.folder)) != Site():
             manifest = msgspec.structs.replace(manifest, site=site)
@@ -137,9 +164,8 @@ def _as_it_stands_now(run: Run) -> Run:
         job = load_job(Path(manifest.job_file), manifest.overrides, manifest.site)
         settings = msgspec.json.decode(msgspec.json.encode(load_task(job).settings()))
         resources = msgspec.structs.replace(job.resources, gpus=run.job.resources.gpus)
-        updated = msgspec.structs.replace(
-            run.job, resources=resources, in_flight=job.in_flight or run.job.in_flight
-        )
+        in_flight = run.job.in_flight if run.is_prerequisite else job.in_flight or run.job.in_flight
+        updated = msgspec.structs.replace(run.job, resources=resources, in_flight=in_flight)
         manifest = msgspec.structs.replace(manifest, job=updated)
     require_unchanged(run, load_task(run.job), settings)
     run.make_folders()
@@ -147,25 +173,29 @@ def _as_it_stands_now(run: Run) -> Run:
 
 
 def _reopen_failed(run: Run) -> None:
-    attempts = run.latest_attempts()
-    if slices := [slice_ for slice_, failed in run.done().items() if failed]:
-        run.reopen(slices)
+    attempts, failed = run.latest_attempts(), run.done()
+    failed |= {s: read_history(run, s, n).failed for s, n in attempts.items() if s not in failed}
+    slices = [slice_ for slice_, count in failed.items() if count]
     for slice_ in slices:
         take_lease(run, slice_, attempts.get(slice_, 0) + 1, RETRY)
+    if slices:
+        run.reopen(slices)
 
 
 def _is_moving(run: Run, known: list[rounds.Round]) -> bool:
     return rounds.is_moving(known, rounds.scheduler_of(run).query(rounds.recent_jobs(run, known)))
 
 
-def _obstacle(run: Run) -> str | None:
+def obstacle(run: Run) -> str | None:
+    """What has gone wrong with a run that this one needs."""
     for need in run.needs:
         if need.is_over and not need.is_finished:
-            why = need.stopped.read_text() if need.stopped.exists() else "It was cancelled."
-            return f"It needs {need.path}, which has stopped. {why}"
+            if (why := need.why_stopped()) and need.is_prerequisite:  # a variant tells its own
+                return f"Its {need.path.name} job has stopped. {why}"
+            return f"It needs {need.path.name}, which {'has stopped' if why else 'was cancelled'}."
         summary = load(need.summary, Summary)
-        if summary and summary.failed and not run.manifest.reuses:
-            return f"It needs {need.path}, in which records failed: {summary.first_error}"
+        if summary and summary.failed and need.is_prerequisite:
+            return f"Records failed in its {need.path.name} job. The first is {summary.first_error}"
     return None
 
 

@@ -21,7 +21,7 @@ PATIENCE_S = 600
 
 def work(run: Run, round_: int, index: int) -> int:
     """Be one worker of the run. Returns its exit status."""
-    if run.is_over or not all(need.is_finished for need in run.needs):
+    if run.is_over or recovery.obstacle(run) or not all(need.is_finished for need in run.needs):
         log.info("The run is over, or waits for another.")
         return 0
     from fr_hpc.runs.worker import WorkerProcess
@@ -58,9 +58,11 @@ def gather_or_go_on(run: Run, round_: int) -> int:
         _within_patience(advance)
     except SchedulerError as error:
         recovery.stop(run, f"The next round could not be submitted: {error}")
+    if reason := run.why_stopped():
+        log.error("Stopped: %s", reason)
     if run.is_over:
         _cancel_the_rest(run)
-    return int(run.stopped.exists())
+    return int(bool(reason))
 
 
 def _is_chosen_to_gather(run: Run, round_: int) -> bool:
@@ -77,7 +79,7 @@ def _cancel_the_rest(run: Run) -> None:
 
 
 def _within_patience(succeeds: Callable[[], bool]) -> bool:
-    """Ask until the answer is yes. A scheduler that keeps failing is given six tries."""
+    """Ask until the answer is yes. A scheduler that keeps failing is given up on."""
     deadline, pause_s, failures = time.monotonic() + PATIENCE_S, 0.5, 0
     while time.monotonic() < deadline:
         try:
@@ -85,7 +87,7 @@ def _within_patience(succeeds: Callable[[], bool]) -> bool:
                 return True
         except SchedulerError as error:
             log.warning("%s", error)
-            if (failures := failures + 1) == 6:
+            if (failures := failures + 1) == rounds.SUBMISSION_TRIES:
                 raise
         time.sleep(pause_s)
         pause_s = min(2 * pause_s, 30)

@@ -18,14 +18,15 @@ from fr_hpc.runs.heartbeat import is_known_dead
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State, get_scheduler
 
-CLUSTERS = ("slurm", "lsf")
+SUBMISSION_TRIES = 6
 SUBMISSION_S = 120  # the longest that another process may take to submit a round
 
 
 class Round(msgspec.Struct):
     number: int
     submitted_at: float
-    submitter: tuple[str, int]  # node and pid
+    submitter: tuple[str, int] | None  # node and pid
+    folder: str = ""  # the run's, when the round was submitted
     workers: int = 0
     workers_job: str | None = None
     gather_job: str | None = None
@@ -38,8 +39,18 @@ def scheduler_of(run: Run) -> Scheduler:
 def read_rounds(run: Run) -> list[Round]:
     rounds: list[Round] = []
     while round_ := load(_path(run, len(rounds) + 1), Round):
+        if _is_the_originals(run, round_):
+            round_ = Round(round_.number, round_.submitted_at, submitter=None)
         rounds.append(round_)
     return rounds
+
+
+def _is_the_originals(run: Run, round_: Round) -> bool:
+    """A copy of a run's folder must neither wait for the original's jobs nor cancel them."""
+    try:
+        return bool(round_.folder) and not run.path.samefile(round_.folder)
+    except OSError:  # it was moved, not copied
+        return False
 
 
 def job_ids(rounds: Iterable[Round]) -> list[str]:
@@ -62,7 +73,7 @@ def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tupl
     is_gather = role == "gather"
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
     variables = {}
-    if run.manifest.scheduler in CLUSTERS and not is_gather:
+    if scheduler.is_cluster and not is_gather:
         if load_task(run.job).models():
             variables["HF_HUB_OFFLINE"] = "1"
         if not run.job.resources.gpus:  # LSF would let it see other people's
@@ -90,7 +101,7 @@ def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
     after = [*after, *(job for need in waiting_for for job in job_ids(read_rounds(need)[-1:]))]
     launched = []
     for next_number in range(number, number + max(1, run.manifest.site.queued_rounds)):
-        round_ = Round(next_number, time.time(), (socket.gethostname(), os.getpid()))
+        round_ = Round(next_number, time.time(), (socket.gethostname(), os.getpid()), str(run.path))
         if not create_once(_path(run, next_number), msgspec.json.encode(round_)):
             break
         _submit(run, scheduler, round_, after)
@@ -154,7 +165,8 @@ def submitted_rounds(run: Run) -> list[Round]:
     """The rounds, after waiting for one that another process is submitting just now."""
     deadline = time.monotonic() + SUBMISSION_S
     while (rounds := read_rounds(run)) and time.monotonic() < deadline:
-        if rounds[-1].gather_job or is_known_dead(*rounds[-1].submitter):
+        last = rounds[-1]
+        if last.gather_job or not last.submitter or is_known_dead(*last.submitter):
             break
         time.sleep(0.1)
     return rounds

@@ -9,7 +9,7 @@ import msgspec
 
 from fr_hpc.errors import SchedulerError, UsageError
 from fr_hpc.runs import rounds
-from fr_hpc.runs.directory import Run, Summary, is_run, is_unsubmitted, load, open_runs
+from fr_hpc.runs.directory import Run, Summary, is_run, is_sweep, is_unsubmitted, load, open_runs
 from fr_hpc.runs.heartbeat import WorkerReport, read_reports
 from fr_hpc.runs.logs import tail, worker_log
 from fr_hpc.runs.task import Note
@@ -61,11 +61,17 @@ Answer = list[JobStatus] | SchedulerError
 
 def ask_scheduler(runs: Sequence[Run]) -> Answer:
     """One query for runs that share a scheduler."""
-    jobs = [job for run in runs if not run.is_finished for job in rounds.recent_jobs(run)]
+    asked = _jobs_of(runs)
     try:
-        return rounds.scheduler_of(runs[0]).query(jobs) if jobs else []
+        answer = rounds.scheduler_of(runs[0]).query(asked) if asked else []
     except SchedulerError as error:
         return error
+    # A gather job that submitted a round and ended meanwhile would make the run look stalled.
+    return answer if set(_jobs_of(runs)) <= set(asked) else ask_scheduler(runs)
+
+
+def _jobs_of(runs: Sequence[Run]) -> list[str]:
+    return [job for run in runs if not run.is_finished for job in rounds.recent_jobs(run)]
 
 
 def run_status(run: Run, answer: Answer | None) -> RunStatus:
@@ -86,30 +92,29 @@ def run_status(run: Run, answer: Answer | None) -> RunStatus:
         round=number,
         variant=run.manifest.variant,
     )
-    jobs = answer if isinstance(answer, list) else []
     current = [report for report in reports if report.round == number]
     if number:
-        status.workers = _workers(run, known[number - 1], current, jobs)
+        status.workers = _workers(run, known[number - 1], current, answer)
     if is_finished:
         status.state, status.results = "finished", str(run.results)
     elif run.cancelled.exists():
         status.state = "cancelled"
-    elif run.stopped.exists():
-        status.state, status.reason = "stopped", run.stopped.read_text()
+    elif reason := run.why_stopped():
+        status.state, status.reason = "stopped", reason
     elif is_unsubmitted(run.top):
         status.state = "dry run"
     elif isinstance(answer, SchedulerError):
         status.state, status.reason = "unknown", str(answer)
     elif answer is not None:
-        _judge_by_jobs(run, status, known, jobs)
+        _judge_by_jobs(run, status, known, answer)
     if status.state in ("running", "unknown"):
         _estimate(status, current)
     return status
 
 
-def combine(statuses: Sequence[RunStatus]) -> RunStatus:
-    """A sweep's status, from its variants'. That of a single run is left as it is."""
-    if not statuses[0].variant:
+def combine(path: Path, statuses: Sequence[RunStatus]) -> RunStatus:
+    """The status of the sweep or run at `path`, from those of `open_runs(path)`."""
+    if not is_sweep(path):
         return statuses[0]
     leading = min(statuses, key=lambda status: get_args(RunState).index(status.state))
     return RunStatus(
@@ -127,21 +132,24 @@ def combine(statuses: Sequence[RunStatus]) -> RunStatus:
 
 def list_runs(folder: Path, note: Note) -> list[RunStatus]:
     """Each run or sweep that `find_runs` finds, with one query for each cluster."""
-    found = []
+    found = {}
     for path in find_runs(folder):
         try:
-            found.append(open_runs(path))
+            found[path] = open_runs(path)
         except UsageError as error:
             note(str(error))
 
     def asked_with(run: Run) -> object:
-        return run.manifest.scheduler if run.manifest.scheduler in rounds.CLUSTERS else run.top
+        return run.manifest.scheduler if run.manifest.scheduler in ("slurm", "lsf") else run.top
 
     groups: dict[object, list[Run]] = {}
-    for runs in found:
+    for runs in found.values():
         groups.setdefault(asked_with(runs[0]), []).extend(runs)
     answers = {key: ask_scheduler(runs) for key, runs in groups.items()}
-    return [combine([run_status(run, answers[asked_with(run)]) for run in runs]) for runs in found]
+    return [
+        combine(path, [run_status(run, answers[asked_with(run)]) for run in runs])
+        for path, runs in found.items()
+    ]
 
 
 def find_runs(folder: Path) -> Iterator[Path]:
@@ -180,8 +188,9 @@ def _judge_by_jobs(
 
 
 def _workers(
-    run: Run, round_: rounds.Round, reports: Sequence[WorkerReport], jobs: Sequence[JobStatus]
+    run: Run, round_: rounds.Round, reports: Sequence[WorkerReport], answer: Answer | None
 ) -> list[WorkerStatus]:
+    jobs = answer if isinstance(answer, list) else []
     job_of = {job.index: job for job in jobs if job.job_id == round_.workers_job}
     report_of = {report.index: report for report in reports}
     workers = []
@@ -195,6 +204,8 @@ def _workers(
             worker.node, worker.records = worker.node or report.node, report.records
             if not job or job.state is State.RUNNING:
                 worker.state = "failed" if report.has_failed else report.state
+            if not job and jobs is answer and report.state != "ended":
+                worker.state = "gone"  # killed, and forgotten by the scheduler since
             if not job or job.state is not State.PENDING:
                 worker.reason = report.reason or worker.reason
         if worker.state == "failed":
@@ -219,16 +230,13 @@ def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
     began = ask_at = time.monotonic()
     longest_gap_s = 2 if runs[0].manifest.scheduler == "local" else 30
     answer: Answer = []
+    asked: set[str] = set()
     while True:
-        age_s = time.monotonic() - began
-        is_fresh = time.monotonic() >= ask_at
-        if is_fresh:
-            answer = ask_scheduler(runs)
+        age_s, jobs = time.monotonic() - began, set(_jobs_of(runs))
+        if time.monotonic() >= ask_at or jobs - asked:
+            asked, answer = jobs, ask_scheduler(runs)
             ask_at = time.monotonic() + min(1 + age_s / 5, longest_gap_s)
         statuses = [run_status(run, answer) for run in runs]
-        for status in statuses:
-            if status.state == "stalled" and not is_fresh:  # the answer may predate a new round
-                status.state, status.reason = "pending", None
         yield statuses
         if all(status.state in AT_REST for status in statuses):
             return

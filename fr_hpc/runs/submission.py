@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from fr_hpc.errors import SchedulerError, UsageError
 from fr_hpc.runs import rounds
 from fr_hpc.runs.creation import create_runs, require_free
@@ -30,6 +32,7 @@ def submit(
     """Returns the folder of the run or sweep."""
     path = path or _new_path(file)
     top = Path(os.path.abspath(path))  # noqa: PTH100
+    _require_utf8(top, Path.cwd(), file, *overrides.values())
     require_free(top)
     note = _each_once(note)
     scheduler, site = choose_cluster(file, overrides, note)
@@ -42,14 +45,14 @@ def submit(
     try:
         for run in runs:
             _write_first_scripts(run, note)
-        if scheduler in rounds.CLUSTERS and (missing := _missing_weights(plans, file)):
+        if backend.is_cluster and (missing := _missing_weights(plans, file)):
             if not dry_run:
                 raise UsageError(missing)
             note(missing)
         if not dry_run:
             _launch_all(runs, note)
     except BaseException:
-        for run in runs:
+        for run in reversed(runs):  # or ending one run's jobs would release another's
             with suppress(SchedulerError):
                 rounds.cancel_jobs(run)
         dry_run = True  # so that the same command works once the cause is mended
@@ -58,6 +61,14 @@ def submit(
         if dry_run:
             (top / UNSUBMITTED).touch()
     return path
+
+
+def _require_utf8(*values: object) -> None:
+    for value in values:
+        try:
+            msgspec.json.encode(value, enc_hook=str)
+        except UnicodeEncodeError as error:
+            raise UsageError(f"{error.object!r} is not valid UTF-8. Rename it.") from None
 
 
 def _write_first_scripts(run: Run, note: Note) -> None:

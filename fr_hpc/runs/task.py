@@ -1,9 +1,11 @@
 """What a run needs to know of its task, and the task that is a user's function."""
 
+import ast
 import asyncio
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import SettingsError
+from fr_hpc.runs.directory import Summary
 from fr_hpc.runs.job import Job
 from fr_hpc.settings import suggest
 
@@ -61,8 +64,12 @@ class Task:
         )
 
     def default_in_flight(self) -> int:
-        """Twice the servers' slots, so that a request is waiting whenever one falls free."""
-        return 2 * sum(spec.slots for spec in self.job.servers.values()) or 32
+        """Enough that a request waits for each slot that falls free, and no more.
+
+        After a crash, each of them is retried alone.
+        """
+        slots = sum(spec.slots for spec in self.job.servers.values())
+        return max(slots, min(2 * slots, 512)) or 32
 
     def models(self) -> list[str]:
         """The weights that a worker loads or serves."""
@@ -98,12 +105,13 @@ class Task:
     # At gather
 
     def tally(self, row: Row, counts: Counter[str]) -> None:
-        """Add an ok row to the run's summary."""
+        """Add a row to the run's summary."""
 
     def finish(self, results: Path, failed: int) -> None:
         """Act on the complete results. This may be called more than once."""
 
-    def describe(self, counts: Mapping[str, int]) -> list[str]:
+    def describe(self, summary: Summary) -> list[str]:
+        """The closing lines of a run."""
         return []
 
     def advice(self, stage: str) -> str:
@@ -121,13 +129,17 @@ class UserTask(Task):
                 "Drop it, and open a LocalVectorDB in your task."
             )
         # Found but not imported: its imports may be slow, or work on compute nodes alone.
-        package = self.job.task.partition(":")[0].partition(".")[0]
+        module, _, name = self.job.task.partition(":")
+        package, is_dotted, _ = module.partition(".")
         self._look_beside_job_file()
-        if not package.isidentifier() or importlib.util.find_spec(package) is None:
+        spec = importlib.util.find_spec(package) if package.isidentifier() else None
+        if spec is None or (is_dotted and spec.submodule_search_locations is None):
             raise SettingsError(
-                f"{self.job.where}: task: no module '{package}' is installed or in "
+                f"{self.job.where}: task: no module '{module}' is installed or in "
                 f'{self.job.folder}. For the function f in my_task.py, write "my_task:f".'
             )
+        if not is_dotted and spec.origin and spec.origin.endswith(".py"):
+            _check_source(Path(spec.origin), name)
         return self.job, None
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
@@ -155,7 +167,13 @@ class UserTask(Task):
     def _import(self) -> Callable[..., Any]:
         module_name, _, name = self.job.task.partition(":")
         self._look_beside_job_file()
-        module = importlib.import_module(module_name)
+        try:
+            module = importlib.import_module(module_name)
+        except SystemExit:  # asyncio would end the worker on the spot, with its servers up
+            raise SettingsError(
+                f"{module_name} exits when it is imported. "
+                'Put its script part under `if __name__ == "__main__":`.'
+            ) from None
         function: Callable[..., Any] | None = getattr(module, name, None)
         if not callable(function):
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
@@ -167,6 +185,18 @@ class UserTask(Task):
         except TypeError:
             raise SettingsError(f"{self.job.task} must take (record, servers).") from None
         return function
+
+
+def _check_source(path: Path, name: str) -> None:
+    """Find a slip now, rather than after hours in the queue."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        raise SettingsError(f"{path}, line {error.lineno}: {error.msg}.") from None
+    if not {name, "*", "__getattr__"} & set(re.findall(r"\w+|(?<=import )\*", ast.unparse(tree))):
+        functions = ast.FunctionDef | ast.AsyncFunctionDef
+        names = [node.name for node in tree.body if isinstance(node, functions)]
+        raise SettingsError(f"{path} has no function '{name}'. {suggest(name, names)}")
 
 
 def load_task(job: Job) -> Task:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import reprlib
 import signal
 import threading
 import time
@@ -11,8 +12,8 @@ from typing import TypeVar
 
 from fr_hpc.errors import FrhpcError
 from fr_hpc.runs.attempt import Attempt
-from fr_hpc.runs.directory import Run
-from fr_hpc.runs.flight import NO_ROOM, Flight
+from fr_hpc.runs.directory import NO_ROOM_ADVICE, Run, explain
+from fr_hpc.runs.flight import Flight
 from fr_hpc.runs.heartbeat import Heartbeat
 from fr_hpc.runs.leases import Leases
 from fr_hpc.runs.task import load_task
@@ -143,6 +144,8 @@ class WorkerProcess:
 
     async def _close_unfinished(self) -> None:
         self._update_report()
+        if ids := [a.history.id_at(p) for a in self.attempts for p in a.started & a.left]:
+            log.info("Left in flight, to be done again: %s", reprlib.repr(ids))
         for attempt in self.attempts:
             with suppress(OSError):  # a full disk has been reported already
                 attempt.close(describe_worker(self.report))
@@ -159,15 +162,7 @@ class WorkerProcess:
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        self.report.has_failed = True
-        if isinstance(error, OSError) and error.errno in NO_ROOM:
-            self.report.reason = (
-                f"The disk or quota is full ({error}). Saved rows are intact: "
-                f"free some space, then run `frhpc resume {self.run.top}`."
-            )
-        elif isinstance(error, FrhpcError):
-            self.report.reason = str(error)
-        else:
-            self.report.reason = f"{type(error).__name__}: {error}"
+        self.report.has_failed, self.report.reason = True, explain(error)
+        if not isinstance(error, FrhpcError) and self.report.reason != NO_ROOM_ADVICE:
             log.error("The worker failed.", exc_info=error)
         log.error("%s", self.report.reason)

@@ -56,8 +56,8 @@ def derive_results(
             rows += 1
             if row["status"] == "ok":
                 row = derive_row(row, settings)
-                task.tally(row, counts)
             else:
                 failed += 1
+            task.tally(row, counts)
             file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
     return target, Summary(rows, failed, dict(counts))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
+from fr_hpc.runs.directory import Summary
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
 from fr_hpc.tasks import sharing
@@ -164,6 +165,10 @@ class FactCheckTask(Task):
         return self._checker.stage_seconds if self._checker else {}
 
     def tally(self, row: Row, counts: Counter[str]) -> None:
+        if row["status"] != "ok":
+            if not row["input"]["text"].strip():
+                counts["empty"] += 1
+            return
         for claim in row["claims"]:
             counts[claim["polarity"]] += 1
         if not row["claims"]:
@@ -171,7 +176,8 @@ class FactCheckTask(Task):
         if row.get("unknown_sources"):
             counts["with_unknown_sources"] += 1
 
-    def describe(self, counts: Mapping[str, int]) -> list[str]:
+    def describe(self, summary: Summary) -> list[str]:
+        counts = summary.counts
         grounded, contradicted, ungrounded = (
             counts.get(polarity, 0) for polarity in ("supports", "contradicts", "unrelated")
         )
@@ -181,6 +187,8 @@ class FactCheckTask(Task):
         ]
         if number := counts.get("without_claims"):
             lines.append(f"Answers with no factual claim, which score 1.0: {number:,}.")
+        if number := counts.get("empty"):
+            lines.append(f"Empty answers, which are errors and have no score: {number:,}.")
         if number := counts.get("with_unknown_sources"):
             lines.append(f"Answers whose `sources` name a document in no store: {number:,}.")
         return lines

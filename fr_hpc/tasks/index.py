@@ -12,6 +12,7 @@ import msgspec
 import orjson
 
 from fr_hpc.errors import InputError, StoreError
+from fr_hpc.runs.directory import Summary
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
 from fr_hpc.settings import Settings, parse
@@ -81,7 +82,7 @@ class IndexTask(Task):
         return embed
 
     def tally(self, row: Row, counts: Counter[str]) -> None:
-        counts["documents"] += row["documents"]
+        counts["documents"] += row.get("documents", 0)
 
     def finish(self, results: Path, failed: int) -> None:
         from fr_hpc.store.build import publish_segments
@@ -95,8 +96,10 @@ class IndexTask(Task):
                 approximate=self.options.approximate,
             )
 
-    def describe(self, counts: Mapping[str, int]) -> list[str]:
-        return [f"Documents embedded for {self.store}: {counts.get('documents', 0):,}."]
+    def describe(self, summary: Summary) -> list[str]:
+        if summary.failed:
+            return [f"{self.store} is left as it was until every shard is done."]
+        return [f"Documents embedded for {self.store}: {summary.counts.get('documents', 0):,}."]
 
 
 def index_here(

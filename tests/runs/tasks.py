@@ -6,10 +6,12 @@ import errno
 import json
 import os
 import resource
+import subprocess
 import sys
 import urllib.request
 from pathlib import Path
 
+WAIT_FOR_GO = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)"
 ODD_RESULTS = {
     "none": None,
     "set": {"value": {1, 2}},
@@ -58,3 +60,14 @@ def own_client(record, servers):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(urllib.request.Request(url, body, headers)) as reply:
         return {"double": 2 * record["n"], "http": reply.status}
+
+
+def with_helper(record, servers):
+    """Runs a program, which a scheduler's signal reaches too."""
+    asyncio.run(obey(record, servers))
+    subprocess.run([sys.executable, "-c", WAIT_FOR_GO], check=True)
+    return {}
+
+
+async def bulky(record, servers):
+    return await obey(record, servers) | {"filler": "x" * 20_000}

@@ -1,13 +1,21 @@
 """Failures under the local scheduler. test_clusters.py has those that need a real one."""
 
 import json
+import shutil
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import ROOT, read_jsonl, wait_until
+from fr_hpc.errors import SchedulerError
+from fr_hpc.runs import rounds
+from fr_hpc.runs.api import see_through
+from fr_hpc.runs.directory import Run, save
+from fr_hpc.runs.heartbeat import Heartbeat, report_path
+from fr_hpc.runs.leases import Leases
+from tests.support import ROOT, frhpc, read_jsonl, wait_until
 
 GATED = {"wait_for": "go"}
 COMMAND = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
@@ -174,3 +182,134 @@ def test_a_submission_refused_after_work_began_resumes_with_the_mended_profile(b
     bench.open_gate()
     bench.call("resume", "--wait")
     assert not bench.errors()
+
+
+@pytest.fixture
+def small_disk(bench):
+    """Puts the run on a disk of 300 kB, and gives a function that resizes it."""
+    disk = bench.folder / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=300k", "tmpfs", disk]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root on Linux")
+    bench.run = disk / "run"
+    yield lambda size: subprocess.run(["mount", "-o", f"remount,size={size}", disk], check=True)
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_really_full_disk_is_named_at_work_and_at_gather_and_makes_no_suspect(bench, small_disk):
+    bench.write(40, toml="in_flight = 2\nslice_size = 40", task="bulky")
+    assert "disk or quota is full" in bench.submit("--wait", expect=1).stdout
+    small_disk("1400k")  # room for the rows, but not for their merged copy
+    shown = bench.call("resume", "--wait", expect=1).stdout
+    assert "40 of 40 records have a row. The disk or quota is full" in shown
+    assert not (bench.run / "results.jsonl").exists()
+    small_disk("4m")
+    bench.call("resume")
+    assert not bench.errors()
+    assert not any("alone" in path.read_text() for path in bench.run.glob("slices/*.started"))
+
+
+def test_a_signal_that_ends_the_tasks_own_program_blames_no_record(bench):
+    bench.write(1, task="with_helper")
+    bench.submit()
+    worker = bench.worker_of("r0")
+    (helper,) = wait_until(worker.children)
+    for process in (worker, helper):
+        process.send_signal(signal.SIGUSR2)
+    bench.worker_of("r0", nth=2)
+    bench.open_gate()
+    assert not bench.errors()
+    assert "to be done again: ['r0']" in (bench.run / "logs/round1-worker-1.log").read_text()
+
+
+def test_a_module_that_exits_when_imported_stops_the_run_with_that_reason(bench):
+    bench.write(1)
+    (bench.folder / "mine.py").write_text("def obey(record, servers): pass\nraise SystemExit(2)")
+    assert "exits when it is imported" in bench.submit("--wait", expect=1).stdout
+
+
+def test_retry_failed_waits_for_rest_and_then_reaches_unfinished_slices_too(bench):
+    bench.write(3, {0: {"do": "raise"}, 2: GATED}, "in_flight = 1\nslice_size = 3")
+    bench.submit()
+    worker = bench.worker_of("r2")
+    assert "Error rows stay for now" in bench.call("resume", "--retry-failed").stderr
+    bench.call("cancel")
+    wait_until(lambda: has_ended(worker))
+    bench.open_gate("mended")
+    bench.open_gate()
+    bench.call("resume", "--retry-failed", "--wait")
+    assert bench.starts() == {"r0": 2, "r1": 1, "r2": 2}
+
+
+def test_gather_keeps_a_finished_result_whose_slices_were_tidied_away(bench):
+    bench.write(2)
+    bench.submit("--wait")
+    shutil.rmtree(bench.run / "slices")
+    assert "left as it is" in bench.call("gather", expect=1).stderr
+    assert not bench.errors()
+
+
+def test_a_copy_has_no_hold_on_the_originals_jobs_and_can_be_moved_and_resumed(bench):
+    bench.write(3, {1: GATED}, "in_flight = 1")
+    bench.submit()
+    bench.worker_of("r1")
+    drafts = shutil.ignore_patterns("*.tmp")
+    copy = shutil.copytree(bench.run, bench.folder / "copy", ignore=drafts)
+    status = json.loads(frhpc("status", copy, "--json", expect=1).stdout)
+    assert (status["state"], status["workers"][0]["state"]) == ("stalled", "gone")
+    frhpc("cancel", copy)
+    bench.open_gate()
+    assert not bench.errors()
+    assert bench.starts()["r1"] == 1
+    bench.run = copy.rename(bench.folder / "moved")
+    bench.call("resume", "--wait")
+    assert not bench.errors()
+
+
+def test_resume_refuses_where_the_jobs_folder_has_gone(bench, tmp_path_factory):
+    bench.write(1, {0: {"do": "raise"}})
+    bench.submit("--wait", expect=1)
+    moved = bench.folder.rename(tmp_path_factory.mktemp("elsewhere") / "project")
+    assert "which is gone" in frhpc("resume", moved / "run", "--retry-failed", expect=2).stderr
+    assert (moved / "run/results.jsonl").exists()
+
+
+def test_following_a_log_goes_on_into_the_next_round(bench):
+    bench.write(1, {0: GATED})
+    bench.submit()
+    worker = bench.worker_of("r0")
+    command = [sys.executable, "-m", "fr_hpc", "logs", bench.run, "--follow"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
+        assert "Ready" in follower.stdout.readline()
+        worker.kill()
+        bench.open_gate()
+        assert "Ended after 1 records" in follower.stdout.read()
+
+
+def test_waiting_ends_with_the_schedulers_words_when_no_round_can_be_submitted(bench, monkeypatch):
+    def refuse(*_):
+        raise SchedulerError("the account has expired")
+
+    bench.write(1, {0: GATED})
+    bench.submit()
+    bench.worker_of("r0")
+    run = Run.open(bench.run)
+    rounds.cancel_jobs(run)
+    monkeypatch.setattr(rounds, "launch", refuse)
+    monkeypatch.setattr(rounds, "SUBMISSION_TRIES", 2)
+    with pytest.raises(SchedulerError, match="expired"):
+        see_through([run])
+
+
+def test_a_worker_in_another_container_is_not_taken_for_dead(bench):
+    bench.write(1)
+    bench.submit("--dry-run")
+    run = Run.open(bench.run)
+    me, other = (Heartbeat(run, 1, index).report for index in (1, 2))
+    assert Leases(run, other).take() == (0, 1)
+    other.pid = 2**22 + 1  # above any that Linux gives out
+    for space, lease in (("another", None), (me.pid_space, (0, 2))):
+        other.pid_space = space
+        save(report_path(run, other.name), other)
+        assert Leases(run, me).take() == lease

@@ -6,6 +6,7 @@ import pytest
 
 import fr_hpc
 from fr_hpc.runs.job import load_job
+from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from tests.support import frhpc, read_jsonl
 
@@ -67,6 +68,11 @@ def test_bad_input_is_named_and_leaves_nothing_behind(bench, line):
         (["--set", "resources.worker=3"], "Did you mean 'workers'?"),
         (["--set", "task=nowhere:f"], "no module 'nowhere'"),
         (["--set", "task=factchek"], "Did you mean 'factcheck'?"),
+        (["--set", "task=mine.py:obey"], 'write "my_task:f"'),
+        (["--set", "task=mine:obeys"], "Did you mean 'obey'?"),
+        (["--set", "resources.memory=16"], "Expected text in quotes, got a whole number"),
+        (["--run", "bad\udcff"], "not valid UTF-8"),
+        (["--run", "/dev/null/run"], "Give --run another folder"),
         (["--set", "in_flight"], "not KEY=VALUE"),
         (["--set", "servers.x=3"], "[servers.x]"),
         (["--set", "sweep.in_flight=3"], "must be a list"),
@@ -150,6 +156,8 @@ def test_a_sweep_is_one_thing_to_status_cancel_and_resume(bench):
     assert (bench.status()["state"], bench.status()["done"]) == ("finished", 8)
     for name in ("1-in_flight-1", "2-in_flight-2"):
         assert [row["id"] for row in read_jsonl(bench.run / name / "results.jsonl")] == bench.ids
+    alone = json.loads(frhpc("status", bench.run / name, "--json").stdout)
+    assert (alone["run"], alone["done"], alone["variants"]) == (str(bench.run / name), 4, [])
     assert "run  finished" in frhpc("status", cwd=bench.folder).stdout
 
 
@@ -158,3 +166,25 @@ def test_a_newer_run_format_is_refused_with_the_reason(bench):
     bench.submit("--dry-run")
     (bench.run / "run.json").write_text('{"format": 2, "anything": "else"}')
     assert "newer frhpc" in json.loads(bench.call("status", "--json", expect=2).stdout)["error"]
+
+
+def test_a_slip_in_the_job_file_or_the_task_is_shown_with_its_line(bench):
+    bench.write(1, toml="[resources]\nmemory = 16GB")
+    assert "Text needs quotes.\n  memory = 16GB" in bench.submit(expect=2).stderr
+    bench.write(1)
+    (bench.folder / "mine.py").write_text("\ndef obey(record, servers)\n")
+    assert "mine.py, line 2" in bench.submit(expect=2).stderr
+
+
+def test_a_time_needs_no_quotes(bench):
+    bench.write(1, toml="[resources]\ntime = 04:00:00")
+    assert load_job(bench.job, {}, Site()).resources.time_min == 240
+    flags = ["--dry-run", "--scheduler", "slurm", "--set", "resources.time=01:30:00"]
+    assert "--time=90" in bench.submit(*flags).stdout
+
+
+@pytest.mark.parametrize(("concurrency", "in_flight"), [(4, 8), (256, 512), (512, 512), (900, 900)])
+def test_in_flight_covers_the_servers_slots(bench, concurrency, in_flight):
+    server = f'[servers.llm]\nurl = "http://127.0.0.1:1"\nmodel = "m"\nconcurrency = {concurrency}'
+    bench.write(1, toml=server)
+    assert load_task(load_job(bench.job, {}, Site())).default_in_flight() == in_flight

@@ -7,7 +7,13 @@ import sys
 import pytest
 
 from fr_hpc import LocalVectorDB
+from fr_hpc.runs import recovery, roles, rounds
+from fr_hpc.runs.attempt import Attempt
+from fr_hpc.runs.directory import Run
+from fr_hpc.runs.gather import gather
 from fr_hpc.runs.job import load_job
+from fr_hpc.runs.leases import take_lease
+from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from fr_hpc.tasks.sharing import share
 from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
@@ -44,7 +50,9 @@ def test_the_main_job_builds_its_store_once_and_gives_all_three_verdicts(tmp_pat
         return frhpc("submit", *files, *run, flag, expect=expect)
 
     shown = submit("first", "--wait", expect=1).stdout
-    assert "Claims: 1 grounded, 1 contradicted, 1 ungrounded.\nErrors: 1." in shown
+    assert "Claims: 1 grounded, 1 contradicted, 1 ungrounded.\nEmpty answers" in shown
+    assert "Errors: 1." in shown
+    assert "--retry-failed" not in shown
     checked, blank = read_jsonl(tmp_path / "first/results.jsonl")
     assert [c["polarity"] for c in checked["claims"]] == ["supports", "contradicts", "unrelated"]
     assert checked["input"]["model"] == "careless"
@@ -159,3 +167,49 @@ def test_a_cluster_job_without_its_weights_is_refused_before_the_queue(job, lsf,
     flags = ["--run", job.parent / "run", "--scheduler", "lsf", "--set", "factcheck.judge=nli"]
     assert f"frhpc stage {job}" in frhpc("submit", job, *flags, expect=2).stderr
     assert not lsf.submitted()
+
+
+@pytest.fixture
+def unstarted(job, monkeypatch):
+    """Submits the job with a corpus to a scheduler that takes nothing, and returns the folder."""
+
+    def submit(toml=""):
+        job.write_text(job.read_text() + toml)
+        run = job.parent / "run"
+        frhpc("submit", job, "--run", run, "--corpus", EXAMPLE / "docs.jsonl", "--dry-run")
+        (run / "dry-run").unlink()
+        return run
+
+    monkeypatch.setattr(rounds, "launch", lambda *_: [])
+    return submit
+
+
+def test_a_failed_shard_starts_no_worker_and_resume_redoes_it_on_new_resources(job, unstarted):
+    run = Run.open(unstarted())
+    (index,) = run.needs
+    take_lease(index, 0, 1, "a worker")
+    attempt = Attempt(index, load_task(index.job), 0, 1)
+    attempt.save_error(0, "MemoryError")
+    attempt.close({})
+    gather(index)
+    assert roles.work(run, 1, 1) == 0
+    assert not any(run.workers.iterdir())
+    recovery.advance(run, 1)
+    assert "The first is 1: MemoryError" in run.why_stopped()
+
+    job.write_text("in_flight = 9\n" + job.read_text() + '[resources]\nmemory = "99GB"')
+    recovery.resume(run.path, retry_failed=False, note=print)
+    index = Run.open(index.path)
+    assert (index.is_finished, run.is_over) == (False, False)
+    assert (index.job.resources.memory, index.job.in_flight) == ("99GB", 1)
+
+    shutil.rmtree(index.path)
+    assert "2 left" in frhpc("status", run.path, expect=1).stdout
+
+
+def test_cancelling_one_variant_spares_what_it_shares_with_the_others(unstarted):
+    sweep = unstarted('[sweep]\n"factcheck.top_k" = [1, 2]')
+    recovery.cancel(sweep / "2-top_k-2")
+    assert [mark.parent.name for mark in sweep.glob("*/cancelled")] == ["2-top_k-2"]
+    recovery.cancel(sweep)
+    assert len(list(sweep.glob("*/cancelled"))) == 3
