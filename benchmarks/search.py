@@ -1,6 +1,6 @@
 """Batched search in a big store, beside faiss's flat index and bm25s.
 
-    python -m benchmarks.search [--chunks 100000 1000000]
+    python -m benchmarks.search [--chunks 100000 1000000] [--vectors-only]
 
 All data is synthetic. Vectors lie in overlapping clusters, with the falling spectrum of real
 embeddings; words follow Zipf's law. Queries are not embedded, on either side. Times are CPU seconds
@@ -67,14 +67,14 @@ class Synthetic:
         return self.query_vectors[[self.query_texts.index(text) for text in texts]]
 
 
-def build(path, chunks, data):
+def build(path, chunks, data, chunk_words):
     """Our store and both baselines, of the same chunks."""
     folder = StoreFolder(path)
     folder.prepare()
     flat, corpus, names = faiss.IndexFlatIP(DIMENSIONS), [], []
     for first in range(0, chunks, SHARD_CHUNKS):
         count = min(SHARD_CHUNKS, chunks - first)
-        vectors, words = data.vectors(count), data.words(count, CHUNK_WORDS)
+        vectors, words = data.vectors(count), data.words(count, chunk_words)
         entries = [
             Entry(Document(str(first + at), text), [(0, len(text))], vectors[at : at + 1])
             for at, text in enumerate(map(" ".join, words))
@@ -119,35 +119,37 @@ def opening_s(path):
     return time.perf_counter() - start
 
 
-def measure(path, chunks):
+def measure(path, chunks, vectors_only):
     data = Synthetic()
-    flat, keywords = build(path, chunks, data)
+    flat, keywords = build(path, chunks, data, 1 if vectors_only else CHUNK_WORDS)
     exact, approximate = opened(path, data), opened(path, data)
     approximate.build_approximate_index()
     works = {
         "faiss": lambda: flat.search(data.query_vectors, K)[1],
         "exact": lambda: exact.query_many(data.query_texts, search_type="vector", k=K),
         "approximate": lambda: approximate.query_many(data.query_texts, search_type="vector", k=K),
-        "bm25s": lambda: keywords.retrieve(data.query_words, k=K, show_progress=False),
-        "keyword": lambda: exact.query_many(data.query_texts, search_type="keyword", k=K),
-        "hybrid": lambda: exact.query_many(data.query_texts, k=K),
     }
+    if not vectors_only:
+        works |= {
+            "bm25s": lambda: keywords.retrieve(data.query_words, k=K, show_progress=False),
+            "keyword": lambda: exact.query_many(data.query_texts, search_type="keyword", k=K),
+            "hybrid": lambda: exact.query_many(data.query_texts, k=K),
+        }
     ms = {name: 1000 * seconds / QUERIES for name, seconds in cpu_s(works).items()}
-    ms["faiss + bm25s"] = ms["faiss"] + ms["bm25s"]
     truth = works["faiss"]()
 
-    def row(work, baseline, ours, ratio):
-        cells = f"{baseline}: {ms[baseline]:.2f} ms a query | {ms[ours]:.2f} ms"
+    def row(work, baselines, ours, remark=""):
+        baseline_ms = sum(ms[name] for name in baselines)
+        cells = f"{' + '.join(baselines)}: {baseline_ms:.2f} ms a query | {ms[ours]:.2f} ms"
+        ratio = f"{baseline_ms / ms[ours]:.2f} times as fast{remark}"
         print(f"| {work}, {chunks:,} chunks | {cells} | {ratio} |", flush=True)
 
     for name in ("exact", "approximate"):
-        speed = f"{ms['faiss'] / ms[name]:.2f} times as fast"
-        found = recall(works[name](), truth)
-        row(f"{name.title()} vector search", "faiss", name, f"{speed}, recall@{K} {found:.3f}")
-    for name, baseline in (("keyword", "bm25s"), ("hybrid", "faiss + bm25s")):
-        row(
-            f"{name.title()} search", baseline, name, f"{ms[baseline] / ms[name]:.1f} times as fast"
-        )
+        found = f", recall@{K} {recall(works[name](), truth):.3f}"
+        row(f"{name.title()} vector search", ["faiss"], name, found)
+    if not vectors_only:
+        row("Keyword search", ["bm25s"], "keyword")
+        row("Hybrid search", ["faiss", "bm25s"], "hybrid")
     opening = min(opening_s(path) for _ in range(ROUNDS))
     print(
         f"| Start Python and open, {chunks:,} chunks | under 1 s | {opening:.2f} s | |", flush=True
@@ -157,13 +159,14 @@ def measure(path, chunks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, nargs="+", default=[100_000, 1_000_000])
-    sizes = parser.parse_args().chunks
+    parser.add_argument("--vectors-only", action="store_true", help="one-word chunks: much quicker")
+    arguments = parser.parse_args()
     # Left alone, faiss answers a batch of this size without BLAS, and nine times slower.
     faiss.cvar.distance_compute_blas_threshold = 0
     print("| Work (synthetic data) | Baseline | Ours | Ratio |\n| --- | --- | --- | --- |")
-    for chunks in sizes:
+    for chunks in arguments.chunks:
         with threadpool_limits(1), tempfile.TemporaryDirectory() as scratch:
-            measure(Path(scratch), chunks)
+            measure(Path(scratch), chunks, arguments.vectors_only)
 
 
 if __name__ == "__main__":

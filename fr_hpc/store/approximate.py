@@ -19,14 +19,14 @@ LEAST_CHUNKS = 2000
 _SAMPLES_A_LIST = 50
 # How many lists a query reads: for a recall of 0.95, so many, or this share of a huge store's.
 _LEAST_PROBES = 96
-_PROBED_SHARE = 0.04
+_PROBED_SHARE = 0.03
 
 
 def write_index(path: Path, blocks: Sequence[Vectors]) -> None:
     import faiss
 
     chunks, dimensions = sum(map(len, blocks)), blocks[0].shape[1]
-    lists = math.isqrt(chunks)
+    lists = min(2 * math.isqrt(chunks), chunks // _SAMPLES_A_LIST)
     codes = dimensions if dimensions % 2 else dimensions // 2
     # Distance ranks unit vectors as the cosine does, and rough codes disturb it less.
     index = faiss.index_factory(dimensions, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_L2)
