@@ -2,8 +2,8 @@
 
     python -m benchmarks.accuracy --data DIR [SET...] [--stores DIR] [--preset fast] [--limit N]
 
-Each SET is a folder of DIR that holds corpus.jsonl[.gz] and answers.jsonl, whose records
-carry `gold_labels` or `gold_hallucinated`.
+Each SET is a folder of DIR that holds corpus.jsonl[.gz] and answers.jsonl, whose records carry
+`gold_labels` or `gold_hallucinated`.
 """
 
 import argparse
@@ -28,10 +28,8 @@ def report(name, checker, records):
         figures["AUROC"] = answers.auroc
     for measure, figure in figures.items():
         print(f"| {name} | {measure} | {figure} | {figure.n} |")
-    counts = checker.counts
-    print(
-        f"| {name} | Pairs a claim | {counts['pairs'] / counts['claims']:.2f} | {counts['claims']} |"
-    )
+    checked, pairs = checker.counts["claims"], checker.counts["pairs"]
+    print(f"| {name} | Pairs a claim | {pairs / checked:.2f} | {checked} |")
     print(f"| {name} | Error rows | {accuracy.errors} | {accuracy.records} |")
     print(f"| {name} | Gold, then verdict | {(claims or answers).confusion} | |", flush=True)
 

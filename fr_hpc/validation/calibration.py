@@ -6,11 +6,20 @@ apart. `python -m benchmarks.calibration` fits the weights of the two logistic c
 """
 
 import math
+import re
 from typing import NamedTuple
 
 from fr_hpc.store.keywords import terms
 from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.subjects import name_terms
+
+# "Stir the sauce", "To finish, turn off the heat": a bare word before its object, and no auxiliary.
+_INSTRUCTION = re.compile(
+    r"(?!.*\b(?:is|are|was|were|has|had)\b)(?:(?:to|once|after|when) [^,]+, )?(?:then |first )?"
+    r"(?!(?:in|on|at|by|for|from|with|of|to|as|after|before|under|over|all|both|when|if)\b)"
+    r"[a-z]+(?<![^s]s)(?<!ed)(?<!ing) (?:on |off |up |out )?(?:(?:the|an?|your|them|it) |[\"“])",
+    re.IGNORECASE,
+)
 
 
 class SupportSigns(NamedTuple):
@@ -29,15 +38,20 @@ class ContradictionSigns(NamedTuple):
     constant: float = 1.0
 
 
-SUPPORT_WEIGHTS = SupportSigns(0.25, -0.16, -3.59, -0.99, -1.33, 2.7)
-CONTRADICTION_WEIGHTS = ContradictionSigns(0.29, -2.57, 1.54, 0.34)
+SUPPORT_WEIGHTS = SupportSigns(0.27, -0.16, -3.36, -1.02, -1.21, 2.6)
+CONTRADICTION_WEIGHTS = ContradictionSigns(0.3, -2.59, 1.28, 0.34)
+# NLI models know only statements, and take two steps of one recipe for rivals.
+INSTRUCTION_LOG_ODDS = -1.4
 
 
 def calibrated(pair: Pair, raw: Probabilities) -> Probabilities:
     for_support, for_contradiction = signs(pair, raw)
+    against = _log_odds(CONTRADICTION_WEIGHTS, for_contradiction)
+    if _INSTRUCTION.match(pair.claim):
+        against += INSTRUCTION_LOG_ODDS
     # Wording may cast doubt on a contradiction, but never makes one.
-    contradicts = min(_logistic(CONTRADICTION_WEIGHTS, for_contradiction), raw.contradicts)
-    supports = (1 - contradicts) * _logistic(SUPPORT_WEIGHTS, for_support)
+    contradicts = min(_logistic(against), raw.contradicts)
+    supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS, for_support))
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))
 
 
@@ -72,5 +86,9 @@ def _floored(raw: Probabilities) -> list[float]:
     return [max(number, 1e-4) for number in raw]
 
 
-def _logistic(weights: tuple[float, ...], values: tuple[float, ...]) -> float:
-    return 1 / (1 + math.exp(-sum(w * v for w, v in zip(weights, values, strict=True))))
+def _log_odds(weights: tuple[float, ...], values: tuple[float, ...]) -> float:
+    return sum(weight * value for weight, value in zip(weights, values, strict=True))
+
+
+def _logistic(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))

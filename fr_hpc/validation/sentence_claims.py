@@ -54,7 +54,8 @@ _REPORTING = re.compile(
 )
 _CITATION = re.compile(
     rf" ?(?:\[\d+(?:, ?\d+)*\]|\((?:(?:see|ref:|source:|from|(?:as )?\w+ in) )?{_SOURCE}\)"
-    rf"|,? (?:as \w+ in|according to) {_SOURCE}(?=[.,]))",
+    rf"|(?<!:),? (?:as \w+ in|according to) {_SOURCE}(?=[.,])"
+    rf"|(?<=:) (?:as \w+ in|according to) {_SOURCE},)",
     re.IGNORECASE,
 )
 # The writer speaks of the conversation, of itself or of its sources, and not of the world.
@@ -62,7 +63,10 @@ _TALK = re.compile(
     "|".join(
         [
             r"^(?:sure|certainly|of course|okay|ok|hello|hi|thanks|thank you|good luck|enjoy)\W*$",
-            r"^(?:(?:good|great) question|you['’]re welcome|happy to help)\W*$",
+            r"^(?:(?:good|great) question|you['’]re welcome|happy to help|that['’]s (?:it|all))\W*$",
+            r"^I can help\b[\w ]*\W*$",
+            r"^(?:it|they) (?:do|does) not (?:provide|give) (?:\w+ )?(?:information|details)",
+            r"^passage \d+ (?:also )?(?:provides|gives) (?:\w+ ){0,2}(?:information|details) ",
             r"^(?:I )?hope (?:this|that) helps|^(?:please )?(?:let me know|feel free to)",
             r"^if you have any (?:\w+ )?questions",
             r"^(?:unfortunately, )?I(?:['’]m| am| would be|['’]d be) (?:sorry|not sure|happy to)",

@@ -24,7 +24,7 @@ class CheckSettings(Settings, frozen=True):
     max_concurrent: Count = 5
 
     # The least probability at which a contradiction counts.
-    min_contradiction_score: Share = 0.6
+    min_contradiction_score: Share = 0.63
     # On a disputed claim the stronger side wins, unless this lets the contradiction always win.
     contradiction_wins: bool = False
     # A contradiction counts only from evidence that names what the claim is about.

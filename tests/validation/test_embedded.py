@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from fr_hpc import BackendError, FactChecker, RequestError, SettingsError
-from fr_hpc.validation import Pair
+from fr_hpc.validation import Pair, Probabilities
+from fr_hpc.validation.calibration import calibrated
 from fr_hpc.validation.nli import NLIJudge, label_columns
 from fr_hpc.validation.settings import DEFAULT_NLI_MODEL
 from fr_hpc.validation.subjects import same_subject
@@ -97,6 +98,14 @@ def test_a_fair_summary_is_grounded_though_the_model_calls_it_neutral():
     context = "Let the rings cool, then move them to a sealed jar and store it in a cupboard."
     assert verdict(claim, context).grounded
     assert not verdict(claim, context, calibrate=False).grounded
+
+
+def test_one_step_of_a_procedure_does_not_contradict_another():
+    raw = Probabilities(0.01, 0.98, 0.01)
+    passage = "Lift the gate, then turn the crank."
+    assert calibrated(Pair(passage, "Turn the big crank."), raw).contradicts < 0.6
+    assert calibrated(Pair(passage, "The big crank turns."), raw).contradicts > 0.7
+    assert verdict("Bake the loaf for 90 minutes.", "Bake the loaf for 20 minutes.").contradiction
 
 
 def test_a_much_worse_hit_is_not_judged_but_each_database_is_heard():
