@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
+from fr_hpc.errors import BackendError
+
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
@@ -19,6 +21,7 @@ class Batcher(Generic[Item, Answer]):
         self._work = work
         self._batch_size = batch_size
         self._waiting: deque[tuple[Sequence[Item], Future[list[Answer]]]] = deque()
+        self._is_called = False  # whether a drain that has yet to begin will see new work
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="frhpc-batch")
 
     async def run(self, items: Sequence[Item]) -> list[Answer]:
@@ -32,10 +35,13 @@ class Batcher(Generic[Item, Answer]):
         except asyncio.CancelledError:
             future.cancel()
             raise
-        self._thread.submit(self._drain)
+        if not self._is_called:
+            self._is_called = True
+            self._thread.submit(self._drain)
         return await asyncio.wrap_future(future)
 
     def _drain(self) -> None:
+        self._is_called = False
         while self._waiting:
             calls, size = [], 0
             while self._waiting and size < self._batch_size:
@@ -52,8 +58,9 @@ class Batcher(Generic[Item, Answer]):
         try:
             answers = self._work([item for items, _ in calls for item in items])
         except BaseException as error:
-            if len(calls) == 1:
-                calls[0][1].set_exception(error)
+            if len(calls) == 1 or isinstance(error, BackendError):
+                for _, future in calls:
+                    future.set_exception(error)
             else:  # Halve the batch until the fault stays with the call that caused it.
                 self._answer(calls[: len(calls) // 2])
                 self._answer(calls[len(calls) // 2 :])

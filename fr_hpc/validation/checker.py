@@ -1,5 +1,7 @@
 """FactChecker: split a text into claims, search for each, and judge it against what is found."""
 
+import asyncio
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +26,9 @@ from fr_hpc.validation.verdicts import decide, summarise
 
 CLAIMS_PER_GROUP = 32  # of one text, searched and judged together
 PLAINLY_UNRELATED = 0.9
+
+# transformers changes global state while it loads a model, so two threads must not load at once.
+_loading = threading.Lock()
 
 
 class _Task(NamedTuple):
@@ -100,6 +105,7 @@ class FactChecker:
         self._slots = PerLoop(lambda: Slots(self.settings.max_concurrent))
         self._clocks = {stage: _Clock() for stage in ("claims", "evidence", "judge")}
         self._claims_checked = 0
+        self._is_loaded = False
 
     def check(
         self,
@@ -139,6 +145,8 @@ class FactChecker:
             raise CheckError("The text is empty or has no words, so there is nothing to check.")
         task = self._plan(text, sources, contexts)
         found = await self._claims(text, question, claims)
+        if found and self._embedded and not self._is_loaded:
+            await asyncio.to_thread(self.load)
         size = CLAIMS_PER_GROUP
         if not self._embedded:
             size = min(size, self.settings.max_concurrent)
@@ -146,17 +154,19 @@ class FactChecker:
             self._check_group(task, found[at : at + size]) for at in range(0, len(found), size)
         )
         self._claims_checked += len(found)
-        unknown = await self._search.unknown(task.sources)
+        unknown = self._search.unknown(task.sources)
         return summarise(text, [result for group in groups for result in group], unknown)
 
     def load(self) -> None:
         """Load the embedded models now, and not during the first check."""
-        if self.settings.search_type != "keyword":
-            for database in self._search.databases:
-                if isinstance(database, LocalVectorDB):
-                    database.embedder.load()
-        if self._embedded:
-            self._embedded.load()
+        with _loading:
+            if self.settings.search_type != "keyword":
+                for database in self._search.databases:
+                    if isinstance(database, LocalVectorDB):
+                        database.embedder.load()
+            if self._embedded:
+                self._embedded.load()
+            self._is_loaded = True
 
     @property
     def stage_seconds(self) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """Find the chunks to judge: in our stores, in other databases, and in a text's own contexts."""
 
-import asyncio
 import heapq
 import math
 from collections import Counter, defaultdict
@@ -68,14 +67,12 @@ class Search:
         """For each text, the best chunks of each database, best first."""
         return await self.batcher.run([Query(text, document_ids) for text in texts])
 
-    async def unknown(self, document_ids: Sequence[str]) -> list[str]:
+    def unknown(self, document_ids: Sequence[str]) -> list[str]:
         """The ids that no database holds. Only our stores can tell."""
         ours = [database for database in self.databases if isinstance(database, LocalVectorDB)]
-        if not document_ids or len(ours) < len(self.databases):
+        if len(ours) < len(self.databases):
             return []
-        return await asyncio.to_thread(
-            lambda: [name for name in document_ids if not any(name in store for store in ours)]
-        )
+        return [name for name in document_ids if not any(name in store for store in ours)]
 
     def _search(self, queries: list[Query]) -> list[list[Chunk]]:
         found: dict[Query, list[Chunk]] = {query: [] for query in queries}

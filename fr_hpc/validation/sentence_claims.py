@@ -26,9 +26,9 @@ _QUESTION = re.compile(r"[?？؟]$")
 _AUXILIARY = r"(?:is|are|was|were|has|have|had|does|did|can|will)"
 
 _SOURCE = (
-    r"(?:(?:the|this|these|all|both) )?(?:(?:given|provided|above|news|first|second|third) )*"
+    r"(?:(?:the|this|these|all|both) )?(?:(?:given|provided|above|news|first|second|third) ){0,3}"
     r"(?:passages?|articles?|texts?|contexts?|documents?|sources?|information)"
-    r"(?: \d+(?:(?:,? and|,| &) (?:passage )?\d+)*)?(?: (?:provided|given|above))?"
+    r"(?: \d+(?:(?:,? and|,| &) (?:passage )?\d+){0,9})?(?: (?:provided|given|above))?"
 )
 # Words about where a statement comes from, or how it joins the one before: no part of the claim.
 _FRAMING = re.compile(
@@ -63,8 +63,8 @@ _TALK = re.compile(
     "|".join(
         [
             r"^(?:sure|certainly|of course|okay|ok|hello|hi|thanks|thank you|good luck|enjoy)\W*$",
-            r"^(?:(?:good|great) question|you['’]re welcome|happy to help|that['’]s (?:it|all))\W*$",
-            r"^I can help\b[\w ]*\W*$",
+            r"^(?:(?:good|great) question|you['’]re welcome|happy to help)\W*$",
+            r"^(?:that['’]s (?:it|all)|I can help\b[\w ]*)\W*$",
             r"^(?:it|they) (?:do|does) not (?:provide|give) (?:\w+ )?(?:information|details)",
             r"^passage \d+ (?:also )?(?:provides|gives) (?:\w+ ){0,2}(?:information|details) ",
             r"^(?:I )?hope (?:this|that) helps|^(?:please )?(?:let me know|feel free to)",
@@ -127,7 +127,7 @@ def _statements(text: str) -> Iterator[tuple[tuple[int, int], str]]:
         elif not _TABLE_RULE.fullmatch(sentence):
             sentence = _row_in_words(columns, _cells(sentence))
         is_heading = following and _HEADING.match(sentence) and not _reads_as_statement(sentence)
-        if not is_heading and not _CODE.match(sentence) and (said := _said(sentence, following)):
+        if not is_heading and not _CODE.match(sentence) and (said := _said(sentence)):
             yield span, said
 
 
@@ -144,11 +144,13 @@ def _row_in_words(columns: list[str], cells: list[str]) -> str:
 def _reads_as_statement(line: str) -> bool:
     """Whether a heading or a lead-in says something of its own."""
     words = line.strip("#*: ")
-    has_fact = re.search(rf" {_AUXILIARY} | [a-z]+ed .*\d|[a-z\d][.!]$", words)
+    if words.endswith((".", "。")):
+        return True
+    has_fact = re.search(rf" {_AUXILIARY} | [a-z]+ed .{{0,80}}\d", words)
     return bool(has_fact) and len(words.split()) > 3 and not _LEAD_IN.search(words)
 
 
-def _said(sentence: str, following: str) -> str:
+def _said(sentence: str) -> str:
     """What a sentence states, without its markup and framing. Empty where it states nothing."""
     said = _EMPHASIS.sub("", _LINK.sub(r"\1", html.unescape(sentence)))
     said = _CITATION.sub("", _LIST_MARKER.sub("", said)).strip()
@@ -161,7 +163,7 @@ def _said(sentence: str, following: str) -> str:
         bare = ", but ".join(clause for clause in clauses if not _TALK.search(clause))
     if bare != said and bare.split(" ", 1)[0].islower():
         bare = bare[0].upper() + bare[1:]
-    if bare.endswith((":", "：")) and not (following and _reads_as_statement(bare)):
+    if bare.endswith((":", "：")) and not _reads_as_statement(bare):
         return ""
     return bare if re.search(r"[^\W_]", bare) and not _QUESTION.search(bare) else ""
 

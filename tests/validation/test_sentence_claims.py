@@ -73,6 +73,10 @@ def test_markup_and_framing_are_no_part_of_a_claim(dressed):
     assert sentence_claims(dressed) == [Claim(FACT, (0, len(dressed)))]
 
 
+def test_a_sentence_in_bold_is_no_heading():
+    assert claims_of(f"**水車は古い。**\n\n{FACT}") == ["水車は古い。", FACT]
+
+
 def test_a_table_row_is_read_with_its_header():
     table = "| Mill | Opened |\n| --- | --- |\n| Harlow | 1902 |"
     assert claims_of(table) == ["Mill: Harlow; Opened: 1902"]
