@@ -7,7 +7,8 @@ import click
 from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from
 from fr_hpc.cli.output import console, note
 from fr_hpc.cli.run_view import after_submission
-from fr_hpc.runs.submission import submit
+from fr_hpc.errors import UsageError
+from fr_hpc.runs.submission import RUNS_FOLDER, submit
 from fr_hpc.store.embedding import DEFAULT_MODEL
 from fr_hpc.tasks.index import index_here
 
@@ -41,6 +42,8 @@ def command(
       frhpc index wiki.jsonl.gz --store kb --scheduler slurm --workers 32 --set resources.gpus=1
     """
     if run or dry_run or any(flags.values()):
+        if (run or RUNS_FOLDER).resolve().is_relative_to(store.resolve()):
+            raise UsageError(f"A store holds nothing else. Give --run a folder outside {store}.")
         overrides = overrides_from(text_field=text_field, id_field=id_field, **flags) | {
             "task": "index",
             "input": from_here(corpus),

@@ -1,5 +1,6 @@
 """The program that a job script starts."""
 
+import gc
 import logging
 import os
 import signal
@@ -14,6 +15,8 @@ from fr_hpc.runs.roles import gather_or_go_on, work
 def main(role: str, path: str, round_: str) -> int:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("fr_hpc").setLevel(logging.INFO)
+    # With the default, the collector keeps walking the many records in flight.
+    gc.set_threshold(50_000, 20, 20)
     # As an exception, so that a gather under way removes its draft.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

@@ -110,7 +110,7 @@ def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
     for run in moving:
         note(f"{run.path} is under way already.")
     if moving and retry_failed:  # its workers have the old code, and may be reading those rows
-        note("Error rows stay for now. Repeat this when the run has ended, or cancel it first.")
+        note("Nothing is retried yet. Repeat this when the run has ended, or cancel it first.")
 
     def is_retried(run: Run) -> bool:
         return run.is_prerequisite or (retry_failed and not moving)

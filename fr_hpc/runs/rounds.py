@@ -15,6 +15,7 @@ from fr_hpc.errors import SchedulerError
 from fr_hpc.files import create_once, publish
 from fr_hpc.runs.directory import Run, load, save
 from fr_hpc.runs.heartbeat import is_known_dead
+from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State, get_scheduler
 
@@ -68,16 +69,20 @@ def count_workers(run: Run, scheduler: Scheduler) -> int:
     return min(run.job.resources.workers, slices_left, scheduler.max_array)
 
 
+def worker_variables(job: Job, scheduler: Scheduler) -> dict[str, str]:
+    variables = {}
+    if scheduler.is_cluster:
+        if load_task(job).models():
+            variables["HF_HUB_OFFLINE"] = "1"
+        if not job.resources.gpus:  # LSF would let it see other people's
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+    return variables
+
+
 def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tuple[BatchJob, Path]:
     """`role` is worker or gather."""
     is_gather = role == "gather"
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
-    variables = {}
-    if scheduler.is_cluster and not is_gather:
-        if load_task(run.job).models():
-            variables["HF_HUB_OFFLINE"] = "1"
-        if not run.job.resources.gpus:  # LSF would let it see other people's
-            variables["CUDA_VISIBLE_DEVICES"] = ""
     job = BatchJob(
         name=f"frhpc-{name}-{role}{number}-{os.urandom(3).hex()}",
         # -P: a file of the user's in the job's folder must not shadow a module of ours.
@@ -87,7 +92,7 @@ def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tupl
         resources=run.job.resources,
         array=None if is_gather else count_workers(run, scheduler),
         light=is_gather or run.job.is_light,
-        variables=variables,
+        variables={} if is_gather else worker_variables(run.job, scheduler),
     )
     script = run.scripts / f"round{number}-{role}{scheduler.script_suffix}"
     publish(script, scheduler.render(job).encode())

@@ -120,11 +120,12 @@ def merge_timings(
     return timings
 
 
-def describe_worker(report: WorkerReport) -> dict[str, Any]:
+def describe_worker(report: WorkerReport, submitted_at: float) -> dict[str, Any]:
     """A worker's account so far, for the timing report of a slice."""
     return {
         "name": report.name,
         "node": report.node,
+        "queue_wait_s": max(0.0, report.started_at - submitted_at),
         "startup_s": report.ready_s,
         "elapsed_s": report.elapsed_s,
         "records": report.records,
@@ -228,6 +229,9 @@ def _bottleneck(timings: Timings, task: Task) -> str:
                 f"The server {name}: {server.slot_share:.0%} of its slots were in use. Raise "
                 f"servers.{name}.concurrency if its GPU has room, or else its replicas."
             )
+        slots = sum(spec.slots for spec in task.job.servers.values())
+        if timings.records < slots * len({worker.index for worker in timings.workers}):
+            return "The input: too few records to fill the servers' slots. Submit more at once."
     if timings.stages_s:
         stage, seconds = max(timings.stages_s.items(), key=lambda item: item[1])
         share = min(1.0, _share(seconds, 3600 * (hours.useful + hours.redone)))

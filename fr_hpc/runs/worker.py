@@ -16,6 +16,7 @@ from fr_hpc.runs.directory import NO_ROOM_ADVICE, Run, explain
 from fr_hpc.runs.flight import Flight
 from fr_hpc.runs.heartbeat import Heartbeat
 from fr_hpc.runs.leases import Leases
+from fr_hpc.runs.rounds import read_rounds
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.timings import describe_worker
 from fr_hpc.runs.versions import pin_versions, require_unchanged
@@ -40,6 +41,8 @@ class WorkerProcess:
         self.servers = Servers(run.job.servers, run.log_stem(round_, f"worker-{index}"))
         self.flight: Flight | None = None
         self.attempts: set[Attempt] = set()
+        submitted = {each.number: each.submitted_at for each in read_rounds(run)}
+        self._submitted_at = submitted.get(round_, run.manifest.created_at)
         self._work: asyncio.Task[None] | None = None
 
     async def live(self) -> None:
@@ -133,7 +136,7 @@ class WorkerProcess:
     async def _close(self, attempt: Attempt) -> None:
         self._update_report()
         self.attempts.discard(attempt)
-        account, is_last = describe_worker(self.report), not self._is_busy()
+        account, is_last = describe_worker(self.report, self._submitted_at), not self._is_busy()
 
         def close() -> None:
             if is_last:  # whoever gathers next must find our figures complete
@@ -148,7 +151,7 @@ class WorkerProcess:
             log.info("Left in flight, to be done again: %s", reprlib.repr(ids))
         for attempt in self.attempts:
             with suppress(OSError):  # a full disk has been reported already
-                attempt.close(describe_worker(self.report))
+                attempt.close(describe_worker(self.report, self._submitted_at))
 
     def _update_report(self) -> None:
         report = self.report

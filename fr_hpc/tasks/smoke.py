@@ -21,6 +21,7 @@ from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.runs.directory import load, save
 from fr_hpc.runs.job import Job, load_job
 from fr_hpc.runs.planning import choose_cluster
+from fr_hpc.runs.rounds import worker_variables
 from fr_hpc.runs.task import Note, Record, load_task
 from fr_hpc.schedulers import BatchJob, Scheduler, State, get_scheduler, log_path
 from fr_hpc.tasks import smoke_setup
@@ -88,17 +89,13 @@ def _check_without_starting(job: Job, runs: Path) -> tuple[Report, int, list[Rec
 
 def _check_as_job(job: Job, folder: Path, scheduler: Scheduler, note: Note) -> Report:
     minutes = min(job.resources.time_min, _LONGEST_JOB_MIN)
-    variables: dict[str, str] = {}
-    if scheduler.is_cluster:  # what a worker gets
-        variables |= {"HF_HUB_OFFLINE": "1"} if load_task(job).models() else {}
-        variables |= {} if job.resources.gpus else {"CUDA_VISIBLE_DEVICES": ""}
     batch = BatchJob(
         name=f"frhpc-check-{os.urandom(3).hex()}",
         command=[sys.executable, "-P", "-m", "fr_hpc.tasks.smoke", str(folder)],
         folder=Path(job.folder),
         log_stem=folder / "check",
         resources=msgspec.structs.replace(job.resources, workers=1, time=f"{minutes}m"),
-        variables=variables,
+        variables=worker_variables(job, scheduler),
     )
     script = folder / f"check{scheduler.script_suffix}"
     try:

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +16,9 @@ from fr_hpc.runs.api import see_through
 from fr_hpc.runs.directory import Run, save
 from fr_hpc.runs.heartbeat import Heartbeat, report_path
 from fr_hpc.runs.leases import Leases
+from fr_hpc.runs.task import load_task
+from fr_hpc.runs.timings import Effort, merge_timings
+from fr_hpc.servers.timings import ServerTimings
 from tests.support import ROOT, frhpc, read_jsonl, wait_until
 
 GATED = {"wait_for": "go"}
@@ -113,6 +117,20 @@ def test_a_dead_server_turns_no_record_into_an_error(bench):
     assert not bench.errors()
     timings = json.loads((bench.run / "timings.json").read_text())
     assert timings["servers"]["llm"]["restarts"] == 1
+
+
+@pytest.mark.parametrize(("records", "advice"), [(6, "too few records"), (600, "Raise in_flight")])
+def test_free_slots_are_blamed_on_in_flight_only_if_the_input_could_fill_them(
+    bench, records, advice
+):
+    bench.write(records, toml=SERVER)
+    bench.submit("--dry-run")
+    run = Run.open(bench.run)
+    report = Heartbeat(run, 1, 1).report
+    report.ready_s, report.busy_s, report.elapsed_s = 1, 9, 10
+    report.servers = {"llm": ServerTimings(serving_s=9, slots=512)}
+    effort = Effort(*[Counter({report.name: records})] * 2)
+    assert advice in merge_timings(run, load_task(run.job), [], [report], effort).bottleneck
 
 
 def test_retry_failed_redoes_error_rows_and_nothing_else(bench):
@@ -233,7 +251,7 @@ def test_retry_failed_waits_for_rest_and_then_reaches_unfinished_slices_too(benc
     bench.write(3, {0: {"do": "raise"}, 2: GATED}, "in_flight = 1\nslice_size = 3")
     bench.submit()
     worker = bench.worker_of("r2")
-    assert "Error rows stay for now" in bench.call("resume", "--retry-failed").stderr
+    assert "Nothing is retried yet" in bench.call("resume", "--retry-failed").stderr
     bench.call("cancel")
     wait_until(lambda: has_ended(worker))
     bench.open_gate("mended")

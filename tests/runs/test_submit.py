@@ -19,9 +19,12 @@ def test_a_plain_function_runs_in_slices_and_imports_nothing_heavy(bench):
     ]
     assert "Records done: 50 of 50" in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
-    assert len(list(bench.run.glob("slices/*.timings.json"))) == 8
+    slices = [json.loads(path.read_text()) for path in bench.run.glob("slices/*.timings.json")]
+    assert len(slices) == 8
     timings = json.loads((bench.run / "timings.json").read_text())
     allocated, *parts = timings["worker_hours"].values()
+    waits_s = {worker["name"]: worker["queue_wait_s"] for worker in timings["workers"]}
+    assert all(s["worker"]["queue_wait_s"] == waits_s[s["worker"]["name"]] for s in slices)
     assert allocated == pytest.approx(sum(parts))
     assert sum(worker["records"] for worker in timings["workers"]) == 50
     assert timings["bottleneck"] in (bench.run / "TIMINGS.md").read_text()
@@ -174,6 +177,11 @@ def test_a_slip_in_the_job_file_or_the_task_is_shown_with_its_line(bench):
     bench.write(1)
     (bench.folder / "mine.py").write_text("\ndef obey(record, servers)\n")
     assert "mine.py, line 2" in bench.submit(expect=2).stderr
+
+
+def test_workers_that_submitit_sends_to_a_cluster_see_no_gpu_that_is_not_theirs(bench, slurm):
+    bench.write(1)
+    assert "CUDA_VISIBLE_DEVICES" in bench.submit("--dry-run", "--scheduler", "submitit").stdout
 
 
 def test_a_time_needs_no_quotes(bench):

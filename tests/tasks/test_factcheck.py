@@ -84,6 +84,11 @@ def test_a_store_built_as_a_run_equals_one_built_here(tmp_path):
     assert here[0].document_id == "reserve"
 
 
+def test_an_index_run_is_kept_out_of_its_store(tmp_path):
+    flags = ["--store", tmp_path / "kb", "--run", tmp_path / "kb/run"]
+    assert "outside" in frhpc("index", EXAMPLE / "docs.jsonl", *flags, expect=2).stderr
+
+
 @pytest.fixture
 def job(tmp_path):
     write_jsonl(tmp_path / "in.jsonl", RECORDS)
