@@ -18,7 +18,7 @@ for name in options.names or SYNTHETIC + LABELLED:
     if name in LABELLED and not options.data:
         print("Not run: it needs DATA=DIR.")
         continue
-    data = ["--data", options.data] if name in LABELLED else []
+    data = ["--data", options.data] if options.data and name in (*LABELLED, "throughput") else []
     if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *data]):
         failed.append(name)
 sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,8 +1,8 @@
 """nDCG@10 of the default search, beside BM25 alone and vectors alone.
 
-    python -m benchmarks.retrieval FOLDER [--store DIR]
+    python -m benchmarks.retrieval --data DIR [--store DIR]
 
-FOLDER holds corpus.jsonl[.gz] and answers.jsonl, whose records carry `gold_sources`. Settings are
+DIR/scifact holds corpus.jsonl[.gz] and answers.jsonl, whose records carry `gold_sources`. Settings are
 chosen on the "deciding" third of the claims; the "held-out" rest is what counts.
 """
 
@@ -81,11 +81,12 @@ def report(store, documents, records):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--store", type=Path, help="a store already built from that corpus")
     arguments = parser.parse_args()
-    documents = list(read_documents(sorted(arguments.folder.glob("corpus.jsonl*"))))
-    records = read_records([arguments.folder / "answers.jsonl"])
+    folder = arguments.data / "scifact"
+    documents = list(read_documents(sorted(folder.glob("corpus.jsonl*"))))
+    records = read_records([folder / "answers.jsonl"])
     with tempfile.TemporaryDirectory() as scratch:
         if not arguments.store:
             build_store(scratch, documents)
