@@ -2,8 +2,8 @@
 
     python -m benchmarks.retrieval --data DIR [--store DIR]
 
-DIR/scifact holds corpus.jsonl[.gz] and answers.jsonl, whose records carry `gold_sources`. Settings are
-chosen on the "deciding" third of the claims; the "held-out" rest is what counts.
+DIR/scifact holds corpus.jsonl[.gz] and answers.jsonl, whose records carry `gold_sources`. Settings
+are chosen on the "deciding" third of the claims; the "held-out" rest is what counts.
 """
 
 import argparse
