@@ -36,6 +36,13 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"fr_hpc.cli.{cmd_name}").command
         return command
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and args[0][:1] != "-" and not ctx.resilient_parsing:
+            from fr_hpc.settings import suggest
+
+            ctx.fail(f"There is no command '{args[0]}'. {suggest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))

@@ -9,6 +9,7 @@ import msgspec
 
 from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
 from fr_hpc.cli.output import note, print_json
+from fr_hpc.cli.run_view import duration
 from fr_hpc.files import shipped
 from fr_hpc.runs.submission import RUNS_FOLDER
 from fr_hpc.schedulers import NAMES
@@ -67,7 +68,7 @@ def _print(report: Report) -> None:
         click.echo(f"Speed: {_round(report.records_per_s)} records a second on one worker.")
         click.echo(
             f"Forecast for {forecast.records:,} records: {_round(forecast.gpu_hours)} GPU-hours, "
-            f"{_round(forecast.hours * 60)} minutes with resources.workers = {forecast.workers}."
+            f"{duration(forecast.hours * 3600)} with resources.workers = {forecast.workers}."
         )
     problems = sum(finding.status == "problem" for finding in report.findings)
     click.echo(f"Problems on {report.node}: {problems or 'none'}.")

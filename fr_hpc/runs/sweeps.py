@@ -34,5 +34,9 @@ def expand(sweep: object, where: str) -> list[dict[str, Any]]:
 
 
 def folder_name(number: int, variant: Mapping[str, Any]) -> str:
-    words = [f"{key.rpartition('.')[2]}-{str(v).rpartition('/')[2]}" for key, v in variant.items()]
-    return re.sub(r"[^A-Za-z0-9._]+", "-", "-".join([str(number), *words]))[:80].strip("-.")
+    """Short enough for a table: a name speaks for itself, while a number needs its key."""
+    words = [
+        value.rpartition("/")[2][:20] if isinstance(value, str) else f"{key.split('.')[-1]}-{value}"
+        for key, value in variant.items()
+    ]
+    return re.sub(r"[^A-Za-z0-9._]+", "-", "-".join([str(number), *words]))[:60].strip("-.")

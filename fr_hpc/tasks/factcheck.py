@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
+from fr_hpc.errors import BackendError, CheckError, InputError, SettingsError, StoreError
 from fr_hpc.runs.directory import Summary
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
+from fr_hpc.servers import gpus
 from fr_hpc.tasks import sharing
 from fr_hpc.tasks.derive import derive_row
 from fr_hpc.tasks.index import index_job, store_for
@@ -109,6 +110,8 @@ class FactCheckTask(Task):
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
             return self._derive
+        if self.options.judge == NLI and self.job.resources.gpus and self.options.device != "cpu":
+            await asyncio.to_thread(_require_cuda)
         checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
 
         async def check(record: Record, reused: Row | None) -> Row:
@@ -221,6 +224,17 @@ def _bringing_contexts(records: Iterator[Record]) -> Iterator[Record]:
             )
         yield first
         yield from records
+
+
+def _require_cuda() -> None:
+    """The judge would quietly fall to the CPU, while the job pays for its GPU."""
+    import torch
+
+    if (driver := gpus.driver()) and not torch.cuda.is_available():
+        raise BackendError(
+            f"torch {torch.__version__} can't use this job's GPU. Install a CUDA build that suits "
+            f'{driver}, or set resources.gpus = 0 or factcheck.device = "cpu".'
+        )
 
 
 def _if_ok(reused: Row) -> Row:

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
@@ -16,9 +15,8 @@ from fr_hpc.runs.task import Handler, Record, load_task
 from fr_hpc.servers import Server, gpus
 from fr_hpc.servers.group import TrialServers
 from fr_hpc.servers.lifetime import all_or_none
-from fr_hpc.tasks.factcheck import FactCheckTask
 from fr_hpc.tasks.index import IndexTask
-from fr_hpc.tasks.options import NLI, read_options
+from fr_hpc.tasks.options import read_options
 from fr_hpc.tasks.smoke_report import Forecast, Report, describe
 
 _FEED_S = 30
@@ -100,8 +98,6 @@ async def _start_task(
     handler = await task.start(servers)
     report.startup_s["task"] = time.monotonic() - began
     report.passed("task", f"{job.task} is ready after {report.startup_s['task']:.1f} s.")
-    if isinstance(task, FactCheckTask) and task.options.judge == NLI and job.resources.gpus:
-        _check_torch(report, task.options.device)
     return None if isinstance(task, IndexTask) else handler  # its records would write to the store
 
 
@@ -126,16 +122,6 @@ def _with_sample_store(job: Job, indexing: Job, path: Path) -> Job:
     )
     stores = [str(path) if s == indexing.index["store"] else s for s in job.factcheck["stores"]]
     return msgspec.structs.replace(job, factcheck=job.factcheck | {"stores": stores})
-
-
-def _check_torch(report: Report, device: str | None) -> None:
-    torch = sys.modules.get("torch")
-    if torch and device != "cpu" and gpus.driver() and not torch.cuda.is_available():
-        report.failed(
-            "task",
-            f"torch {torch.__version__} can't use the GPU, so the embedded models run on the CPU. "
-            f"Install a CUDA build of torch that suits {gpus.driver()}.",
-        )
 
 
 async def _judge_known_claims(report: Report, handler: Handler) -> None:

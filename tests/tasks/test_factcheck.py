@@ -218,3 +218,11 @@ def test_cancelling_one_variant_spares_what_it_shares_with_the_others(unstarted)
     assert [mark.parent.name for mark in sweep.glob("*/cancelled")] == ["2-top_k-2"]
     recovery.cancel(sweep)
     assert len(list(sweep.glob("*/cancelled"))) == 3
+
+
+async def test_the_embedded_judge_never_falls_quietly_to_the_cpu(job, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pynvml", Nvml(Card("GPU-a")))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    task = load_task(load_job(job, {"factcheck.judge": "nli", "resources.gpus": 1}, Site()))
+    with pytest.raises(BackendError, match="can't use this job's GPU"):
+        await task.start({})
