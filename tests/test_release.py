@@ -35,6 +35,10 @@ def test_a_folder_that_is_no_run_gets_a_sentence(name, tmp_path):
     assert (result.exit_code, result.stderr[:7]) == (2, "Error: ")
 
 
+def test_a_mistyped_command_is_answered_with_the_nearest():
+    assert "Did you mean 'submit'?" in CliRunner().invoke(main, ["sbmit"]).stderr
+
+
 def test_every_link_in_the_manual_leads_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("envs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fr_hpc import LocalVectorDB
+from fr_hpc import BackendError, LocalVectorDB
 from fr_hpc.runs import recovery, roles, rounds
 from fr_hpc.runs.attempt import Attempt
 from fr_hpc.runs.directory import Run
@@ -16,6 +16,7 @@ from fr_hpc.runs.leases import take_lease
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from fr_hpc.tasks.sharing import share
+from tests.standins.nvml import Card, Nvml
 from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
 
 EXAMPLE = ROOT / "jobs/example"
@@ -121,7 +122,10 @@ def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
     assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 2}, {}, {"decider": 2}]
     first_verdicts = [verdicts(variant / "results.jsonl")[0] for variant in variants]
     assert first_verdicts == [["supports"], ["unrelated"]] * 2
-    assert all(variant.name in table for variant in variants)
+    assert [line.split()[:3] for line in table.splitlines()[1:3]] == [
+        ["1", "chat", "0.7"],
+        ["2", "chat", "0.99"],
+    ]
 
 
 def test_a_variant_gives_back_the_gpus_of_servers_that_it_does_not_call(job):
