@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	$(BIN)/python jobs/example/show.py runs/demo
 
 test: $(INSTALLED)
-	$(BIN)/frhpc stage jobs/cpu.toml
+	$(BIN)/frhpc stage jobs/cpu.toml --set 'sweep.factcheck.preset=["default", "fast"]'
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not vllm" -n 3 --dist worksteal
 
 test-vllm: $(INSTALLED)

@@ -13,7 +13,6 @@ from pathlib import Path
 from benchmarks.labelled import check_all, records_of, store_of
 from fr_hpc import FactChecker
 from fr_hpc.reports.accuracy import score
-from fr_hpc.validation.settings import DEFAULT_NLI_MODEL
 
 
 def report(name, checker, records):
@@ -42,7 +41,7 @@ def main():
     parser.add_argument("--stores", type=Path, help="where to keep the sets' stores for next time")
     parser.add_argument("--part", choices=["held-out", "deciding"], default="held-out")
     parser.add_argument("--preset", choices=["default", "fast"], default="default")
-    parser.add_argument("--nli-model", default=DEFAULT_NLI_MODEL)
+    parser.add_argument("--nli-model", help="in place of the preset's")
     parser.add_argument("--limit", type=int, help="records of each set")
     arguments = parser.parse_args()
     present = sorted(path.parent.name for path in arguments.data.glob("*/answers.jsonl"))

@@ -13,6 +13,9 @@ from benchmarks.labelled import check_all, records_of, store_of
 from fr_hpc import FactChecker
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.calibration import signs
+from fr_hpc.validation.settings import NLI_MODELS
+
+MODEL = NLI_MODELS["fast"]  # its curves serve both presets
 
 # Labelled contradictions are few, and partly hidden among claims that are labelled otherwise.
 CONTRADICTION_WEIGHT = 2
@@ -67,7 +70,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         for answers in sorted(arguments.data.glob("*/answers.jsonl")):
             store = store_of(answers.parent, arguments.stores or Path(scratch))
-            checker = FactChecker(store, calibrate=False, stay_within_sources=True)
+            checker = FactChecker(store, nli_model=MODEL, calibrate=False, stay_within_sources=True)
             rows += check_all(checker, records_of(answers.parent, "deciding", arguments.limit))
     report([row for row in rows if row["status"] == "ok"])
 

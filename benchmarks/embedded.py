@@ -2,8 +2,8 @@
 
     python -m benchmarks.embedded --data DIR [--stores DIR] [--limit N]
 
-DIR holds scifact/. The baseline judges the five nearest whole abstracts with the same models, and
-lets any contradiction win. Loading and indexing are left out on both sides, and times are CPU
+DIR holds scifact/. The baseline judges the five nearest whole abstracts with the fast preset's
+models, and lets any contradiction win. Loading and indexing are left out on both sides, and times are CPU
 seconds. Macro-F1 needs some hundreds of claims to mean much.
 """
 
@@ -19,7 +19,7 @@ from sentence_transformers import CrossEncoder
 from benchmarks.labelled import check_all, documents_of, records_of, store_of
 from fr_hpc import FactChecker
 from fr_hpc.reports.accuracy import score
-from fr_hpc.validation.settings import DEFAULT_NLI_MODEL
+from fr_hpc.validation.settings import NLI_MODELS
 
 CLAIMS_PER_TURN = 10
 
@@ -29,7 +29,7 @@ class Plain:
         self.store = store
         self.abstracts = {each["id"]: f"{each['title']} {each['text']}" for each in documents}
         options = {"model_kwargs": {"dtype": torch.float32}, "max_length": 512}
-        self.model = CrossEncoder(DEFAULT_NLI_MODEL, **options)
+        self.model = CrossEncoder(NLI_MODELS["fast"], **options)
 
     def __call__(self, records):
         pairs = []

@@ -36,7 +36,7 @@ class Resources(Settings, frozen=True):
     @property
     def memory_mb(self) -> int:
         if self.memory is None:
-            # The embedded models need about 4 GB; a server loads its weights through the host.
+            # The embedded models need a few GB; a server loads its weights through the host.
             return (8 + 12 * self.gpus) * 1024
         size = re.fullmatch(rf"({_NUMBER})\s*([mgt])(?:i?b)?", self.memory.strip().lower())
         if not size:

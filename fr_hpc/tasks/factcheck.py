@@ -21,7 +21,7 @@ from fr_hpc.tasks.index import index_job, store_for
 from fr_hpc.tasks.options import NLI, SENTENCES, read_options
 from fr_hpc.validation import prompts
 from fr_hpc.validation.roles import Claim
-from fr_hpc.validation.settings import embedded_models
+from fr_hpc.validation.settings import embedded_judge
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -85,7 +85,7 @@ class FactCheckTask(Task):
             return []
         models = super().models()
         if self.options.judge == NLI:
-            models += embedded_models(self.options)
+            models.append(embedded_judge(self.options))
         if self.options.search_type != "keyword":
             models += [info.embedding_model for info in self._built_stores().values()]
             models += [self.options.embedding_model] if self.options.corpus else []

@@ -10,7 +10,7 @@ from fr_hpc.runs.job import Job, absolute
 from fr_hpc.settings import parse, suggest
 from fr_hpc.store.embedding import DEFAULT_MODEL
 from fr_hpc.validation.providers import ProviderSpec
-from fr_hpc.validation.settings import CheckSettings
+from fr_hpc.validation.settings import CheckSettings, embedded_judge
 
 SENTENCES = "sentences"
 NLI = "nli"
@@ -59,7 +59,7 @@ def read_options(job: Job) -> FactCheckOptions:
         options,
         stores=absolute(options.stores, job.folder),
         corpus=absolute(options.corpus, job.folder),
-        nli_model=_model(options.nli_model, job),
+        nli_model=_model(embedded_judge(options), job),
         embedding_model=_model(options.embedding_model, job),
     )
 

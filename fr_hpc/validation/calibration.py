@@ -42,6 +42,8 @@ SUPPORT_WEIGHTS = SupportSigns(0.27, -0.16, -3.36, -1.02, -1.21, 2.6)
 CONTRADICTION_WEIGHTS = ContradictionSigns(0.3, -2.59, 1.28, 0.34)
 # NLI models know only statements, and take two steps of one recipe for rivals.
 INSTRUCTION_LOG_ODDS = -1.4
+# Below this the model rules entailment out, and shared words alone must not ground the claim.
+RULED_OUT = 0.002
 
 
 def calibrated(pair: Pair, raw: Probabilities) -> Probabilities:
@@ -52,6 +54,8 @@ def calibrated(pair: Pair, raw: Probabilities) -> Probabilities:
     # Wording may cast doubt on a contradiction, but never makes one.
     contradicts = min(_logistic(against), raw.contradicts)
     supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS, for_support))
+    if raw.supports < RULED_OUT:
+        supports = min(supports, 0.5)
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))
 
 

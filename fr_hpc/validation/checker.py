@@ -20,7 +20,7 @@ from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Sc
 from fr_hpc.validation.roles import Claim, Extractor, Judge, Probabilities
 from fr_hpc.validation.search import Chunk, Context, Contexts, Database, Search
 from fr_hpc.validation.sentence_claims import sentence_claims
-from fr_hpc.validation.settings import CheckSettings
+from fr_hpc.validation.settings import CheckSettings, embedded_judge
 from fr_hpc.validation.subjects import same_subject
 from fr_hpc.validation.verdicts import decide, summarise
 
@@ -92,7 +92,7 @@ class FactChecker:
         for role, given, method in (("extractor", extractor, "extract"), ("judge", judge, "judge")):
             if given is not None and not callable(getattr(given, method, None)):
                 raise SettingsError(f"`{role}` must be an object with an async `{method}` method.")
-        judge = judge or NLIJudge(self.settings.nli_model, self.settings.device)
+        judge = judge or NLIJudge(embedded_judge(self.settings), self.settings.device)
 
         listed: Any = databases if isinstance(databases, list | tuple) else [databases]
         self._search = Search(list(listed), self.settings)

@@ -6,7 +6,10 @@ from msgspec import Meta
 
 from fr_hpc.settings import Settings
 
-DEFAULT_NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+NLI_MODELS = {  # by preset
+    "default": "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli",
+    "fast": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
+}
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1)]
@@ -32,10 +35,10 @@ class CheckSettings(Settings, frozen=True):
     # Where a text has `sources` or `contexts`, never search the other documents.
     stay_within_sources: bool = False
 
-    # How much the embedded judge reads: "fast" gives it one passage from each database, once.
+    # "fast" takes a smaller embedded judge, which reads one passage from each database, once.
     preset: Literal["default", "fast"] = "default"
-    # The embedded judge: a hub name or folder of an NLI classifier with three labels.
-    nli_model: str = DEFAULT_NLI_MODEL
+    # In place of the preset's judge: a hub name or folder of an NLI classifier with three labels.
+    nli_model: str | None = None
     # Correct the embedded judge's probabilities by the words that claim and passage share.
     # Turn it off where they are in different languages.
     calibrate: bool = True
@@ -49,6 +52,6 @@ VERDICT_SETTINGS = frozenset(
 )
 
 
-def embedded_models(settings: CheckSettings) -> list[str]:
-    """The hub names or folders of the models that the embedded judge loads."""
-    return [settings.nli_model]
+def embedded_judge(settings: CheckSettings) -> str:
+    """The hub name or folder of the embedded judge's model."""
+    return settings.nli_model or NLI_MODELS[settings.preset]

@@ -8,7 +8,7 @@ from fr_hpc import BackendError, FactChecker, RequestError, SettingsError
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.calibration import calibrated
 from fr_hpc.validation.nli import NLIJudge, label_columns
-from fr_hpc.validation.settings import DEFAULT_NLI_MODEL
+from fr_hpc.validation.settings import NLI_MODELS
 from fr_hpc.validation.subjects import same_subject
 from tests.standins.foreign_store import ForeignStore
 
@@ -24,7 +24,7 @@ def verdict(claim, *contexts, **settings):
 
 @pytest.fixture(scope="module")
 def model():
-    return NLIJudge(DEFAULT_NLI_MODEL).load()
+    return NLIJudge(NLI_MODELS["fast"]).load()
 
 
 @pytest.mark.parametrize("preset", ["default", "fast"])
@@ -53,7 +53,7 @@ def test_support_is_put_together_from_sentences_that_stand_apart():
 def test_a_title_tells_what_a_passage_is_about():
     context = {"title": "Harlow Mill", "text": "It opened in 1902."}
     assert verdict("Harlow Mill opened in 1902.", context).grounded
-    assert not verdict("Harlow Mill opened in 1902.", context["text"]).grounded
+    assert not verdict("Harlow Mill opened in 1902.", context | {"title": "Dunmore Dam"}).grounded
 
 
 def test_a_second_look_takes_in_what_the_chosen_sentences_left_out():
@@ -90,14 +90,21 @@ def test_what_counts_as_the_same_subject(claim, evidence, same):
 def test_a_passage_on_another_matter_contradicts_nothing():
     claim, context = "A man is frying eggs in a small kitchen.", "A dog runs on a beach."
     assert verdict(claim, context).polarity == "unrelated"
-    assert verdict(claim, context, calibrate=False).contradiction
+    assert verdict(claim, context, preset="fast").polarity == "unrelated"
+    assert verdict(claim, context, preset="fast", calibrate=False).contradiction
 
 
 def test_a_fair_summary_is_grounded_though_the_model_calls_it_neutral():
     claim = "You can then store the dried apple rings in a sealed jar in a cool cupboard."
     context = "Let the rings cool, then move them to a sealed jar and store it in a cupboard."
-    assert verdict(claim, context).grounded
-    assert not verdict(claim, context, calibrate=False).grounded
+    assert verdict(claim, context, preset="fast").grounded
+    assert not verdict(claim, context, preset="fast", calibrate=False).grounded
+
+
+def test_shared_words_ground_nothing_that_the_model_rules_out():
+    pair = Pair("The pond is beside a road that is two miles long.", "The pond is two miles long.")
+    assert calibrated(pair, Probabilities(0.001, 0.009, 0.99)).supports <= 0.5
+    assert calibrated(pair, Probabilities(0.99, 0.001, 0.009)).supports > 0.9
 
 
 def test_one_step_of_a_procedure_does_not_contradict_another():
@@ -124,7 +131,7 @@ def test_an_answer_does_not_depend_on_its_batch(model):
 def test_skipping_distant_positions_changes_no_answer(model):
     from sentence_transformers import CrossEncoder
 
-    plain = CrossEncoder(DEFAULT_NLI_MODEL, model_kwargs={"dtype": "float32"}, device="cpu")
+    plain = CrossEncoder(NLI_MODELS["fast"], model_kwargs={"dtype": "float32"}, device="cpu")
     pair = Pair(MILL, "The mill is old and its wheel is large.")
     entailment, neutral, contradiction = plain.predict([pair], apply_softmax=True)[0]
     assert model.predict([pair])[0] == pytest.approx((entailment, contradiction, neutral), abs=1e-2)
