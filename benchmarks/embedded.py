@@ -3,8 +3,8 @@
     python -m benchmarks.embedded --data DIR [--stores DIR] [--limit N]
 
 DIR holds scifact/. The baseline judges the five nearest whole abstracts with the fast preset's
-models, and lets any contradiction win. Loading and indexing are left out on both sides, and times are CPU
-seconds. Macro-F1 needs some hundreds of claims to mean much.
+models, and lets any contradiction win. Loading and indexing are left out on both sides, and times
+are CPU seconds. Macro-F1 needs some hundreds of claims to mean much.
 """
 
 import argparse
