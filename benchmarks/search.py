@@ -4,15 +4,19 @@
 
 All data is synthetic. Vectors lie in overlapping clusters, with the falling spectrum of real
 embeddings; words follow Zipf's law. Queries are not embedded, on either side. Times are CPU seconds
-on one thread, the least of interleaved rounds. Ours include reading each hit's text.
+on one thread, the least of interleaved rounds; the row of all cores is wall time. Ours include
+reading each hit's text.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
+from unittest.mock import patch
 
 import bm25s
 import faiss
@@ -20,6 +24,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fr_hpc import LocalVectorDB
+from fr_hpc.cores import usable_cores
 from fr_hpc.store import Document
 from fr_hpc.store.build import publish_segments
 from fr_hpc.store.manifest import StoreFolder, digest
@@ -105,6 +110,11 @@ def cpu_s(works):
     return least
 
 
+def wall_ms(work, threads):
+    with patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):
+        return 1000 * min(timeit.repeat(work, number=1, repeat=ROUNDS)) / QUERIES
+
+
 def recall(found, truth):
     pairs = zip(found, truth.tolist(), strict=True)
     return np.mean(
@@ -149,6 +159,9 @@ def measure(path, chunks, vectors_only):
         row(f"{name.title()} vector search", ["faiss"], name, found)
     if not vectors_only:
         row("Keyword search", ["bm25s"], "keyword")
+        ms["one thread"] = wall_ms(works["keyword"], 1)
+        ms["all cores"] = wall_ms(works["keyword"], usable_cores())
+        row(f"Keyword search on {usable_cores()} cores", ["one thread"], "all cores")
         row("Hybrid search", ["faiss", "bm25s"], "hybrid")
     opening = min(opening_s(path) for _ in range(ROUNDS))
     print(
@@ -163,6 +176,7 @@ def main():
     arguments = parser.parse_args()
     # Left alone, faiss answers a batch of this size without BLAS, and nine times slower.
     faiss.cvar.distance_compute_blas_threshold = 0
+    os.environ["OMP_NUM_THREADS"] = "1"
     print("| Work (synthetic data) | Baseline | Ours | Ratio |\n| --- | --- | --- | --- |")
     for chunks in arguments.chunks:
         with threadpool_limits(1), tempfile.TemporaryDirectory() as scratch:

@@ -3,13 +3,12 @@
 import contextlib
 import itertools
 import json
-import math
-import os
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Scheduler
 from fr_hpc.schedulers.environment import REPLACED, THREAD_VARIABLES, own_environment
@@ -109,9 +108,7 @@ def _share(job: BatchJob, position: int, environment: dict[str, str]) -> dict[st
         return {DEVICES: ""}
     workers = job.array or 1
     threads = max(1, usable_cores() // workers)
-    threads = min(threads, job.resources.cpus or threads)
-    if (asked := environment.get("OMP_NUM_THREADS", "")).isdecimal():
-        threads = min(threads, int(asked) or threads)
+    threads = within_thread_limit(min(threads, job.resources.cpus or threads), environment)
     share = dict.fromkeys(THREAD_VARIABLES, str(threads))
     if devices := visible_devices(ask_driver=bool(job.resources.gpus) or workers > 1):
         # Workers that ask for no GPU may still use what is there, in turns if there are too few.
@@ -139,12 +136,3 @@ def visible_devices(*, ask_driver: bool) -> list[str]:
     except pynvml.NVMLError:
         return []
     return [str(number) for number in range(count)]
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    # A container sees all the host's cores, and is held to a quota. "max" means none.
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores

@@ -32,3 +32,11 @@ class Best:
         starts = all_lines[order].searchsorted(np.arange(queries))
         kept = order[starts[:, None] + np.arange(k)]
         self.rows, self.scores = all_rows[kept], all_scores[kept]
+
+    def join(self, later: "Best") -> "Best":
+        """Take in the best of rows that all come after those offered here."""
+        scores = np.hstack([self.scores, later.scores])
+        kept = np.argsort(-scores, axis=1, kind="stable")[:, : self.rows.shape[1]]
+        self.rows = np.take_along_axis(np.hstack([self.rows, later.rows]), kept, 1)
+        self.scores = np.take_along_axis(scores, kept, 1)
+        return self

@@ -1,10 +1,14 @@
 """How much of each query a chunk matches: its BM25 score over that of the query's own words."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.store.arrays import Array
 from fr_hpc.store.best import Best
 from fr_hpc.store.bm25 import rarity
@@ -15,6 +19,7 @@ from fr_hpc.store.snapshot import Snapshot, View
 # Three documents on one subject would make its name look worthless. Counting some imagined chunks
 # on other subjects keeps the weights sensible in a tiny store, and changes nothing in a big one.
 _IMAGINED_CHUNKS = 100
+_SCORES_A_THREAD = 1_000_000  # a few milliseconds' work
 
 
 def matches(
@@ -30,19 +35,36 @@ def matches(
     weights = rarity(np.maximum(counts, 1), snapshot.chunks + _IMAGINED_CHUNKS)
     weights = (weights / np.bincount(lines, weights)[lines]).astype(np.float32)
 
-    best = Best(len(texts), k, above=0)
     also_matches = np.zeros(also.shape, np.float32)
     within = None if scope is None else {view: scope[at] for view, at in snapshot.split(scope)}
-    for view in snapshot.views if within is None else within:
-        scores = _scores(view, len(texts), lines, found[view], weights)
-        here = (view.first <= also) & (also < view.first + view.segment.chunks)
-        also_matches[here] = scores[here.nonzero()[0], also[here] - view.first]
-        if within is None:
-            scores[:, view.dead_rows] = 0
-            best.offer(scores, view.first + np.arange(view.segment.chunks))
-        else:
-            best.offer(scores[:, within[view] - view.first], within[view])
-    return best, also_matches
+
+    def best_of(views: Sequence[View]) -> Best:
+        best = Best(len(texts), k, above=0)
+        for view in views:
+            scores = _scores(view, len(texts), lines, found[view], weights)
+            here = (view.first <= also) & (also < view.first + view.segment.chunks)
+            also_matches[here] = scores[here.nonzero()[0], also[here] - view.first]
+            if within is None:
+                scores[:, view.dead_rows] = 0
+                best.offer(scores, view.first + np.arange(view.segment.chunks))
+            else:
+                best.offer(scores[:, within[view] - view.first], within[view])
+        return best
+
+    shares = _shares(snapshot.views if within is None else list(within), len(texts))
+    if len(shares) == 1:
+        return best_of(shares[0]), also_matches
+    # Unlike a dense product, a sparse one uses one core. It does release the interpreter's lock.
+    with ThreadPoolExecutor(len(shares)) as pool:
+        return reduce(Best.join, pool.map(best_of, shares)), also_matches
+
+
+def _shares(views: Sequence[View], texts: int) -> list[Sequence[View]]:
+    """The segments in order, divided among as many threads as are allowed and worth starting."""
+    worth = min(len(views), texts * sum(view.segment.chunks for view in views) // _SCORES_A_THREAD)
+    threads = within_thread_limit(min(worth, usable_cores())) if worth > 1 else 1
+    cuts = [len(views) * number // threads for number in range(threads + 1)]
+    return [views[start:end] for start, end in pairwise(cuts)]
 
 
 def _terms_of(texts: Sequence[str]) -> tuple[Array, Array]:

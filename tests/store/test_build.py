@@ -61,6 +61,23 @@ def test_edits_search_like_a_fresh_build(edited, whole):
     assert results(edited) == results(whole)
 
 
+@pytest.mark.parametrize("scope", [None, [f"d{number}" for number in range(90, 150, 3)]])
+def test_keyword_search_on_several_threads_finds_what_one_does(edited, monkeypatch, scope):
+    def found():
+        return [
+            edited.query_many(QUERIES, search_type=kind, k=8, document_ids=scope)
+            for kind in ("keyword", "hybrid")
+        ]
+
+    expected = found()
+    monkeypatch.setattr(keyword_search, "_SCORES_A_THREAD", 1)
+    monkeypatch.setattr(keyword_search, "usable_cores", lambda: 8)
+    for allowed in (2, 3):
+        monkeypatch.setenv("OMP_NUM_THREADS", str(allowed))
+        assert len(keyword_search._shares(edited._snapshot.views, len(QUERIES))) == allowed
+        assert found() == expected
+
+
 def test_a_batch_finds_what_single_queries_do(whole):
     texts = [*QUERIES, "", QUERIES[0]]
     ids = [[hit.id for hit in hits] for hits in whole.query_many(texts)]
