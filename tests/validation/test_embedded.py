@@ -94,11 +94,13 @@ def test_a_passage_on_another_matter_contradicts_nothing():
     assert verdict(claim, context, preset="fast", calibrate=False).contradiction
 
 
-def test_a_fair_summary_is_grounded_though_the_model_calls_it_neutral():
-    claim = "You can then store the dried apple rings in a sealed jar in a cool cupboard."
-    context = "Let the rings cool, then move them to a sealed jar and store it in a cupboard."
-    assert verdict(claim, context, preset="fast").grounded
-    assert not verdict(claim, context, preset="fast", calibrate=False).grounded
+def test_a_fair_summary_is_grounded_though_the_model_doubts_it():
+    claim = "The council hopes that the new bridge will cut traffic in the town centre."
+    context = (
+        '"We expect far less traffic in the town centre," a council spokeswoman said of the bridge.'
+    )
+    assert verdict(claim, context).grounded
+    assert not verdict(claim, context, calibrate=False).grounded
 
 
 def test_shared_words_ground_nothing_that_the_model_rules_out():
