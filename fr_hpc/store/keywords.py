@@ -13,8 +13,9 @@ _UNSPACED = (
 )
 # Python's \w leaves out the vowel signs of Indic scripts, which would cut their words apart.
 _INDIC = "\u0900-\u0963\u0966-\u0dff"
-_TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
-_ASCII_TOKEN = re.compile(r"[a-z0-9]+")
+_SIGN = r"(?:\+\+|#(?![a-z0-9]))?"  # C, C++ and C# are three words
+_TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+{_SIGN})")
+_ASCII_TOKEN = re.compile(rf"[a-z0-9]+{_SIGN}")
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 _STOP_WORDS = frozenset(
     """

@@ -8,7 +8,7 @@ import re
 
 from fr_hpc.store.keywords import terms
 
-_CAPITALISED = r"[A-ZÀ-ÖØ-Þ][\w-]*"
+_CAPITALISED = r"[A-ZÀ-ÖØ-Þ][\w#+-]*"
 # An opening capital marks a name only before another capital.
 _NAME_WORD = re.compile(rf"(?<=\w ){_CAPITALISED}|\b\w+[A-Z]\w*|^{_CAPITALISED}(?= [A-Z])")
 _SUBJECT = re.compile(

@@ -58,6 +58,11 @@ def test_terms_ignore_case_accents_endings_and_stop_words():
     assert terms("The CAFÉS were running") == terms("cafe runs") == ["cafe", "run"]
 
 
+@pytest.mark.parametrize("cafe", ["cafe", "café"])
+def test_a_sign_is_part_of_a_name_but_not_of_a_link(cafe):
+    assert terms(f"C, C++11, C#. {cafe}#menu") == ["c", "c++", "11", "c#", "cafe", "menu"]
+
+
 def test_terms_of_other_scripts():
     assert set(terms("首都")) < set(terms("東京は日本の首都です"))
     assert terms("भारत Москва") == ["भारत", "москва"]

@@ -79,6 +79,7 @@ def test_another_subject_contradicts_nothing():
         ("President Brook was born in Leeds.", "Ada Brook was born in York.", True),
         ("The Dunmore Mill opened in 1850.", MILL, False),
         ("Leeds is the capital of Vennland.", "York is the capital of Vennland.", True),
+        ("C# was released in 2002.", "C dates from 1972.", False),
         ("Roughly 200 mills closed.", "In all, 300 mills closed.", True),
         ("水車は1902年に開いた。", "水車は1920年に開いた。", True),
     ],
