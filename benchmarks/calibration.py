@@ -1,6 +1,6 @@
 """Fit the weights in fr_hpc/validation/calibration.py on the deciding part of labelled sets.
 
-python -m benchmarks.calibration --data DIR [--stores DIR] [--limit N]
+python -m benchmarks.calibration --data DIR [--stores DIR] [--preset fast] [--limit N]
 """
 
 import argparse
@@ -14,8 +14,6 @@ from fr_hpc import FactChecker
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.calibration import signs
 from fr_hpc.validation.settings import NLI_MODELS
-
-MODEL = NLI_MODELS["fast"]  # its curves serve both presets
 
 # Labelled contradictions are few, and partly hidden among claims that are labelled otherwise.
 CONTRADICTION_WEIGHT = 2
@@ -64,13 +62,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--stores", type=Path, help="where to keep the sets' stores for next time")
+    parser.add_argument("--preset", choices=list(NLI_MODELS), default="default")
     parser.add_argument("--limit", type=int, help="records of each set")
     arguments = parser.parse_args()
-    rows = []
+    rows, model = [], NLI_MODELS[arguments.preset]
     with tempfile.TemporaryDirectory() as scratch:
         for answers in sorted(arguments.data.glob("*/answers.jsonl")):
             store = store_of(answers.parent, arguments.stores or Path(scratch))
-            checker = FactChecker(store, nli_model=MODEL, calibrate=False, stay_within_sources=True)
+            checker = FactChecker(store, nli_model=model, calibrate=False, stay_within_sources=True)
             rows += check_all(checker, records_of(answers.parent, "deciding", arguments.limit))
     report([row for row in rows if row["status"] == "ok"])
 

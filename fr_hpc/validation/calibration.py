@@ -38,22 +38,29 @@ class ContradictionSigns(NamedTuple):
     constant: float = 1.0
 
 
-SUPPORT_WEIGHTS = SupportSigns(0.27, -0.16, -3.36, -1.02, -1.21, 2.6)
-CONTRADICTION_WEIGHTS = ContradictionSigns(0.3, -2.59, 1.28, 0.34)
+# By preset, each fitted to its own model.
+SUPPORT_WEIGHTS = {
+    "default": SupportSigns(0.28, -0.17, -2.98, -0.6, -0.97, 2.4),
+    "fast": SupportSigns(0.27, -0.16, -3.36, -1.02, -1.21, 2.6),
+}
+CONTRADICTION_WEIGHTS = {
+    "default": ContradictionSigns(0.26, -4.4, 2.2, 0.71),
+    "fast": ContradictionSigns(0.3, -2.59, 1.28, 0.34),
+}
 # NLI models know only statements, and take two steps of one recipe for rivals.
 INSTRUCTION_LOG_ODDS = -1.4
 # Below this the model rules entailment out, and shared words alone must not ground the claim.
 RULED_OUT = 0.002
 
 
-def calibrated(pair: Pair, raw: Probabilities) -> Probabilities:
+def calibrated(pair: Pair, raw: Probabilities, preset: str) -> Probabilities:
     for_support, for_contradiction = signs(pair, raw)
-    against = _log_odds(CONTRADICTION_WEIGHTS, for_contradiction)
+    against = _log_odds(CONTRADICTION_WEIGHTS[preset], for_contradiction)
     if _INSTRUCTION.match(pair.claim):
         against += INSTRUCTION_LOG_ODDS
     # Wording may cast doubt on a contradiction, but never makes one.
     contradicts = min(_logistic(against), raw.contradicts)
-    supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS, for_support))
+    supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS[preset], for_support))
     if raw.supports < RULED_OUT:
         supports = min(supports, 0.5)
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))

@@ -88,4 +88,7 @@ class SentenceReader:
         second_looks = await self._judging.judge(list(again.values()))
         for number, second in zip(again, second_looks, strict=True):
             answers[number] = pooled(answers[number], second)
-        return list(map(calibrated, pairs, answers)) if self._settings.calibrate else answers
+        if not self._settings.calibrate:
+            return answers
+        preset = self._settings.preset
+        return [calibrated(pair, raw, preset) for pair, raw in zip(pairs, answers, strict=True)]

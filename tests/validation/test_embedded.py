@@ -104,18 +104,21 @@ def test_a_fair_summary_is_grounded_though_the_model_doubts_it():
     assert not verdict(claim, context, calibrate=False).grounded
 
 
-def test_shared_words_ground_nothing_that_the_model_rules_out():
+@pytest.mark.parametrize("preset", NLI_MODELS)
+def test_shared_words_ground_nothing_that_the_model_rules_out(preset):
     pair = Pair("The pond is beside a road that is two miles long.", "The pond is two miles long.")
-    assert calibrated(pair, Probabilities(0.001, 0.009, 0.99)).supports <= 0.5
-    assert calibrated(pair, Probabilities(0.99, 0.001, 0.009)).supports > 0.9
+    assert calibrated(pair, Probabilities(0.001, 0.009, 0.99), preset).supports <= 0.5
+    assert calibrated(pair, Probabilities(0.99, 0.001, 0.009), preset).supports > 0.9
 
 
-def test_one_step_of_a_procedure_does_not_contradict_another():
+@pytest.mark.parametrize("preset", NLI_MODELS)
+def test_one_step_of_a_procedure_does_not_contradict_another(preset):
     raw = Probabilities(0.01, 0.98, 0.01)
     passage = "Lift the gate, then turn the crank."
-    assert calibrated(Pair(passage, "Turn the big crank."), raw).contradicts < 0.6
-    assert calibrated(Pair(passage, "The big crank turns."), raw).contradicts > 0.7
-    assert verdict("Bake the loaf for 90 minutes.", "Bake the loaf for 20 minutes.").contradiction
+    assert calibrated(Pair(passage, "Turn the big crank."), raw, preset).contradicts < 0.6
+    assert calibrated(Pair(passage, "The big crank turns."), raw, preset).contradicts > 0.7
+    claim, context = "Bake the loaf for 90 minutes.", "Bake the loaf for 20 minutes."
+    assert verdict(claim, context, preset=preset).contradiction
 
 
 def test_a_much_worse_hit_is_not_judged_but_each_database_is_heard():
