@@ -3,11 +3,12 @@
 import re
 import threading
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import BackendError
+from fr_hpc.weights import load_weights
 
 if TYPE_CHECKING:
     from fr_hpc.store.arrays import Vectors
@@ -116,21 +117,9 @@ def _valid(texts: Sequence[str]) -> list[str]:
 
 def _load(name: str, device: str | None) -> Any:
     from sentence_transformers import SentenceTransformer
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
-    try:
-        try:
-            # A compute node without internet would wait minutes for the hub to answer.
-            model = SentenceTransformer(name, device=device, local_files_only=True)
-        except (OSError, ValueError):
-            model = SentenceTransformer(name, device=device)
-    except Exception as error:  # the hub, transformers and torch each raise their own kinds
-        raise BackendError(
-            f"Can't load the embedding model '{name}': {error}\n"
-            "Check its name and the device. Where there is no internet, fetch it beforehand "
-            "with `frhpc stage`."
-        ) from error
+    read = partial(SentenceTransformer, name, device=device)
+    model = load_weights(read, f"the embedding model '{name}'")
     if not any(model.prompts.values()):
         for family, (query, passage) in _UNDECLARED_PROMPTS.items():
             if re.search(family, name.rstrip("/"), re.IGNORECASE):

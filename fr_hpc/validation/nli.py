@@ -9,6 +9,7 @@ from typing import Any
 from fr_hpc.errors import BackendError, RequestError, SettingsError
 from fr_hpc.validation.batching import Batcher
 from fr_hpc.validation.roles import Pair, Probabilities
+from fr_hpc.weights import load_weights
 
 PAIRS_PER_BATCH = 256  # sorted by length together, then cut into passes of the model
 TOKENS_PER_PASS = {"cpu": 512, "gpu": 32_768}
@@ -141,25 +142,12 @@ def skip_distant_positions(network: Any) -> None:
 def _load(name: str, device: str | None) -> tuple[Any, Any]:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
-    from transformers.utils import logging
 
     def read(**options: Any) -> tuple[Any, Any]:
         network = AutoModelForSequenceClassification.from_pretrained(name, dtype=dtype, **options)
         return AutoTokenizer.from_pretrained(name, **options), network.to(device).eval()
 
-    logging.disable_progress_bar()
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     # Some models are saved in half precision, which a CPU runs many times more slowly.
     dtype = torch.float16 if device.startswith("cuda") else torch.float32
-    try:
-        try:
-            # A compute node without internet would wait minutes for the hub to answer.
-            return read(local_files_only=True)
-        except (OSError, ValueError):
-            return read()
-    except Exception as error:  # the hub, transformers and torch each raise their own kinds
-        raise BackendError(
-            f"Can't load the NLI model '{name}' on {device}: {error}\n"
-            "Check its name and the device. Where there is no internet, fetch it beforehand "
-            "with `frhpc stage`."
-        ) from error
+    return load_weights(read, f"the NLI model '{name}' on {device}")
