@@ -45,7 +45,7 @@ def check_gpus(report: Report, job: Job) -> None:
     elif not wanted:
         report.passed("GPUs", "The job asks for none.")
     elif (driver := gpus.driver()) is None:
-        report.skipped("GPUs", f"Given {','.join(entries)}, but no NVIDIA driver confirms it.")
+        report.skipped("GPUs", f"Given GPU {','.join(entries)}, but no NVIDIA driver confirms it.")
     else:
         names = [gpu.name if (gpu := gpus.identify(entry)) else entry for entry in entries]
         report.passed("GPUs", f"{', '.join(names)}; {driver}.")
