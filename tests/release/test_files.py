@@ -1,0 +1,134 @@
+"""The stores, runs, job files and site profiles of release 0.1.0 keep working."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import fr_hpc
+from fr_hpc.cli import main
+from tests.release.samples import SAMPLES, unpack
+from tests.support import frhpc, read_jsonl, wait_until
+
+SAID = json.loads((SAMPLES / "said.json").read_text())
+IDS = ["a1", "a2", "a3", "a4", "a5"]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    unpack(tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def call(*args, expect=0):
+    result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result.stdout
+
+
+def keeps(now, before):
+    """Whether `now` holds all that `before` did. It may have gained keys."""
+    if isinstance(before, dict):
+        return all(key in now and keeps(now[key], value) for key, value in before.items())
+    if isinstance(before, list):
+        return len(now) == len(before) and all(map(keeps, now, before))
+    return now == (pytest.approx(before, abs=1e-4) if isinstance(before, float) else before)
+
+
+def keys_of(value, path=""):
+    """Every key in `value`, with the keys that lead to it."""
+    if isinstance(value, dict):
+        return {path}.union(*(keys_of(inner, f"{path}.{key}") for key, inner in value.items()))
+    items = value if isinstance(value, list) else []
+    return {path}.union(*(keys_of(item, path) for item in items))
+
+
+def test_a_store_gives_the_same_hits():
+    (path,) = Path("runs/stores").glob("*/docs")
+    store = fr_hpc.LocalVectorDB(path, create=False)
+    for kind, queries in SAID["hits"].items():
+        for query, before in queries.items():
+            hits = store.query(query, search_type=kind, k=3)
+            now = [[hit.id, hit.start, hit.end, hit.score] for hit in hits]
+            assert keeps(now, before), (kind, query, now)
+
+
+def test_a_finished_run_is_read_scored_and_reported():
+    rows = read_jsonl(Path("runs/finished/results.jsonl"))
+    assert keeps(list(fr_hpc.results("runs/finished")), rows)
+    for row in rows:
+        result = fr_hpc.FactCheckResult.from_dict(row)
+        assert keeps(row | json.loads(json.dumps(result.to_dict())), row)
+    status = json.loads(call("status", "runs/finished", "--json"))
+    assert keys_of(SAID["status"]) <= keys_of(status)
+    assert (status["state"], status["done"]) == ("finished", fr_hpc.status("runs/finished").records)
+    assert keys_of(SAID["eval"]) <= keys_of(json.loads(call("eval", "runs/finished", "--json")))
+
+    call("report", "runs/finished")
+    assert "The island museum opened in 1995." in Path("runs/finished/report.html").read_text()
+    call("report", "runs/finished", "--out", "now.csv")
+    now, before = (
+        list(csv.DictReader(Path(name).read_text("utf-8-sig").splitlines()))
+        for name in ("now.csv", "claims.csv")
+    )
+    assert keeps(now, before)
+
+
+def test_a_finished_run_is_gathered_again_and_at_other_thresholds():
+    def verdicts(rows):
+        return [claim["polarity"] for row in rows for claim in row["claims"]]
+
+    results = Path("runs/finished/results.jsonl")
+    rows = read_jsonl(results)
+    results.unlink()
+    call("gather", "runs/finished")
+    assert keeps(read_jsonl(results), rows)
+    for threshold in (0.7, 1.0):
+        call("gather", "runs/finished", "--set", f"factcheck.min_grounding_score={threshold}")
+    assert verdicts(read_jsonl(results.with_stem("results.min_grounding_score=0.7"))) == verdicts(
+        rows
+    )
+    strict = verdicts(read_jsonl(results.with_stem("results.min_grounding_score=1.0")))
+    assert "supports" in verdicts(rows)
+    assert "supports" not in strict
+    assert len(strict) == len(verdicts(rows))
+
+
+@pytest.mark.parametrize("name", ["served", "embedded"])
+def test_a_cancelled_run_resumes_to_the_full_result(name):
+    run = Path("runs", name)
+    saved = [row for path in sorted(run.glob("slices/*.jsonl")) for row in read_jsonl(path)]
+    assert 0 < len(saved) < len(IDS)
+    assert fr_hpc.status(run).state == "cancelled"
+    frhpc("resume", run)
+    try:
+        wait_until(lambda: (run / "summary.json").exists() or (run / "stopped").exists(), 280)
+        assert (run / "summary.json").exists(), (run / "stopped").read_text()
+    finally:
+        call("cancel", run)
+    rows = list(fr_hpc.results(run))
+    assert [(row["id"], row["status"]) for row in rows] == [(id_, "ok") for id_ in IDS]
+    assert keeps(rows[: len(saved)], saved)
+    assert keys_of(saved) <= keys_of(rows[len(saved) :])
+    assert [claim["polarity"] for claim in rows[3]["claims"]] == ["contradicts", "supports"]
+    call("report", run)
+
+
+@pytest.mark.parametrize("site", ["lsf", "openlava", "slurm"])
+@pytest.mark.parametrize("job", ["cpu", "h100-smoke", "ollama-decision", "vllm", "vllm-kev"])
+def test_each_job_file_renders_with_each_site_profile(job, site):
+    shown = call("submit", f"jobs/{job}.toml", "--site", f"sites/{site}.toml", "--dry-run")
+    assert ("#SBATCH" if site == "slurm" else "#BSUB") in shown
+
+
+def test_every_key_of_a_job_file_and_a_site_profile_is_still_taken():
+    for path in Path(__file__).parent.glob("every-key*.toml"):
+        shutil.copy(path, ".")
+    shown = call("submit", "every-key.toml", "--run", "all", "--dry-run")
+    for words in ("-q gpu", "-q short", "-app lab", "mode=exclusive_process", "export LAB=1"):
+        assert words in shown
+    call("submit", "every-key-index.toml", "--run", "indexing", "--dry-run")
+    assert fr_hpc.status("indexing").state == "dry run"
