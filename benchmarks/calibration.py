@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks.labelled import check_all, records_of, store_of
 from fr_hpc import FactChecker
 from fr_hpc.validation import Pair, Probabilities
-from fr_hpc.validation.calibration import signs
+from fr_hpc.validation.judges.calibration import signs
 from fr_hpc.validation.settings import NLI_MODELS
 
 # Labelled contradictions are few, and partly hidden among claims that are labelled otherwise.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import orjson
 
-from fr_hpc.runs.directory import Run
+from fr_hpc.runs.state.directory import Run
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings

@@ -30,12 +30,13 @@ _KINDS = {
 }
 
 
-def suggest(word: str, valid: Iterable[str]) -> str:
+def suggest(word: str, valid: Iterable[str], *, show_all: bool = False) -> str:
     """The sentence that follows "unknown X": the nearest valid word, or all of them."""
     choices = sorted(valid)
+    listed = f"Choose from: {', '.join(choices) or '(none)'}."
     if nearest := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(choices) or '(none)'}."
+        return f"Did you mean '{nearest[0]}'?" + (f" {listed}" if show_all else "")
+    return listed
 
 
 def parse(kind: type[S], table: Mapping[str, Any], where: str) -> S:

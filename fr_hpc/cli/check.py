@@ -11,10 +11,10 @@ from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
 from fr_hpc.cli.output import note, print_json
 from fr_hpc.cli.run_view import duration
 from fr_hpc.files import shipped
-from fr_hpc.runs.submission import RUNS_FOLDER
+from fr_hpc.preflight.smoke import check
+from fr_hpc.preflight.smoke_report import Report
+from fr_hpc.runs.submit.submission import RUNS_FOLDER
 from fr_hpc.schedulers import NAMES
-from fr_hpc.tasks.smoke import check
-from fr_hpc.tasks.smoke_report import Report
 
 _COLOURS = {"ok": "green", "problem": "red", "skipped": "yellow"}
 

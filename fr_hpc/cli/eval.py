@@ -53,7 +53,7 @@ def command(run: Path, labels: tuple[str, ...], as_json: bool, **fields: str) ->
     from fr_hpc.reports.evaluation import describe, evaluate
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.reports.gold import Gold
-    from fr_hpc.runs.directory import SWEEP_MANIFEST
+    from fr_hpc.runs.state.directory import SWEEP_MANIFEST
 
     for label in labels:
         if "=" not in label:

@@ -5,9 +5,9 @@ import click
 
 from fr_hpc.cli.options import run_argument
 from fr_hpc.cli.run_view import print_summary
-from fr_hpc.runs.directory import open_runs
-from fr_hpc.runs.gather import gather, gather_partial
+from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.job import parse_assignments
+from fr_hpc.runs.state.directory import open_runs
 
 
 @click.command("gather")
@@ -31,7 +31,7 @@ def command(run: Path, partial: bool, assignments: tuple[str, ...]) -> None:
     overrides, is_success = parse_assignments(assignments), True
     for each in open_runs(run):
         if overrides:
-            from fr_hpc.tasks.derive import derive_results
+            from fr_hpc.tasks.factcheck.derive import derive_results
 
             path, summary = derive_results(each, overrides, partial=partial)
         else:

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from fr_hpc.cli.output import note
-from fr_hpc.tasks.starter import write_starter
+from fr_hpc.preflight.starter import write_starter
 
 
 @click.command("init")

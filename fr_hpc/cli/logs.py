@@ -5,8 +5,8 @@ import click
 from fr_hpc.cli.options import COUNT, run_argument
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import short
-from fr_hpc.runs.directory import open_runs, with_needs
-from fr_hpc.runs.logs import find_log, follow, tail
+from fr_hpc.runs.control.logs import find_log, follow, tail
+from fr_hpc.runs.state.directory import open_runs, with_needs
 
 
 @click.command("logs")

@@ -6,8 +6,8 @@ import click
 from fr_hpc.cli.options import run_argument, wait_option
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import after_submission, print_outcome
-from fr_hpc.runs.directory import open_runs
-from fr_hpc.runs.recovery import resume
+from fr_hpc.runs.control.recovery import resume
+from fr_hpc.runs.state.directory import open_runs
 
 
 @click.command("resume")

@@ -11,8 +11,8 @@ import click
 
 from fr_hpc.cli.output import console, note
 from fr_hpc.runs.api import see_through
-from fr_hpc.runs.directory import Run, Summary, is_sweep, load, open_runs, with_needs
-from fr_hpc.runs.status import RunStatus, run_status
+from fr_hpc.runs.control.status import RunStatus, run_status
+from fr_hpc.runs.state.directory import Run, Summary, is_sweep, load, open_runs, with_needs
 from fr_hpc.runs.task import load_task
 
 PLAIN_PROGRESS_EVERY_S = 30

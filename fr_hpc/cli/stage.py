@@ -4,7 +4,7 @@ import click
 
 from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
 from fr_hpc.cli.output import note
-from fr_hpc.tasks.staging import stage
+from fr_hpc.preflight.staging import stage
 
 
 @click.command("stage")

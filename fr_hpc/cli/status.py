@@ -10,8 +10,7 @@ from fr_hpc.cli.options import PATH
 from fr_hpc.cli.output import note, print_json
 from fr_hpc.cli.run_view import pace, print_outcome, short
 from fr_hpc.errors import UsageError
-from fr_hpc.runs.directory import Run, is_run, open_runs, with_needs
-from fr_hpc.runs.status import (
+from fr_hpc.runs.control.status import (
     NO_JOB_LEFT,
     RunStatus,
     ask_scheduler,
@@ -21,6 +20,7 @@ from fr_hpc.runs.status import (
     run_status,
     watch,
 )
+from fr_hpc.runs.state.directory import Run, is_run, open_runs, with_needs
 
 WORKERS_SHOWN = 20
 

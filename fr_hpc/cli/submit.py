@@ -8,7 +8,7 @@ from fr_hpc.cli.options import COUNT, DEFAULT_JOB, PATH, cluster_options, from_h
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
-from fr_hpc.runs.submission import submit
+from fr_hpc.runs.submit.submission import submit
 
 
 @click.command("submit")

@@ -9,9 +9,9 @@ from typing import Any
 import orjson
 
 from fr_hpc.errors import RunError, UsageError
-from fr_hpc.runs.directory import Run, load, open_runs
-from fr_hpc.runs.timings import Timings
-from fr_hpc.tasks.options import read_options
+from fr_hpc.runs.control.timings import Timings
+from fr_hpc.runs.state.directory import Run, load, open_runs
+from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.validation.settings import CheckSettings
 
 Row = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.tables import setting, text_table
-from fr_hpc.runs.directory import Run, open_runs
+from fr_hpc.runs.state.directory import Run, open_runs
 
 
 def sweep_table(path: Path) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ import math
 from statistics import fmean
 from typing import NamedTuple
 
-from fr_hpc.runs.timings import Timings, WorkerTimings
+from fr_hpc.runs.control.timings import Timings, WorkerTimings
 
 MAX_LANES = 200
 _GPU_POINTS = 120

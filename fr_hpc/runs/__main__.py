@@ -8,8 +8,8 @@ import sys
 import threading
 
 from fr_hpc.errors import FrhpcError
-from fr_hpc.runs.directory import Run
 from fr_hpc.runs.roles import gather_or_go_on, work
+from fr_hpc.runs.state.directory import Run
 
 
 def main(role: str, path: str, round_: str) -> int:

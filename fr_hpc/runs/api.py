@@ -11,10 +11,19 @@ from typing import Any
 import orjson
 
 from fr_hpc.errors import RunError, SchedulerError
-from fr_hpc.runs import recovery, roles, rounds, submission
-from fr_hpc.runs.directory import Run, open_runs, with_needs
+from fr_hpc.runs import roles
+from fr_hpc.runs.control import recovery, rounds
+from fr_hpc.runs.control.status import (
+    NO_JOB_LEFT,
+    RunStatus,
+    ask_scheduler,
+    combine,
+    run_status,
+    watch,
+)
 from fr_hpc.runs.job import absolute, dotted
-from fr_hpc.runs.status import NO_JOB_LEFT, RunStatus, ask_scheduler, combine, run_status, watch
+from fr_hpc.runs.state.directory import Run, open_runs, with_needs
+from fr_hpc.runs.submit import submission
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from fr_hpc.errors import RunError, SchedulerError
 from fr_hpc.files import create_once
-from fr_hpc.runs import recovery, rounds
-from fr_hpc.runs.directory import Run
-from fr_hpc.runs.gather import gather
+from fr_hpc.runs.control import recovery, rounds
+from fr_hpc.runs.control.gather import gather
+from fr_hpc.runs.state.directory import Run
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def work(run: Run, round_: int, index: int) -> int:
     if run.is_over or recovery.obstacle(run) or not all(need.is_finished for need in run.needs):
         log.info("The run is over, or waits for another.")
         return 0
-    from fr_hpc.runs.worker import WorkerProcess
+    from fr_hpc.runs.worker.life import WorkerProcess
 
     worker = WorkerProcess(run, round_, index)
     # Not asyncio.run, which would wait for threads that a stopped worker has given up on.

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.runs.directory import Summary
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.state.directory import Summary
 from fr_hpc.settings import suggest
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ Note = Callable[[str], None]
 Handler = Callable[[Record, Row | None], Awaitable[Mapping[str, Any]]]
 
 BUILT_IN = {
-    "factcheck": "fr_hpc.tasks.factcheck:FactCheckTask",
+    "factcheck": "fr_hpc.tasks.factcheck.task:FactCheckTask",
     "index": "fr_hpc.tasks.index:IndexTask",
 }
 
@@ -82,7 +82,7 @@ class Task:
 
     def versions(self) -> dict[str, str | None]:
         """The present state of what else decides the results; None where it isn't here yet."""
-        from fr_hpc.servers.weights import revision
+        from fr_hpc.models.weights import revision
 
         return {f"the weights of {model}": revision(model) for model in self.models()}
 

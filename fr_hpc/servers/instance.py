@@ -12,7 +12,8 @@ import aiohttp
 import orjson
 
 from fr_hpc.errors import ServerError
-from fr_hpc.servers import gpus, launch, ollama
+from fr_hpc.models import gpus
+from fr_hpc.servers import launch, ollama
 from fr_hpc.servers.process import ProcessTree, free_port, is_listening
 from fr_hpc.servers.protocol import Dialect
 from fr_hpc.servers.session import open_session

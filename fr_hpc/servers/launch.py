@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fr_hpc.errors import ServerError
 from fr_hpc.files import shipped
-from fr_hpc.servers import weights
+from fr_hpc.models import weights
 from fr_hpc.servers.spec import ServerSpec
 
 HOST = "127.0.0.1"

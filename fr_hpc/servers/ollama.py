@@ -10,7 +10,7 @@ import aiohttp
 import orjson
 
 from fr_hpc.errors import ServerError
-from fr_hpc.servers import weights
+from fr_hpc.models import weights
 from fr_hpc.servers.protocol import error_in
 from fr_hpc.servers.spec import ServerSpec
 

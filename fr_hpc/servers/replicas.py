@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import ServerError
-from fr_hpc.servers import gpus
+from fr_hpc.models import gpus
 from fr_hpc.servers.channel import Channel
 from fr_hpc.servers.instance import Instance
 from fr_hpc.servers.launch import Place

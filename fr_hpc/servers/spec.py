@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import force_setattr, replace
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.servers import weights
+from fr_hpc.models import weights
 from fr_hpc.settings import Settings
 
 Api = Literal["chat", "systemone"]

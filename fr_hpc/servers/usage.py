@@ -5,7 +5,7 @@ from contextlib import suppress
 import msgspec
 import psutil
 
-from fr_hpc.servers import gpus
+from fr_hpc.models import gpus
 
 _MB = 1024 * 1024
 

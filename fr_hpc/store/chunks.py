@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fr_hpc.store.embedding import Embedder
-from fr_hpc.store.sentences import Span, split_sentences
+from fr_hpc.text.sentences import Span, split_sentences
 
 # Even where a model reads more: a longer chunk blurs its vector and costs more to judge.
 _MOST_TOKENS = 254

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import BackendError
-from fr_hpc.weights import load_weights
+from fr_hpc.models.loading import load_weights
 
 if TYPE_CHECKING:
     from fr_hpc.store.arrays import Vectors

@@ -12,9 +12,9 @@ from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.store.arrays import Array
 from fr_hpc.store.best import Best
 from fr_hpc.store.bm25 import rarity
-from fr_hpc.store.keywords import terms
 from fr_hpc.store.segment import hashes
 from fr_hpc.store.snapshot import Snapshot, View
+from fr_hpc.text.terms import terms
 
 # Three documents on one subject would make its name look worthless. Counting some imagined chunks
 # on other subjects keeps the weights sensible in a tiny store, and changes nothing in a big one.

@@ -16,8 +16,8 @@ from fr_hpc.store.arrays import Array, Vectors, read_arrays, write_arrays
 from fr_hpc.store.chunks import cut
 from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.embedding import Embedder
-from fr_hpc.store.keywords import terms
-from fr_hpc.store.sentences import Span
+from fr_hpc.text.sentences import Span
+from fr_hpc.text.terms import terms
 
 _parse_json = json.JSONDecoder().raw_decode
 

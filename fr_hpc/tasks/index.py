@@ -12,8 +12,8 @@ import msgspec
 import orjson
 
 from fr_hpc.errors import InputError, StoreError
-from fr_hpc.runs.directory import Summary
 from fr_hpc.runs.job import Job, absolute
+from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
 from fr_hpc.settings import Settings, parse
 from fr_hpc.store.embedding import DEFAULT_MODEL

@@ -7,14 +7,14 @@ from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Po
 from fr_hpc.validation.roles import Claim, Extractor, Judge, Pair, Probabilities
 
 if TYPE_CHECKING:
-    from fr_hpc.validation.checker import FactChecker
-    from fr_hpc.validation.providers import (
+    from fr_hpc.models.providers import (
         AnthropicProvider,
         GeminiProvider,
         LLMProvider,
         OllamaProvider,
         OpenAIProvider,
     )
+    from fr_hpc.validation.checker import FactChecker
 
 __all__ = [
     "AnthropicProvider",
@@ -40,5 +40,5 @@ if not TYPE_CHECKING:
         """The rest is imported on first use, so that reading settings or results stays quick."""
         if name not in __all__:
             raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
-        home = "checker" if name == "FactChecker" else "providers"
-        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+        home = "fr_hpc.validation.checker" if name == "FactChecker" else "fr_hpc.models.providers"
+        return getattr(importlib.import_module(home), name)

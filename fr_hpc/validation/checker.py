@@ -8,20 +8,20 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from fr_hpc.errors import CheckError, ExtractionError, FrhpcError, SettingsError
+from fr_hpc.loops import PerLoop, Slots, all_or_none, run_blocking
 from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
-from fr_hpc.validation import passages
-from fr_hpc.validation.given_claims import locate
-from fr_hpc.validation.judging import Judging
-from fr_hpc.validation.loops import PerLoop, Slots, all_or_none, run_blocking
-from fr_hpc.validation.nli import NLIJudge
-from fr_hpc.validation.readers import ChunkReader, Reading, SentenceReader
+from fr_hpc.validation.claims.given import locate
+from fr_hpc.validation.claims.sentences import sentence_claims
+from fr_hpc.validation.evidence import passages
+from fr_hpc.validation.evidence.search import Chunk, Context, Contexts, Database, Search
+from fr_hpc.validation.evidence.subjects import same_subject
+from fr_hpc.validation.judges.judging import Judging
+from fr_hpc.validation.judges.nli import NLIJudge
+from fr_hpc.validation.judges.readers import ChunkReader, Reading, SentenceReader
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Scope
 from fr_hpc.validation.roles import Claim, Extractor, Judge, Probabilities
-from fr_hpc.validation.search import Chunk, Context, Contexts, Database, Search
-from fr_hpc.validation.sentence_claims import sentence_claims
 from fr_hpc.validation.settings import CheckSettings, embedded_judge
-from fr_hpc.validation.subjects import same_subject
 from fr_hpc.validation.verdicts import decide, summarise
 
 CLAIMS_PER_GROUP = 32  # of one text, searched and judged together
@@ -77,9 +77,9 @@ class FactChecker:
         plain = {key: v.item() if hasattr(v, "item") else v for key, v in settings.items()}
         self.settings = parse(CheckSettings, plain, "FactChecker")
         if llm is not None:
-            from fr_hpc.validation.llm_claims import LLMExtractor
-            from fr_hpc.validation.llm_judge import LLMJudge
-            from fr_hpc.validation.providers import as_provider
+            from fr_hpc.models.providers import as_provider
+            from fr_hpc.validation.claims.llm import LLMExtractor
+            from fr_hpc.validation.judges.llm import LLMJudge
 
             provider = as_provider(llm, model)
             extractor = extractor or LLMExtractor(provider, self.settings.max_concurrent)

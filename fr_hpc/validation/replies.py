@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
 
 from fr_hpc.errors import CheckError
+from fr_hpc.models.providers.base import Reply, Request
 from fr_hpc.validation import prompts
-from fr_hpc.validation.providers.base import Reply, Request
 
 T = TypeVar("T")
 Ask = Callable[[Request], Awaitable[Reply]]

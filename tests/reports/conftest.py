@@ -1,6 +1,6 @@
 import pytest
 
-from fr_hpc.runs.directory import open_runs
+from fr_hpc.runs.state.directory import open_runs
 from tests.support import frhpc, write_jsonl
 
 

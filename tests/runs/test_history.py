@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fr_hpc
-from fr_hpc.runs.directory import Run
-from fr_hpc.runs.history import read_history
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.history import read_history
 from tests.support import write_jsonl
 
 IDS = ["007", 7, "a\nb", "é\u2028"]

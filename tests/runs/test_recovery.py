@@ -11,13 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fr_hpc.errors import SchedulerError
-from fr_hpc.runs import rounds
 from fr_hpc.runs.api import see_through
-from fr_hpc.runs.directory import Run, save
-from fr_hpc.runs.heartbeat import Heartbeat, report_path
-from fr_hpc.runs.leases import Leases
+from fr_hpc.runs.control import rounds
+from fr_hpc.runs.control.timings import Effort, merge_timings
+from fr_hpc.runs.state.directory import Run, save
+from fr_hpc.runs.state.heartbeat import Heartbeat, report_path
+from fr_hpc.runs.state.leases import Leases
 from fr_hpc.runs.task import load_task
-from fr_hpc.runs.timings import Effort, merge_timings
 from fr_hpc.servers.timings import ServerTimings
 from tests.support import ROOT, frhpc, read_jsonl, wait_until
 

@@ -3,12 +3,12 @@ import tomllib
 
 import pytest
 
+from fr_hpc.preflight.starter import write_starter
 from fr_hpc.runs.job import load_job
 from fr_hpc.schedulers import Site, load_site
 from fr_hpc.schedulers.cluster import Cluster, Reply
 from fr_hpc.schedulers.site import user_profiles
 from fr_hpc.schedulers.survey import Queue, survey
-from fr_hpc.tasks.starter import write_starter
 from tests.support import frhpc
 
 

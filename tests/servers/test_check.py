@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from fr_hpc.preflight.smoke_report import Report
+from fr_hpc.preflight.smoke_setup import check_gpus
 from fr_hpc.runs.job import load_job
 from fr_hpc.schedulers import Site
-from fr_hpc.tasks.smoke_report import Report
-from fr_hpc.tasks.smoke_setup import check_gpus
 from tests.servers.launching import starts, survivors, table, write_answers, write_job
 from tests.standins.nvml import Card
 from tests.support import frhpc, wait_until

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from fr_hpc.errors import ServerError, SettingsError
-from fr_hpc.servers import Server, Servers, ServerSpec, gpus
+from fr_hpc.models import gpus
+from fr_hpc.servers import Server, Servers, ServerSpec
 from tests.servers.launching import environment, say, standin, starts, stats
 from tests.standins.nvml import Card
 from tests.support import wait_until

@@ -7,7 +7,8 @@ import psutil
 import pytest
 
 from fr_hpc.errors import RequestError
-from fr_hpc.servers import Server, ServerSpec, weights
+from fr_hpc.models import weights
+from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.servers.guardian import living
 from tests.servers.launching import SMOL, assert_judged_by_a_model, say, write_answers, write_job
 from tests.support import frhpc, read_jsonl, wait_until

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from fr_hpc.runs.directory import Run
-from fr_hpc.runs.submission import submit
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.submit.submission import submit
 from tests.support import ROOT
 
 GPUS = {"cpu": 0, "vllm": 1, "vllm-kev": 2, "ollama-decision": 1, "h100-smoke": 1}

@@ -5,7 +5,8 @@ import zipfile
 import pytest
 
 from fr_hpc.errors import ServerError
-from fr_hpc.servers import Server, ServerSpec, weights
+from fr_hpc.models import weights
+from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.servers.process import free_port
 from tests.servers.launching import environment, starts, survivors, write_answers, write_job
 from tests.support import frhpc

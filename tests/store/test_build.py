@@ -9,7 +9,7 @@ from fr_hpc import LocalVectorDB, StoreError
 from fr_hpc.store import build, keyword_search, vector_search
 from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
-from fr_hpc.store.keywords import terms
+from fr_hpc.text.terms import terms
 from tests.store.word_model import made_up_documents
 
 DOCUMENTS = made_up_documents(150)

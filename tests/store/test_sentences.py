@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fr_hpc.store.keywords import terms
-from fr_hpc.store.sentences import split_sentences
+from fr_hpc.text.sentences import split_sentences
+from fr_hpc.text.terms import terms
 
 PIECES = [
     *" \n\r\t.!?。*#-|\"'(\x1c\x85\u2028\ud800😀東aZ1",

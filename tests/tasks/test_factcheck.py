@@ -7,15 +7,16 @@ import sys
 import pytest
 
 from fr_hpc import BackendError, LocalVectorDB
-from fr_hpc.runs import recovery, roles, rounds
-from fr_hpc.runs.attempt import Attempt
-from fr_hpc.runs.directory import Run
-from fr_hpc.runs.gather import gather
+from fr_hpc.runs import roles
+from fr_hpc.runs.control import recovery, rounds
+from fr_hpc.runs.control.gather import gather
 from fr_hpc.runs.job import load_job
-from fr_hpc.runs.leases import take_lease
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.leases import take_lease
 from fr_hpc.runs.task import load_task
+from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.schedulers import Site
-from fr_hpc.tasks.sharing import share
+from fr_hpc.tasks.factcheck.sharing import share
 from tests.standins.nvml import Card, Nvml
 from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
 

@@ -20,7 +20,7 @@ from fr_hpc import (
     JudgeError,
     SettingsError,
 )
-from fr_hpc.validation.batching import Batcher
+from fr_hpc.models.batching import Batcher
 from fr_hpc.validation.verdicts import derive_again
 from tests.standins.foreign_store import ForeignStore
 

@@ -6,10 +6,10 @@ import pytest
 
 from fr_hpc import BackendError, FactChecker, RequestError, SettingsError
 from fr_hpc.validation import Pair, Probabilities
-from fr_hpc.validation.calibration import calibrated
-from fr_hpc.validation.nli import NLIJudge, label_columns
+from fr_hpc.validation.evidence.subjects import same_subject
+from fr_hpc.validation.judges.calibration import calibrated
+from fr_hpc.validation.judges.nli import NLIJudge, label_columns
 from fr_hpc.validation.settings import NLI_MODELS
-from fr_hpc.validation.subjects import same_subject
 from tests.standins.foreign_store import ForeignStore
 
 MILL = (

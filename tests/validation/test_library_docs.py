@@ -10,9 +10,9 @@ import msgspec
 import pytest
 
 from fr_hpc import ClaimResult, FactChecker, FactCheckResult
+from fr_hpc.models.providers import ProviderSpec
 from fr_hpc.settings import parse
 from fr_hpc.validation import Evidence
-from fr_hpc.validation.providers import ProviderSpec
 from fr_hpc.validation.settings import CheckSettings
 from tests.standins.hosted_api import HostedAPI
 from tests.support import ROOT

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from fr_hpc.errors import CutOffError, ExtractionError
-from fr_hpc.validation.llm_claims import WINDOW_CHARS, LLMExtractor
+from fr_hpc.validation.claims.llm import WINDOW_CHARS, LLMExtractor
 from fr_hpc.validation.roles import Claim
 from tests.standins.rule_llm import RuleLLM, ScriptedLLM
 

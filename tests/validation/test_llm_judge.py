@@ -4,7 +4,7 @@ import json
 import pytest
 
 from fr_hpc.errors import JudgeError
-from fr_hpc.validation.llm_judge import LLMJudge
+from fr_hpc.validation.judges.llm import LLMJudge
 from fr_hpc.validation.roles import Pair
 from tests.standins.rule_llm import RuleLLM, ScriptedLLM
 

@@ -12,17 +12,17 @@ import msgspec
 import pytest
 
 from fr_hpc.errors import CheckError, CutOffError, ProviderError, RequestError, SettingsError
-from fr_hpc.settings import parse
-from fr_hpc.validation import prompts
-from fr_hpc.validation.llm_claims import LLMExtractor
-from fr_hpc.validation.llm_judge import LLMJudge
-from fr_hpc.validation.providers import (
+from fr_hpc.models.providers import (
     LLMProvider,
     OpenAIProvider,
     ProviderSpec,
     as_provider,
     faults,
 )
+from fr_hpc.settings import parse
+from fr_hpc.validation import prompts
+from fr_hpc.validation.claims.llm import LLMExtractor
+from fr_hpc.validation.judges.llm import LLMJudge
 from fr_hpc.validation.roles import Claim, Pair
 from tests.standins.hosted_api import HANGS, Fails, HostedAPI, Says
 from tests.standins.rule_llm import ScriptedLLM

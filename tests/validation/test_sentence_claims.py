@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fr_hpc.validation import Claim
-from fr_hpc.validation.given_claims import locate
-from fr_hpc.validation.sentence_claims import LONGEST_CLAIM_BYTES, sentence_claims
+from fr_hpc.validation.claims.given import locate
+from fr_hpc.validation.claims.sentences import LONGEST_CLAIM_BYTES, sentence_claims
 
 FACT = "The mill opened in 1902."
 

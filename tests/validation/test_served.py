@@ -10,7 +10,7 @@ import pytest
 from fr_hpc import FactChecker, JudgeError, RequestError, ServerError, SettingsError
 from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.validation import Pair, prompts
-from fr_hpc.validation.served import served_extractor, served_judge
+from fr_hpc.validation.judges.served import served_extractor, served_judge
 from tests.standins.foreign_store import ForeignStore
 from tests.support import ROOT
 

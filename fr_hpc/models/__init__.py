@@ -1,0 +1,1 @@
+"""Weights, GPUs, and the one client for chat and decision endpoints."""

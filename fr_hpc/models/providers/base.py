@@ -1,0 +1,199 @@
+"""What every provider shares: the deadline, the retries, and replies that are whole or an error."""
+
+import asyncio
+import concurrent.futures
+import contextvars
+import inspect
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+
+from fr_hpc.errors import CutOffError, FrhpcError, ProviderError, RequestError, SettingsError
+from fr_hpc.loops import PerLoop
+from fr_hpc.models.providers.faults import Fault
+
+DEFAULT_MAX_TOKENS = 4096
+THINKING_MAX_TOKENS = 8192
+TOP_LOGPROBS = 10
+
+
+@runtime_checkable
+class LLMProvider(Protocol):
+    """Any LLM. It needs no retries of its own, and may raise whatever it likes."""
+
+    async def complete(self, system: str, user: str) -> str: ...
+
+
+class Request(NamedTuple):
+    system: str
+    user: str
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    schema: dict[str, Any] | None = None
+    logprobs: bool = False
+
+
+class Token(NamedTuple):
+    text: str
+    logprobs: dict[str, float]  # of the likeliest tokens at its place
+
+
+class Reply(NamedTuple):
+    text: str
+    tokens: tuple[Token, ...] = ()
+    cut_off: bool = False
+    refusal: str | None = None
+
+
+class Provider(ABC):
+    """One model behind one client.
+
+    `timeout_s` is the deadline of one attempt, and `retries` how many more are made after an
+    outage. `concurrency` caps the requests in flight from one event loop.
+    """
+
+    label: ClassVar[str]
+    default_model: ClassVar[str | None] = None
+    # Parts of a request that some models refuse, and the words by which the refusal names them.
+    optional: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(
+        self,
+        client: Any,
+        model: str | None = None,
+        *,
+        timeout_s: float = 120.0,
+        retries: int = 4,
+        concurrency: int = 64,
+    ) -> None:
+        if not (model := model or self.default_model):
+            raise SettingsError(f'{self.label} has no default model. Name one: model="...".')
+        if not (timeout_s > 0 and retries >= 0 and concurrency >= 1):
+            raise SettingsError(
+                "timeout_s must be above 0, retries at least 0 and concurrency at least 1, "
+                f"not {timeout_s}, {retries} and {concurrency}."
+            )
+        self.model = model
+        self._client = client
+        self._timeout_s = timeout_s
+        self._retries = retries
+        self._slots = PerLoop(lambda: asyncio.Semaphore(concurrency))
+        self._wanted = frozenset(self.optional)
+        self._least_tokens = 0
+
+    async def complete(self, system: str, user: str) -> str:
+        return (await self.ask(Request(system, user))).text
+
+    async def ask(self, request: Request) -> Reply:
+        """The model's whole reply. One that is cut off, refused or empty raises a CheckError."""
+        request = request._replace(max_tokens=max(request.max_tokens, self._least_tokens))
+        async with self._slots.get():
+            reply = await self._send_until_answered(request)
+        if reply.refusal is not None:
+            raise RequestError(f"{self} refused this text: {reply.refusal}", reply.text)
+        if request.max_tokens < THINKING_MAX_TOKENS and _spent_on_thought(reply, request):
+            reply = await self.ask(request._replace(max_tokens=THINKING_MAX_TOKENS))
+            self._least_tokens = THINKING_MAX_TOKENS
+        if reply.cut_off:
+            raise CutOffError(
+                f"The reply of {self} was cut off at its limit of {request.max_tokens} tokens, "
+                "or at the end of its context.",
+                reply.text,
+            )
+        if not reply.text.strip():
+            raise RequestError(f"{self} gave an empty reply.", reply.text)
+        return reply
+
+    def __str__(self) -> str:
+        return f"{self.label} '{self.model}'"
+
+    @abstractmethod
+    async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
+        """Make one attempt, with only those optional parts that are `wanted`."""
+
+    async def _send_until_answered(self, request: Request) -> Reply:
+        outages = 0
+        while True:
+            wanted = self._wanted
+            try:
+                async with asyncio.timeout(self._timeout_s):
+                    return await self._send(request, wanted)
+            except FrhpcError:
+                raise
+            except Exception as error:
+                fault = Fault.of(error)
+                if refused := {part for part in wanted if fault.refuses(self.optional[part])}:
+                    self._wanted -= refused
+                    continue
+                if problem := fault.lasting_problem():
+                    raise ProviderError(f"{self} {problem} It said: {fault}") from error
+                if fault.blames_request:
+                    raise RequestError(f"{self} refused this request: {fault}") from error
+                outages += 1
+                if outages > self._retries:
+                    raise ProviderError(
+                        f"{self} gave no answer in {outages} attempts of up to "
+                        f"{self._timeout_s:g} s. Check that it is up. The last fault: {fault}"
+                    ) from error
+            await asyncio.sleep(fault.wait_s(outages))
+
+
+class PlainProvider(Provider):
+    """A user's own LLMProvider, given the deadline and the retries of ours."""
+
+    label = "The LLM provider"
+
+    def __init__(self, llm: LLMProvider) -> None:
+        # It may be a slow local model, and it has no way to name a deadline.
+        super().__init__(llm, type(llm).__name__, timeout_s=600.0, concurrency=1024)
+
+    async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
+        text = await call(self._client.complete, system=request.system, user=request.user)
+        if not isinstance(text, str):
+            raise RequestError(f"{self} returned {type(text).__name__}, not str.", repr(text))
+        return Reply(text)
+
+
+def _spent_on_thought(reply: Reply, request: Request) -> bool:
+    """Thoughts count against the limit, whether they are shown or leave too little text for it."""
+    return reply.cut_off and (len(reply.text) < request.max_tokens or "<think" in reply.text)
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    # The SDKs wrap their async methods in plain functions.
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        inspect.unwrap(function)
+    )
+
+
+def headers_for(function: Callable[..., Any]) -> dict[str, str]:
+    """An async client's pooled connections work only in the event loop that opened them.
+
+    The client is the user's, and may serve any number of loops, so we leave none in its pool.
+    """
+    return {"Connection": "close"} if is_async(function) else {}
+
+
+def without_retries(client: Any) -> Any:
+    """A copy of an OpenAI or Anthropic client that leaves retrying to us."""
+    retries = getattr(client, "max_retries", None)
+    return client.with_options(max_retries=0) if isinstance(retries, int) else client
+
+
+async def call(function: Callable[..., Any], /, **arguments: Any) -> Any:
+    """Call a sync or an async function without blocking the event loop."""
+    if is_async(function):
+        return await function(**arguments)
+    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(function(**arguments))
+            except Exception as error:
+                outcome.set_exception(error)
+
+    # Not a pool's thread: a call abandoned at its deadline would hold it, and block the exit.
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    result = await asyncio.wrap_future(outcome)
+    return await result if inspect.isawaitable(result) else result

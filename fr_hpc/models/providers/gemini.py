@@ -1,0 +1,61 @@
+"""Gemini, through the `google-genai` SDK."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from fr_hpc.models.providers.base import TOP_LOGPROBS, Provider, Reply, Request, Token, call
+
+
+class GeminiProvider(Provider):
+    """Wraps `google.genai.Client`, or its async half `client.aio`."""
+
+    label = "Gemini model"
+    default_model = "gemini-2.0-flash"
+    optional: ClassVar[Mapping[str, str]] = {"schema": "schema|json mode", "logprobs": "logprobs"}
+
+    async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
+        config: dict[str, Any] = {
+            "system_instruction": request.system,
+            "max_output_tokens": request.max_tokens,
+            "temperature": 0,
+            "automatic_function_calling": {"disable": True},
+            "http_options": {"retry_options": {"attempts": 1}},
+        }
+        if request.schema and "schema" in wanted:
+            config["response_mime_type"] = "application/json"
+            config["response_json_schema"] = request.schema
+        if request.logprobs and "logprobs" in wanted:
+            config |= {"response_logprobs": True, "logprobs": TOP_LOGPROBS}
+        response = await call(
+            self._client.models.generate_content,
+            model=self.model,
+            contents=request.user,
+            config=config,
+        )
+        text = response.text or ""
+        if blocked := getattr(getattr(response, "prompt_feedback", None), "block_reason", None):
+            return Reply(text, refusal=f"it blocked the prompt ({blocked.name}).")
+        if not getattr(response, "candidates", None):
+            return Reply(text)
+        candidate = response.candidates[0]
+        finish = candidate.finish_reason.name if candidate.finish_reason else "STOP"
+        return Reply(
+            text,
+            _tokens(candidate.logprobs_result),
+            cut_off=finish == "MAX_TOKENS",
+            refusal=None if finish in ("STOP", "MAX_TOKENS") else f"it stopped with {finish}.",
+        )
+
+
+def _tokens(logprobs: Any) -> tuple[Token, ...]:
+    if logprobs is None:
+        return ()
+    places = zip(logprobs.chosen_candidates or (), logprobs.top_candidates or (), strict=False)
+    # Protocol buffers leave out a field that is zero or empty.
+    return tuple(
+        Token(
+            chosen.token or "",
+            {top.token or "": top.log_probability or 0.0 for top in place.candidates or ()},
+        )
+        for chosen, place in places
+    )

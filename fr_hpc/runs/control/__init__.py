@@ -1,0 +1,1 @@
+"""Rounds, gather, resume and status."""

@@ -1,0 +1,186 @@
+"""A round is an array of workers and the gather job after it: render, submit, ask, cancel."""
+
+import os
+import re
+import socket
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from fr_hpc.errors import SchedulerError
+from fr_hpc.files import create_once, publish
+from fr_hpc.runs.job import Job
+from fr_hpc.runs.state.directory import Run, load, save
+from fr_hpc.runs.state.heartbeat import is_known_dead
+from fr_hpc.runs.task import load_task
+from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State, get_scheduler
+
+SUBMISSION_TRIES = 6
+SUBMISSION_S = 120  # the longest that another process may take to submit a round
+
+
+class Round(msgspec.Struct):
+    number: int
+    submitted_at: float
+    submitter: tuple[str, int] | None  # node and pid
+    folder: str = ""  # the run's, when the round was submitted
+    workers: int = 0
+    workers_job: str | None = None
+    gather_job: str | None = None
+
+
+def scheduler_of(run: Run) -> Scheduler:
+    return get_scheduler(run.manifest.scheduler, run.manifest.site, run.scheduler_state)
+
+
+def read_rounds(run: Run) -> list[Round]:
+    rounds: list[Round] = []
+    while round_ := load(_path(run, len(rounds) + 1), Round):
+        if _is_the_originals(run, round_):
+            round_ = Round(round_.number, round_.submitted_at, submitter=None)
+        rounds.append(round_)
+    return rounds
+
+
+def _is_the_originals(run: Run, round_: Round) -> bool:
+    """A copy of a run's folder must neither wait for the original's jobs nor cancel them."""
+    try:
+        return bool(round_.folder) and not run.path.samefile(round_.folder)
+    except OSError:  # it was moved, not copied
+        return False
+
+
+def job_ids(rounds: Iterable[Round]) -> list[str]:
+    return [job for round_ in rounds for job in (round_.workers_job, round_.gather_job) if job]
+
+
+def recent_jobs(run: Run, rounds: Sequence[Round] | None = None) -> list[str]:
+    """The jobs that may still matter: those of the last rounds, however many there have been."""
+    rounds = read_rounds(run) if rounds is None else rounds
+    return job_ids(rounds[-max(2, run.manifest.site.queued_rounds) :])
+
+
+def count_workers(run: Run, scheduler: Scheduler) -> int:
+    slices_left = max(1, run.slices - len(run.done()))
+    return min(run.job.resources.workers, slices_left, scheduler.max_array)
+
+
+def worker_variables(job: Job, scheduler: Scheduler) -> dict[str, str]:
+    variables = {}
+    if scheduler.is_cluster:
+        if load_task(job).models():
+            variables["HF_HUB_OFFLINE"] = "1"
+        if not job.resources.gpus:  # LSF would let it see other people's
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+    return variables
+
+
+def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tuple[BatchJob, Path]:
+    """`role` is worker or gather."""
+    is_gather = role == "gather"
+    name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
+    job = BatchJob(
+        name=f"frhpc-{name}-{role}{number}-{os.urandom(3).hex()}",
+        # -P: a file of the user's in the job's folder must not shadow a module of ours.
+        command=[sys.executable, "-P", "-m", "fr_hpc.runs", role, str(run.path), str(number)],
+        folder=Path(run.job.folder),
+        log_stem=run.log_stem(number, role),
+        resources=run.job.resources,
+        array=None if is_gather else count_workers(run, scheduler),
+        light=is_gather or run.job.is_light,
+        variables={} if is_gather else worker_variables(run.job, scheduler),
+    )
+    script = run.scripts / f"round{number}-{role}{scheduler.script_suffix}"
+    publish(script, scheduler.render(job).encode())
+    return job, script
+
+
+def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
+    """Submit round `number`, unless someone else just has; and the site's queued rounds too."""
+    scheduler = scheduler_of(run)
+    waiting_for = [need for need in run.needs if not need.is_finished]
+    after = [*after, *(job for need in waiting_for for job in job_ids(read_rounds(need)[-1:]))]
+    launched = []
+    for next_number in range(number, number + max(1, run.manifest.site.queued_rounds)):
+        round_ = Round(next_number, time.time(), (socket.gethostname(), os.getpid()), str(run.path))
+        if not create_once(_path(run, next_number), msgspec.json.encode(round_)):
+            break
+        _submit(run, scheduler, round_, after)
+        launched.append(round_)
+        after = job_ids([round_])
+    if run.cancelled.exists():  # `cancel` came while we submitted, and didn't know these ids
+        scheduler.cancel(job_ids(launched))
+    return launched
+
+
+def turn_of(run: Run, siblings: Sequence[Run]) -> list[str]:
+    """The jobs to wait for so that a sweep's variants don't fight for the one local machine."""
+    earlier = siblings[: siblings.index(run)] if run.manifest.scheduler == "local" else []
+    return [job for other in earlier for job in job_ids(read_rounds(other)[-1:])]
+
+
+def _submit(run: Run, scheduler: Scheduler, round_: Round, after: Sequence[str]) -> None:
+    try:
+        workers = write_script(run, scheduler, round_.number, "worker")
+        gather = write_script(run, scheduler, round_.number, "gather")
+        round_.workers = workers[0].array or 1
+        round_.workers_job = scheduler.submit(*workers, after)
+        save(_path(run, round_.number), round_)
+        round_.gather_job = scheduler.submit(*gather, [round_.workers_job])
+        save(_path(run, round_.number), round_)
+    except BaseException:
+        # Half a round would burn GPU-hours with nothing to follow it.
+        with suppress(SchedulerError):
+            scheduler.cancel(job_ids([round_]))
+        _path(run, round_.number).unlink()
+        raise
+
+
+def follow_again(run: Run, number: int) -> None:
+    """Put a new gather job behind a round's workers."""
+    scheduler, round_ = scheduler_of(run), read_rounds(run)[number - 1]
+    gather = write_script(run, scheduler, number, "gather")
+    round_.gather_job = scheduler.submit(*gather, job_ids([round_])[:1])
+    save(_path(run, number), round_)
+
+
+def has_live_workers(run: Run, number: int) -> bool:
+    jobs = [r.workers_job for r in read_rounds(run) if r.number == number and r.workers_job]
+    return any(status.state.alive for status in scheduler_of(run).query(jobs))
+
+
+def is_moving(rounds: Sequence[Round], statuses: Iterable[JobStatus]) -> bool:
+    """Will the run go on by itself? Not if all that it has left waits on suspended workers."""
+    statuses = list(statuses)
+    for round_ in rounds:
+        workers = {status.state for status in statuses if status.job_id == round_.workers_job}
+        gather = {status.state for status in statuses if status.job_id == round_.gather_job}
+        if workers & {State.PENDING, State.RUNNING} or State.RUNNING in gather:
+            return True
+        if State.PENDING in gather and State.SUSPENDED not in workers:
+            return True
+    return False
+
+
+def submitted_rounds(run: Run) -> list[Round]:
+    """The rounds, after waiting for one that another process is submitting just now."""
+    deadline = time.monotonic() + SUBMISSION_S
+    while (rounds := read_rounds(run)) and time.monotonic() < deadline:
+        last = rounds[-1]
+        if last.gather_job or not last.submitter or is_known_dead(*last.submitter):
+            break
+        time.sleep(0.1)
+    return rounds
+
+
+def cancel_jobs(run: Run, spare: tuple[str, int] | None = None) -> None:
+    if jobs := recent_jobs(run):
+        scheduler_of(run).cancel(jobs, spare)
+
+
+def _path(run: Run, number: int) -> Path:
+    return run.rounds / f"{number}.json"

@@ -1,0 +1,251 @@
+"""Where runs stand. Files say what is done; the scheduler says what lives and why it waits."""
+
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from fr_hpc.errors import SchedulerError, UsageError
+from fr_hpc.runs.control import rounds
+from fr_hpc.runs.control.logs import tail, worker_log
+from fr_hpc.runs.state.directory import (
+    Run,
+    Summary,
+    is_run,
+    is_sweep,
+    is_unsubmitted,
+    load,
+    open_runs,
+)
+from fr_hpc.runs.state.heartbeat import WorkerReport, read_reports
+from fr_hpc.runs.task import Note
+from fr_hpc.schedulers import JobStatus, State
+
+# A sweep is in the first of these states that any of its variants is in.
+RunState = Literal[
+    "unknown", "running", "stalled", "pending", "stopped", "cancelled", "dry run", "finished"
+]
+AT_REST = ("dry run", "stopped", "cancelled", "finished")
+ALL_SUSPENDED = "Its workers are suspended. Wait, or let `frhpc resume` replace them."
+NO_JOB_LEFT = "It has no job left. `frhpc resume` carries on."
+
+
+class WorkerStatus(msgspec.Struct):
+    index: int
+    state: str
+    node: str = ""
+    records: int = 0
+    reason: str | None = None  # why it waits, or why it ended early
+    log: str | None = None
+    log_tail: list[str] = []  # of a worker that failed
+
+
+class RunStatus(msgspec.Struct, kw_only=True):
+    run: str
+    state: RunState
+    scheduler: str
+    records: int
+    done: int  # records with an ok row
+    failed: int
+    left: int
+    records_per_s: float | None = None
+    left_s: float | None = None
+    round: int = 0
+    reason: str | None = None
+    workers: list[WorkerStatus] = []
+    variant: dict[str, Any] = {}
+    results: str | None = None
+    variants: list["RunStatus"] = []  # of a sweep, whose own counts are their sums
+
+    @property
+    def is_success(self) -> bool:
+        return self.state == "finished" and not self.failed
+
+
+Answer = list[JobStatus] | SchedulerError
+
+
+def ask_scheduler(runs: Sequence[Run]) -> Answer:
+    """One query for runs that share a scheduler."""
+    asked = _jobs_of(runs)
+    try:
+        answer = rounds.scheduler_of(runs[0]).query(asked) if asked else []
+    except SchedulerError as error:
+        return error
+    # A gather job that submitted a round and ended meanwhile would make the run look stalled.
+    return answer if set(_jobs_of(runs)) <= set(asked) else ask_scheduler(runs)
+
+
+def _jobs_of(runs: Sequence[Run]) -> list[str]:
+    return [job for run in runs if not run.is_finished for job in rounds.recent_jobs(run)]
+
+
+def run_status(run: Run, answer: Answer | None) -> RunStatus:
+    """With no `answer`, the files alone speak."""
+    reports, known = read_reports(run), rounds.read_rounds(run)
+    is_finished = run.is_finished
+    rows, failed = _count_rows(run, reports, is_finished)
+    started = max((report.round for report in reports), default=1)
+    number = min(started, len(known)) if run.manifest.site.queued_rounds else len(known)
+    status = RunStatus(
+        run=str(run.path),
+        state="running" if reports else "pending",
+        scheduler=run.manifest.scheduler,
+        records=run.manifest.records,
+        done=rows - failed,
+        failed=failed,
+        left=run.manifest.records - rows,
+        round=number,
+        variant=run.manifest.variant,
+    )
+    current = [report for report in reports if report.round == number]
+    if number:
+        status.workers = _workers(run, known[number - 1], current, answer)
+    if is_finished:
+        status.state, status.results = "finished", str(run.results)
+    elif run.cancelled.exists():
+        status.state = "cancelled"
+    elif reason := run.why_stopped():
+        status.state, status.reason = "stopped", reason
+    elif is_unsubmitted(run.top):
+        status.state = "dry run"
+    elif isinstance(answer, SchedulerError):
+        status.state, status.reason = "unknown", str(answer)
+    elif answer is not None:
+        _judge_by_jobs(run, status, known, answer)
+    if status.state in ("running", "unknown"):
+        _estimate(status, current)
+    return status
+
+
+def combine(path: Path, statuses: Sequence[RunStatus]) -> RunStatus:
+    """The status of the sweep or run at `path`, from those of `open_runs(path)`."""
+    if not is_sweep(path):
+        return statuses[0]
+    leading = min(statuses, key=lambda status: get_args(RunState).index(status.state))
+    return RunStatus(
+        run=str(Path(leading.run).parent),
+        state=leading.state,
+        reason=leading.reason,
+        scheduler=leading.scheduler,
+        records=sum(status.records for status in statuses),
+        done=sum(status.done for status in statuses),
+        failed=sum(status.failed for status in statuses),
+        left=sum(status.left for status in statuses),
+        variants=list(statuses),
+    )
+
+
+def list_runs(folder: Path, note: Note) -> list[RunStatus]:
+    """Each run or sweep that `find_runs` finds, with one query for each cluster."""
+    found = {}
+    for path in find_runs(folder):
+        try:
+            found[path] = open_runs(path)
+        except UsageError as error:
+            note(str(error))
+
+    def asked_with(run: Run) -> object:
+        return run.manifest.scheduler if run.manifest.scheduler in ("slurm", "lsf") else run.top
+
+    groups: dict[object, list[Run]] = {}
+    for runs in found.values():
+        groups.setdefault(asked_with(runs[0]), []).extend(runs)
+    answers = {key: ask_scheduler(runs) for key, runs in groups.items()}
+    return [
+        combine(path, [run_status(run, answers[asked_with(run)]) for run in runs])
+        for path, runs in found.items()
+    ]
+
+
+def find_runs(folder: Path) -> Iterator[Path]:
+    """Runs and sweeps in the folder and in its runs/, oldest first."""
+    inside = [path for parent in (folder, folder / "runs") for path in parent.glob("*/")]
+    return iter(sorted(filter(is_run, inside), key=lambda path: path.stat().st_mtime))
+
+
+def _count_rows(run: Run, reports: Sequence[WorkerReport], is_finished: bool) -> tuple[int, int]:
+    if is_finished and (summary := load(run.summary, Summary)):
+        return summary.records, summary.failed
+    done = run.done()
+    partly: dict[int, tuple[int, int]] = {}
+    for report in reports:
+        for slice_, progress in report.open_slices.items():
+            if slice_ not in done:
+                partly[slice_] = max(progress, partly.get(slice_, progress))
+    rows = sum(map(run.size_of, done)) + sum(rows for rows, _ in partly.values())
+    return rows, sum(done.values()) + sum(failed for _, failed in partly.values())
+
+
+def _judge_by_jobs(
+    run: Run, status: RunStatus, known: Sequence[rounds.Round], jobs: Sequence[JobStatus]
+) -> None:
+    ours = set(rounds.job_ids(known))
+    states = {job.state for job in jobs if job.job_id in ours}
+    if not rounds.is_moving(known, jobs):
+        status.state = "stalled"
+        status.reason = ALL_SUSPENDED if State.SUSPENDED in states else NO_JOB_LEFT
+    elif State.RUNNING in states or status.done + status.failed == status.records:
+        status.state = "running"
+    else:
+        waits = [f"Waits for {need.path.name}." for need in run.needs if not need.is_finished]
+        waits += [job.reason for job in jobs if job.job_id in ours and job.state is State.PENDING]
+        status.state, status.reason = "pending", next(filter(None, waits), None)
+
+
+def _workers(
+    run: Run, round_: rounds.Round, reports: Sequence[WorkerReport], answer: Answer | None
+) -> list[WorkerStatus]:
+    jobs = answer if isinstance(answer, list) else []
+    job_of = {job.index: job for job in jobs if job.job_id == round_.workers_job}
+    report_of = {report.index: report for report in reports}
+    workers = []
+    for index in sorted({*filter(None, job_of), *report_of}):
+        job, report = job_of.get(index), report_of.get(index)
+        log = worker_log(run, round_.number, index)
+        worker = WorkerStatus(index, "", log=str(log))
+        if job:
+            worker.state, worker.node, worker.reason = job.state.name.lower(), job.node, job.reason
+        if report:
+            worker.node, worker.records = worker.node or report.node, report.records
+            if not job or job.state is State.RUNNING:
+                worker.state = "failed" if report.has_failed else report.state
+            if not job and jobs is answer and report.state != "ended":
+                worker.state = "gone"  # killed, and forgotten by the scheduler since
+            if not job or job.state is not State.PENDING:
+                worker.reason = report.reason or worker.reason
+        if worker.state == "failed":
+            worker.log_tail = tail(log)
+        worker.reason = worker.reason or None
+        workers.append(worker)
+    return workers
+
+
+def _estimate(status: RunStatus, reports: Sequence[WorkerReport]) -> None:
+    working = {worker.index for worker in status.workers if worker.state == "working"}
+    latest = {report.index: report for report in reports if report.index in working}
+    rate = sum(
+        r.records / (r.elapsed_s - r.ready_s) for r in latest.values() if r.records and r.ready_s
+    )
+    if rate:
+        status.records_per_s, status.left_s = rate, status.left / rate
+
+
+def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
+    """Statuses until every run is at rest. The scheduler is asked ever more rarely."""
+    began = ask_at = time.monotonic()
+    longest_gap_s = 2 if runs[0].manifest.scheduler == "local" else 30
+    answer: Answer = []
+    asked: set[str] = set()
+    while True:
+        age_s, jobs = time.monotonic() - began, set(_jobs_of(runs))
+        if time.monotonic() >= ask_at or jobs - asked:
+            asked, answer = jobs, ask_scheduler(runs)
+            ask_at = time.monotonic() + min(1 + age_s / 5, longest_gap_s)
+        statuses = [run_status(run, answer) for run in runs]
+        yield statuses
+        if all(status.state in AT_REST for status in statuses):
+            return
+        time.sleep(min(0.1 + age_s / 60, 2))

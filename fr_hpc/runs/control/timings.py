@@ -1,0 +1,245 @@
+"""The merged timing report: where the time and the GPU-hours went, and what to change."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fr_hpc.runs.control.rounds import Round
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.heartbeat import WorkerReport
+from fr_hpc.runs.task import Task
+from fr_hpc.servers.timings import ServerTimings
+
+
+class Effort(NamedTuple):
+    """Records by worker's name: those it started, and those whose row is in the result."""
+
+    started: Counter[str]
+    kept: Counter[str]
+
+
+class Hours(msgspec.Struct):
+    """The last four add up to the first."""
+
+    allocated: float = 0.0
+    startup: float = 0.0
+    useful: float = 0.0
+    redone: float = 0.0
+    idle: float = 0.0
+
+
+class WorkerTimings(msgspec.Struct):
+    name: str
+    round: int
+    index: int
+    node: str
+    gpus: int
+    queue_wait_s: float
+    start_s: float  # since the run was submitted
+    startup_s: float
+    useful_s: float
+    redone_s: float
+    idle_s: float
+    elapsed_s: float
+    records: int
+    peak_host_mb: float
+    cpu_s: float
+    reason: str | None  # why it ended early
+    gpu_use: list[tuple[float, float]]  # (seconds since its start, mean use of its GPUs)
+
+
+class ServerSummary(msgspec.Struct):
+    starts: int
+    startup_s: float  # the mean
+    restarts: int
+    busy_share: float  # of its time up, with a request in flight
+    slot_share: float  # of its `concurrency`, in use
+    overlap_share: float  # of its busy time, while another server was busy too
+    requests: int
+    prompt_tokens: int
+    generated_tokens: int
+    latency_s: dict[str, float]
+    gpus: list[str]
+
+
+class GpuSummary(msgspec.Struct):
+    name: str
+    servers: list[str]
+    mean_use: float
+    peak_mb: float
+
+
+class Timings(msgspec.Struct):
+    records: int
+    slices: int
+    rounds: int
+    wall_s: float
+    queue_wait_s: float  # the mean
+    records_per_s: float
+    gpu_hours: Hours
+    worker_hours: Hours
+    stages_s: dict[str, float]
+    servers: dict[str, ServerSummary]
+    gpus: dict[str, GpuSummary]  # by UUID
+    peak_host_mb: float
+    workers: list[WorkerTimings]
+    bottleneck: str = ""
+
+
+def merge_timings(
+    run: Run, task: Task, rounds: Sequence[Round], reports: Sequence[WorkerReport], effort: Effort
+) -> Timings:
+    began_at = rounds[0].submitted_at if rounds else run.manifest.created_at
+    submitted = {round_.number: round_.submitted_at for round_ in rounds}
+    workers = [_worker(r, began_at, submitted.get(r.round, began_at), effort) for r in reports]
+    wall_s = max((w.start_s + w.elapsed_s for w in workers), default=time.time() - began_at)
+    stages: Counter[str] = Counter()
+    for report in reports:
+        stages.update(report.stages)
+    timings = Timings(
+        records=run.manifest.records,
+        slices=run.slices,
+        rounds=len({report.round for report in reports}),
+        wall_s=wall_s,
+        queue_wait_s=_share(sum(worker.queue_wait_s for worker in workers), len(workers)),
+        records_per_s=_share(run.manifest.records, wall_s),
+        gpu_hours=_hours(workers, run.job.resources.gpus),
+        worker_hours=_hours(workers, 1),
+        stages_s=dict(stages),
+        servers=_servers(reports),
+        gpus=_gpus(reports),
+        peak_host_mb=max((worker.peak_host_mb for worker in workers), default=0.0),
+        workers=workers,
+    )
+    timings.bottleneck = _bottleneck(timings, task)
+    return timings
+
+
+def describe_worker(report: WorkerReport, submitted_at: float) -> dict[str, Any]:
+    """A worker's account so far, for the timing report of a slice."""
+    return {
+        "name": report.name,
+        "node": report.node,
+        "queue_wait_s": max(0.0, report.started_at - submitted_at),
+        "startup_s": report.ready_s,
+        "elapsed_s": report.elapsed_s,
+        "records": report.records,
+        "stages_s": report.stages,
+        "servers": _servers([report]),
+        "gpus": _gpus([report]),
+        "peak_host_mb": report.usage.peak_host_mb if report.usage else 0.0,
+    }
+
+
+def _worker(
+    report: WorkerReport, began_at: float, submitted_at: float, effort: Effort
+) -> WorkerTimings:
+    startup_s = report.elapsed_s if report.ready_s is None else report.ready_s
+    busy_s = max(0.0, min(report.busy_s, report.elapsed_s - startup_s))
+    kept = effort.kept[report.name]
+    useful_s = busy_s * min(1.0, _share(kept, effort.started[report.name]))
+    return WorkerTimings(
+        name=report.name,
+        round=report.round,
+        index=report.index,
+        node=report.node,
+        gpus=report.gpus,
+        queue_wait_s=max(0.0, report.started_at - submitted_at),
+        start_s=max(0.0, report.started_at - began_at),
+        startup_s=startup_s,
+        useful_s=useful_s,
+        redone_s=busy_s - useful_s,
+        idle_s=report.elapsed_s - startup_s - busy_s,
+        elapsed_s=report.elapsed_s,
+        records=kept,
+        peak_host_mb=report.usage.peak_host_mb if report.usage else 0.0,
+        cpu_s=report.usage.cpu_s if report.usage else 0.0,
+        reason=report.reason,
+        gpu_use=report.gpu_use,
+    )
+
+
+def _hours(workers: Sequence[WorkerTimings], each: int) -> Hours:
+    parts = ("elapsed_s", "startup_s", "useful_s", "redone_s", "idle_s")
+    return Hours(*(each * sum(getattr(w, part) for w in workers) / 3600 for part in parts))
+
+
+def _servers(reports: Sequence[WorkerReport]) -> dict[str, ServerSummary]:
+    by_name: dict[str, list[ServerTimings]] = {}
+    for report in reports:
+        for name, timings in report.servers.items():
+            if timings.serving_s:
+                by_name.setdefault(name, []).append(timings)
+    return {name: _server(lives) for name, lives in by_name.items()}
+
+
+def _server(lives: Sequence[ServerTimings]) -> ServerSummary:
+    total = reduce(add, lives)
+    return ServerSummary(
+        starts=len(lives),
+        startup_s=total.startup_s / len(lives),
+        restarts=total.restarts,
+        busy_share=total.busy_share,
+        slot_share=total.slot_share,
+        overlap_share=_share(total.overlap_s, total.busy_s),
+        requests=total.requests,
+        prompt_tokens=total.prompt_tokens,
+        generated_tokens=total.generated_tokens,
+        latency_s={f"p{q}": total.percentile_s(q / 100) or 0.0 for q in (50, 90, 99)},
+        gpus=sorted(total.gpus),
+    )
+
+
+def _gpus(reports: Sequence[WorkerReport]) -> dict[str, GpuSummary]:
+    gpus: dict[str, GpuSummary] = {}
+    samples: Counter[str] = Counter()
+    for report in reports:
+        for uuid, usage in (report.usage.gpus if report.usage else {}).items():
+            gpu = gpus.setdefault(uuid, GpuSummary(usage.name, [], 0.0, 0.0))
+            pinned = {name for name, server in report.servers.items() if uuid in server.gpus}
+            gpu.servers = sorted({*gpu.servers, *pinned})
+            use_sum = gpu.mean_use * samples[uuid] + usage.use_sum
+            samples[uuid] += usage.samples
+            gpu.mean_use = _share(use_sum, samples[uuid])
+            gpu.peak_mb = max(gpu.peak_mb, usage.peak_mb)
+    return gpus
+
+
+def _bottleneck(timings: Timings, task: Task) -> str:
+    hours = timings.worker_hours
+    startup, redone = _share(hours.startup, hours.allocated), _share(hours.redone, hours.allocated)
+    if timings.queue_wait_s > max(60, timings.wall_s / 2):
+        return "The queue: workers waited longer than they ran. Lower resources.time or workers."
+    if redone > 0.25:
+        return f"Lost work: {redone:.0%} of the time. Raise resources.time or lower in_flight."
+    if startup > 0.5:
+        return (
+            f"Start-up: {startup:.0%} of the workers' time. "
+            "Give each more records: lower resources.workers or submit more at once."
+        )
+    if timings.servers:
+        name, server = max(timings.servers.items(), key=lambda item: item[1].slot_share)
+        if server.slot_share > 0.7:
+            return (
+                f"The server {name}: {server.slot_share:.0%} of its slots were in use. Raise "
+                f"servers.{name}.concurrency if its GPU has room, or else its replicas."
+            )
+        slots = sum(spec.slots for spec in task.job.servers.values())
+        if timings.records < slots * len({worker.index for worker in timings.workers}):
+            return "The input: too few records to fill the servers' slots. Submit more at once."
+    if timings.stages_s:
+        stage, seconds = max(timings.stages_s.items(), key=lambda item: item[1])
+        share = min(1.0, _share(seconds, 3600 * (hours.useful + hours.redone)))
+        return f"The {stage} stage: busy for {share:.0%} of the working time. {task.advice(stage)}"
+    if timings.servers:
+        return "The worker: its servers had free slots. Raise in_flight."
+    return "The task itself. Raise in_flight if it mostly waits, or else resources.workers."
+
+
+def _share(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0

@@ -1,0 +1,1 @@
+"""From a job file to runs in the scheduler's queue."""

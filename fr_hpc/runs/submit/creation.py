@@ -1,0 +1,162 @@
+"""Write planned runs to disk: the input once, in normal form, cut into slices."""
+
+import itertools
+import math
+import os
+import shutil
+import tempfile
+import time
+from array import array
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import orjson
+
+from fr_hpc.errors import InputError, UsageError
+from fr_hpc.files import create_once
+from fr_hpc.runs.state.directory import (
+    MANIFEST,
+    SWEEP_MANIFEST,
+    UNSUBMITTED,
+    Manifest,
+    Run,
+    SweepManifest,
+    is_run,
+    is_unsubmitted,
+    open_runs,
+    save,
+    with_needs,
+)
+from fr_hpc.runs.state.versions import pin_versions
+from fr_hpc.runs.submit.planning import Plan
+from fr_hpc.runs.task import Note, Task, load_task
+from fr_hpc.schedulers import Site
+
+SLICES_PER_WORKER = 8
+MAX_SLICE_SIZE = 1000
+
+
+def require_free(top: Path) -> None:
+    """A run that was submitted is never overwritten, and neither is anything else."""
+    if top.is_file():
+        raise UsageError(f"{top} is a file. Give --run a new folder.")
+    if is_run(top) and not is_unsubmitted(top):
+        raise UsageError(
+            f"{top} holds a run that was submitted, and is never overwritten. "
+            f"Give --run a new folder, or carry on with `frhpc resume {top}`."
+        )
+    if not is_run(top) and any(top.glob("[!.]*")):
+        raise UsageError(f"{top} is not empty. Give --run a new folder.")
+
+
+def create_runs(top: Path, plans: Sequence[Plan], scheduler: str, site: Site, note: Note) -> None:
+    """Everything is drafted first, so that bad input leaves nothing behind."""
+    new_folders = [folder for folder in (top, *top.parents) if not folder.exists()]
+    try:
+        top.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"Can't make {top}: {error.strerror}. Give --run another folder."
+        ) from None
+    try:
+        with tempfile.TemporaryDirectory(prefix=".draft-", dir=top) as name:
+            draft = Path(name)
+            written: dict[object, Run] = {}
+            for plan in plans:
+                _write_run(draft, plan, scheduler, site, written, note)
+            if variants := [plan.name for plan in plans if plan.variant]:
+                save(draft / SWEEP_MANIFEST, SweepManifest(variants=variants))
+            _move_in(draft, top)
+    finally:
+        for folder in new_folders:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def _write_run(
+    draft: Path, plan: Plan, scheduler: str, site: Site, written: dict[object, Run], note: Note
+) -> None:
+    job, task, folder = plan.job, load_task(plan.job), draft / plan.name
+    folder.mkdir(exist_ok=True)
+    source = (job.task, job.input, job.text_field, job.id_field, job.limit, str(job.index))
+    if twin := written.get(source):
+        _link_or_copy(twin.input, folder / twin.input.name)
+        records, size = twin.manifest.records, twin.manifest.slice_size
+        offsets = twin.manifest.offsets
+    else:
+        records, size, offsets = _write_input(folder / "input.jsonl", task, note)
+    up = "" if plan.name == "." else "../"
+    # No more than a fair share, or the first worker to start would take everything.
+    in_flight = min(task.default_in_flight(), math.ceil(records / job.resources.workers))
+    manifest = Manifest(
+        created_at=time.time(),
+        job=msgspec.structs.replace(job, in_flight=job.in_flight or in_flight),
+        job_file=str(plan.job_file) if plan.job_file else None,
+        overrides=plan.overrides,
+        settings=plan.settings,
+        variant=plan.variant,
+        scheduler=scheduler,
+        site=site,
+        top=".." if up else ".",
+        needs=[up + name for name in plan.needs],
+        reuses=plan.reuses and up + plan.reuses,
+        records=records,
+        slice_size=size,
+        offsets=offsets,
+    )
+    run = written[source] = Run(folder, manifest)
+    run.make_folders()
+    pin_versions(run, task)
+    save(folder / MANIFEST, manifest)
+
+
+def _write_input(path: Path, task: Task, note: Note) -> tuple[int, int, list[int]]:
+    """Returns the number of records, the slice size, and the slices' offsets."""
+    job = task.job
+    records = itertools.islice(task.records(note), job.limit)
+    with path.open("wb", buffering=1 << 20) as file:
+        write, dumps, newline = file.write, orjson.dumps, orjson.OPT_APPEND_NEWLINE
+        sizes = array("L", (write(dumps(record, None, newline)) for record in records))
+        file.flush()
+        os.fsync(file.fileno())
+    if not sizes:
+        raise InputError(f"{', '.join(job.input)}: there is nothing in it.")
+    fair_size = math.ceil(len(sizes) / (SLICES_PER_WORKER * job.resources.workers))
+    size = job.slice_size or min(fair_size, MAX_SLICE_SIZE)
+    lengths = (sum(sizes[start : start + size]) for start in range(0, len(sizes), size))
+    return len(sizes), size, [0, *itertools.accumulate(lengths)]
+
+
+def _move_in(draft: Path, top: Path) -> None:
+    require_free(top)
+    if is_run(top):
+        _clear_dry_run(top)
+    manifest = draft / (SWEEP_MANIFEST if (draft / SWEEP_MANIFEST).exists() else MANIFEST)
+    if not create_once(top / manifest.name, manifest.read_bytes()):
+        raise UsageError(f"Another submit has just taken {top}. Give --run a new folder.")
+    manifest.unlink()
+    for entry in draft.iterdir():
+        entry.rename(top / entry.name)
+
+
+def _clear_dry_run(top: Path) -> None:
+    """Remove what we wrote, and leave what the user has put beside it."""
+    for run in with_needs(open_runs(top)):
+        for folder in run.folders:
+            shutil.rmtree(folder, ignore_errors=True)
+        for file in (run.input, run.versions, run.cancelled, run.stopped, run.path / MANIFEST):
+            file.unlink(missing_ok=True)
+        if run.path != top:
+            with suppress(OSError):
+                run.path.rmdir()
+    (top / SWEEP_MANIFEST).unlink(missing_ok=True)
+    (top / UNSUBMITTED).unlink()
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)

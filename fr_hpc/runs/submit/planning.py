@@ -1,0 +1,94 @@
+"""From a job file and flags to the runs that will be made. Nothing is written here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fr_hpc.errors import SettingsError
+from fr_hpc.runs.job import Job, absolute, load_job, read_table
+from fr_hpc.runs.submit import sweeps
+from fr_hpc.runs.task import Note, load_task
+from fr_hpc.schedulers import Site, detect, load_site
+
+
+@dataclass(kw_only=True)
+class Plan:
+    """One run to be."""
+
+    name: str  # its folder within the one that the user named; "." for that folder itself
+    job: Job
+    job_file: Path | None = None
+    overrides: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    variant: dict[str, Any] = field(default_factory=dict)
+    needs: list[str] = field(default_factory=list)  # by name
+    reuses: str | None = None
+
+
+def choose_cluster(file: Path | None, overrides: Mapping[str, Any], note: Note) -> tuple[str, Site]:
+    """The scheduler's name and the site profile."""
+    table = read_table(file, overrides)
+    site = find_site(table.get("site"), file.parent if file else Path.cwd())
+    if not (scheduler := table.get("scheduler") or site.scheduler):
+        scheduler = detect()
+        note(f"Scheduler: {scheduler} (detected; choose another with --scheduler).")
+    return str(scheduler), site
+
+
+def find_site(name_or_file: object, folder: str | Path) -> Site:
+    if not name_or_file:
+        return load_site(None)
+    (path,) = absolute([str(name_or_file)], folder)
+    return load_site(path if Path(path).is_file() else str(name_or_file))
+
+
+def plan_runs(
+    file: Path | None, overrides: Mapping[str, Any], site: Site, shared: Path, note: Note
+) -> list[Plan]:
+    """The user's own runs come first, so that a mistake in them needn't wait for a corpus."""
+    sweep = read_table(file, overrides).get("sweep")
+    variants = [{}] if sweep is None else sweeps.expand(sweep, str(file or "Settings"))
+    if fixed := [key for key in variants[0] if key in overrides]:
+        raise SettingsError(f"{fixed[0]} is both swept and set by a flag. Drop one of the two.")
+    prerequisites: list[Plan] = []
+    plans: list[Plan] = []
+    for number, variant in enumerate(variants, 1):
+        plan = _plan(file, {**overrides, **variant}, site)
+        plan.job, first = load_task(plan.job).prepare(shared, note)
+        if first:
+            plan.needs.append(_prerequisite(first, plan, prerequisites).name)
+        if variant:
+            plan.name, plan.variant = sweeps.folder_name(number, variant), variant
+        plans.append(plan)
+    if sweep is not None:
+        _share_work(plans)
+    return plans + prerequisites
+
+
+def _share_work(variants: list[Plan]) -> None:
+    jobs = [plan.job for plan in variants]
+    for plan in variants:
+        plan.job, other = load_task(plan.job).in_sweep(jobs)
+        if other is not None:
+            plan.reuses = variants[other].name
+            plan.needs.append(plan.reuses)
+
+
+def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> Plan:
+    job = load_job(file, overrides, site)
+    task = load_task(job)
+    if not job.input:
+        raise SettingsError("No input. Give --input FILE, or a job file (`frhpc init` writes one).")
+    job_file = file.absolute() if file else None
+    return Plan(name=".", job=job, job_file=job_file, overrides=overrides, settings=task.settings())
+
+
+def _prerequisite(job: Job, of: Plan, known: list[Plan]) -> Plan:
+    for plan in known:
+        if (plan.job.task, plan.job.index) == (job.task, job.index):
+            return plan
+    name = job.task + (f"-{len(known) + 1}" if known else "")
+    # With the job file, so that `resume` gives it new resources too.
+    known.append(Plan(name=name, job=job, job_file=of.job_file, overrides=of.overrides))
+    return known[-1]

@@ -1,0 +1,1 @@
+"""The default task: fact-check each record."""

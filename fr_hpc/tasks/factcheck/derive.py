@@ -1,0 +1,63 @@
+"""Verdicts at other thresholds, from the evidence that a run has kept. No model is called."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import orjson
+
+from fr_hpc.errors import SettingsError
+from fr_hpc.files import publishing
+from fr_hpc.runs.control.gather import gather, gather_partial
+from fr_hpc.runs.state.directory import Run, Summary
+from fr_hpc.runs.task import Row, load_task
+from fr_hpc.tasks.factcheck.options import read_options
+from fr_hpc.validation.results import FactCheckResult
+from fr_hpc.validation.settings import VERDICT_SETTINGS, CheckSettings
+
+
+def derive_row(row: Row, settings: CheckSettings) -> Row:
+    from fr_hpc.validation.verdicts import derive_again
+
+    result = derive_again(FactCheckResult.from_dict(row), row["input"]["text"], settings)
+    return row | result.to_dict()
+
+
+def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> CheckSettings:
+    if run.job.task != "factcheck":
+        raise SettingsError(f"--set derives a fact-check's verdicts, but this ran {run.job.task}.")
+    valid = sorted(f"factcheck.{key}" for key in VERDICT_SETTINGS)
+    for key in overrides:
+        if key not in valid:
+            raise SettingsError(
+                f"Changing {key} needs a new run. Gather can set: {', '.join(valid)}."
+            )
+    table = run.job.factcheck | {key.removeprefix("factcheck."): v for key, v in overrides.items()}
+    return read_options(msgspec.structs.replace(run.job, factcheck=table, where="--set"))
+
+
+def derive_results(
+    run: Run, overrides: Mapping[str, Any], *, partial: bool = False
+) -> tuple[Path, Summary]:
+    """Write them beside the originals, under a name that holds the settings."""
+    settings, task = _with_overrides(run, overrides), load_task(run.job)
+    source = gather_partial(run)[0] if partial else run.results
+    if not source.exists():
+        gather(run)
+    keys = sorted(key.removeprefix("factcheck.") for key in overrides)
+    label = ",".join(f"{key}={getattr(settings, key)}".lower() for key in keys)
+    target = source.with_name(f"{source.stem}.{label}.jsonl")
+    rows = failed = 0
+    counts: Counter[str] = Counter()
+    with source.open("rb") as lines, publishing(target) as file:
+        for row in map(orjson.loads, lines):
+            rows += 1
+            if row["status"] == "ok":
+                row = derive_row(row, settings)
+            else:
+                failed += 1
+            task.tally(row, counts)
+            file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+    return target, Summary(rows, failed, dict(counts))

@@ -1,0 +1,70 @@
+"""A job file's [factcheck] table: FactChecker's settings, and where its parts come from."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from fr_hpc.errors import SettingsError
+from fr_hpc.models.providers import ProviderSpec
+from fr_hpc.runs.job import Job, absolute
+from fr_hpc.settings import parse, suggest
+from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.validation.settings import CheckSettings, embedded_judge
+
+SENTENCES = "sentences"
+NLI = "nli"
+
+
+class FactCheckOptions(CheckSettings, frozen=True):
+    stores: tuple[str, ...] = ()
+    corpus: tuple[str, ...] = ()  # documents to build a store from on the way
+    embedding_model: str = DEFAULT_MODEL  # for that store
+    claims: str = SENTENCES  # or the name of a server or provider
+    judge: str = NLI  # likewise
+    providers: dict[str, ProviderSpec] = {}
+    max_concurrent: int = 0  # in a run, `in_flight` and each server's `concurrency` are the caps
+
+    def check_settings(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in CheckSettings.__struct_fields__}
+        return settings | {"max_concurrent": self.max_concurrent or 1_000_000}
+
+
+def read_options(job: Job) -> FactCheckOptions:
+    where = f"{job.where}, [factcheck]"
+    table = dict(job.factcheck)
+    for key in ("stores", "corpus"):
+        if isinstance(table.get(key), str):
+            table[key] = [table[key]]
+    if isinstance(table.get("providers"), dict):
+        table["providers"] = {
+            name: parse(ProviderSpec, provider, f"{job.where}, [factcheck.providers.{name}]")
+            for name, provider in table["providers"].items()
+        }
+    options = parse(FactCheckOptions, table, where)
+    if twice := options.providers.keys() & job.servers.keys():
+        raise SettingsError(f"{where}: '{min(twice)}' is both a server and a provider. Rename one.")
+    for key, embedded in (("claims", SENTENCES), ("judge", NLI)):
+        name, valid = getattr(options, key), [embedded, *job.servers, *options.providers]
+        if name not in valid:
+            raise SettingsError(
+                f"{where}: {key}: no server or provider is called '{name}'. {suggest(name, valid)}"
+            )
+    if options.claims in job.servers and job.servers[options.claims].api == "systemone":
+        raise SettingsError(
+            f"{where}: claims: '{options.claims}' is a decision model, which writes no text. "
+            f'Name a chat server, or "{SENTENCES}".'
+        )
+    return msgspec.structs.replace(
+        options,
+        stores=absolute(options.stores, job.folder),
+        corpus=absolute(options.corpus, job.folder),
+        nli_model=_model(embedded_judge(options), job),
+        embedding_model=_model(options.embedding_model, job),
+    )
+
+
+def _model(name: str, job: Job) -> str:
+    """A hub name as it is; a folder, relative to the job file."""
+    (path,) = absolute([name], job.folder)
+    return path if Path(path).is_dir() else name

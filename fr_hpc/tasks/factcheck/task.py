@@ -1,0 +1,243 @@
+"""The default task: FactChecker over each record."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from fr_hpc.errors import BackendError, CheckError, InputError, SettingsError, StoreError
+from fr_hpc.models import gpus
+from fr_hpc.runs.job import Job
+from fr_hpc.runs.state.directory import Summary
+from fr_hpc.runs.task import Handler, Note, Record, Row, Task
+from fr_hpc.tasks.factcheck import sharing
+from fr_hpc.tasks.factcheck.derive import derive_row
+from fr_hpc.tasks.factcheck.options import NLI, SENTENCES, read_options
+from fr_hpc.tasks.index import index_job, store_for
+from fr_hpc.validation import prompts
+from fr_hpc.validation.roles import Claim
+from fr_hpc.validation.settings import embedded_judge
+
+if TYPE_CHECKING:
+    from fr_hpc.servers import Server
+    from fr_hpc.store.build import StoreInfo
+    from fr_hpc.validation import FactChecker
+
+_SPEED_ONLY = ("device", "max_concurrent")
+_ADVICE = {
+    "claims": "Raise the concurrency of what factcheck.claims names.",
+    "search": "Raise resources.cpus, or index with --approximate.",
+    "evidence": "Lower factcheck.top_k, or raise resources.workers.",
+    "judge": "Lower factcheck.top_k, or raise the concurrency of what factcheck.judge names.",
+}
+
+
+class FactCheckTask(Task):
+    needs_text = True
+    unit = "answers"
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self.options = read_options(job)
+        self._checker: FactChecker | None = None
+
+    def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
+        from fr_hpc.store.build import describe
+
+        options, job = self.options, self.job
+        for path in options.stores:
+            describe(path)
+        for name in options.providers.keys() & {options.claims, options.judge}:
+            options.providers[name].key()
+        position = re.fullmatch(r"cuda:(\d+)", options.device or "")
+        if position and int(position[1]) >= job.resources.gpus:
+            raise SettingsError(
+                f"{job.where}: factcheck.device is {options.device}, a position among a worker's "
+                f"GPUs, but resources.gpus is {job.resources.gpus}. Raise that."
+            )
+        if not options.corpus:
+            return job, None
+        store, corpus_id, is_built = store_for(options.corpus, options.embedding_model, shared)
+        table = job.factcheck | {"stores": [*options.stores, str(store)], "corpus": []}
+        job = msgspec.structs.replace(job, factcheck=table)
+        if is_built:
+            note(f"The corpus is unchanged: using its store, {store}.")
+            return job, None
+        return job, index_job(job, options.corpus, store, options.embedding_model, corpus_id)
+
+    def records(self, note: Note) -> Iterator[Record]:
+        records = super().records(note)
+        return records if self.options.stores else _bringing_contexts(records)
+
+    def default_in_flight(self) -> int:
+        if self.job.servers:
+            return super().default_in_flight()
+        # Large batches pay on a GPU. On a CPU they only put more work at risk.
+        return 256 if self.job.resources.gpus or self.options.providers else 16
+
+    def models(self) -> list[str]:
+        if self.job.is_light:
+            return []
+        models = super().models()
+        if self.options.judge == NLI:
+            models.append(embedded_judge(self.options))
+        if self.options.search_type != "keyword":
+            models += [info.embedding_model for info in self._built_stores().values()]
+            models += [self.options.embedding_model] if self.options.corpus else []
+        return list(dict.fromkeys(models))
+
+    def settings(self) -> dict[str, Any]:
+        table = msgspec.structs.asdict(self.options)
+        table["providers"] = {name: p.identity() for name, p in self.options.providers.items()}
+        table = {key: value for key, value in table.items() if key not in _SPEED_ONLY}
+        return super().settings() | {"factcheck": table}
+
+    def versions(self) -> dict[str, str | None]:
+        versions = super().versions()
+        versions |= {f"the store {p}": info.revision for p, info in self._built_stores().items()}
+        if (self.options.claims, self.options.judge) != (SENTENCES, NLI):
+            versions["the prompts"] = prompts.digest()
+        return versions
+
+    def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
+        return sharing.share(variants, variants.index(self.job))
+
+    async def start(self, servers: Mapping[str, "Server"]) -> Handler:
+        if self.job.is_light:
+            return self._derive
+        if self.options.judge == NLI and self.job.resources.gpus and self.options.device != "cpu":
+            await asyncio.to_thread(_require_cuda)
+        checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
+
+        async def check(record: Record, reused: Row | None) -> Row:
+            claims = record.get("claims")
+            if reused and claims is None:
+                claims = [
+                    Claim(claim["claim"], claim["span"] and tuple(claim["span"]))
+                    for claim in _if_ok(reused)["claims"]
+                ]
+            result = await checker.check_async(
+                record["text"],
+                record.get("sources"),
+                question=record.get("question"),
+                claims=claims,
+                contexts=record.get("contexts"),
+            )
+            return result.to_dict() | self.error_fields(record)
+
+        return check
+
+    def make_checker(self, servers: Mapping[str, "Server"]) -> "FactChecker":
+        """The job's checker, with its embedded models loaded."""
+        from fr_hpc.store import LocalVectorDB
+        from fr_hpc.validation import FactChecker
+        from fr_hpc.validation.claims.llm import LLMExtractor
+        from fr_hpc.validation.judges.llm import LLMJudge
+        from fr_hpc.validation.judges.served import served_extractor, served_judge
+
+        options = self.options
+        names = options.providers.keys() & {options.claims, options.judge}
+        providers = {name: options.providers[name].connect() for name in names}
+
+        def part(name: str, served: Any, hosted: Any) -> Any:
+            if name in servers:
+                return served(servers[name])
+            return hosted(providers[name]) if name in providers else None
+
+        checker = FactChecker(
+            [LocalVectorDB(path, device=options.device, create=False) for path in options.stores],
+            extractor=part(options.claims, served_extractor, LLMExtractor),
+            judge=part(options.judge, served_judge, LLMJudge),
+            **options.check_settings(),
+        )
+        checker.load()
+        return checker
+
+    async def _derive(self, record: Record, reused: Row | None) -> Row:
+        return derive_row(_if_ok(reused or {}), self.options)
+
+    def error_fields(self, record: Record) -> Row:
+        return {"input": {key: value for key, value in record.items() if key != "id"}}
+
+    def stage_seconds(self) -> dict[str, float]:
+        return self._checker.stage_seconds if self._checker else {}
+
+    def tally(self, row: Row, counts: Counter[str]) -> None:
+        if row["status"] != "ok":
+            if not row["input"]["text"].strip():
+                counts["empty"] += 1
+            return
+        for claim in row["claims"]:
+            counts[claim["polarity"]] += 1
+        if not row["claims"]:
+            counts["without_claims"] += 1
+        if row.get("unknown_sources"):
+            counts["with_unknown_sources"] += 1
+
+    def describe(self, summary: Summary) -> list[str]:
+        counts = summary.counts
+        grounded, contradicted, ungrounded = (
+            counts.get(polarity, 0) for polarity in ("supports", "contradicts", "unrelated")
+        )
+        lines = [
+            f"Claims: {grounded:,} grounded, {contradicted:,} contradicted, "
+            f"{ungrounded:,} ungrounded."
+        ]
+        if number := counts.get("without_claims"):
+            lines.append(f"Answers with no factual claim, which score 1.0: {number:,}.")
+        if number := counts.get("empty"):
+            lines.append(f"Empty answers, which are errors and have no score: {number:,}.")
+        if number := counts.get("with_unknown_sources"):
+            lines.append(f"Answers whose `sources` name a document in no store: {number:,}.")
+        return lines
+
+    def advice(self, stage: str) -> str:
+        if stage == "judge" and self.options.judge == NLI:
+            more = (
+                "raise resources.workers" if self.job.resources.gpus else "set resources.gpus = 1"
+            )
+            return f'Set factcheck.preset = "fast", or {more}.'
+        return _ADVICE[stage]
+
+    def _built_stores(self) -> dict[str, "StoreInfo"]:
+        from fr_hpc.store.build import describe
+
+        built = {}
+        for path in self.options.stores:
+            with suppress(StoreError):  # an earlier job has yet to build it
+                built[path] = describe(path)
+        return built
+
+
+def _bringing_contexts(records: Iterator[Record]) -> Iterator[Record]:
+    """Without a store, the first record shows whether there is anything to check against."""
+    for first in records:
+        if "contexts" not in first:
+            raise InputError(
+                f"There is nothing to check record {first['id']!r} against. Give --corpus DOCS "
+                "or --store DIR, or give each record its own `contexts`."
+            )
+        yield first
+        yield from records
+
+
+def _require_cuda() -> None:
+    """The judge would quietly fall to the CPU, while the job pays for its GPU."""
+    import torch
+
+    if (driver := gpus.driver()) and not torch.cuda.is_available():
+        raise BackendError(
+            f"torch {torch.__version__} can't use this job's GPU. Install a CUDA build that suits "
+            f'{driver}, or set resources.gpus = 0 or factcheck.device = "cpu".'
+        )
+
+
+def _if_ok(reused: Row) -> Row:
+    if reused.get("status") != "ok":
+        raise CheckError(f"It failed in the variant that this one builds on: {reused.get('error')}")
+    return reused

@@ -1,0 +1,1 @@
+"""A text's structure: blocks, sentences, terms and spans."""

@@ -1,0 +1,148 @@
+"""Claims found by an LLM, a window of numbered sentences at a time."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fr_hpc.errors import CheckError, ExtractionError
+from fr_hpc.loops import all_or_none
+from fr_hpc.models.providers import LLMProvider, as_provider
+from fr_hpc.models.providers.base import Reply, Request
+from fr_hpc.text.sentences import split_sentences
+from fr_hpc.validation import prompts
+from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
+from fr_hpc.validation.roles import Claim
+
+# A window, its context and its claims fit in 4,096 tokens, and models skip little at this length.
+WINDOW_CHARS = 2000
+WINDOW_SENTENCES = 20
+EARLIER_CHARS = 500
+QUESTION_CHARS = 2000
+LEAST_LIKENESS = 50  # of 100, between a claim that names no sentence and the one it is tied to
+
+
+class _Sentence(NamedTuple):
+    """A sentence, or a part of one that is longer than a window."""
+
+    text: str
+    start: int
+    span: tuple[int, int]  # of the whole sentence
+
+
+class WindowExtractor:
+    """An Extractor over any way of asking a model, with `max_concurrent` windows under way."""
+
+    def __init__(self, ask: Ask, max_concurrent: int) -> None:
+        self._ask = ask
+        self._max_concurrent = max_concurrent
+
+    async def extract(self, text: str, question: str | None = None) -> list[Claim]:
+        slots = asyncio.Semaphore(self._max_concurrent)
+        question = question and _shorten(question)
+
+        async def claims_in(window: Sequence[_Sentence]) -> list[Claim]:
+            async with slots:
+                return await self._claims_in(window, text, question)
+
+        found = await all_or_none(claims_in(window) for window in _windows(text))
+        return list(dict.fromkeys(claim for claims in found for claim in claims))
+
+    async def _claims_in(
+        self, window: Sequence[_Sentence], text: str, question: str | None
+    ) -> list[Claim]:
+        sentences = [sentence.text for sentence in window]
+        earlier = text[max(0, window[0].start - EARLIER_CHARS) : window[0].start].strip()
+        request = Request(
+            prompts.EXTRACT,
+            prompts.extraction(sentences, earlier, question),
+            # A token for each byte leaves room to say everything about four times over.
+            max_tokens=256 + sum(len(each.encode(errors="replace")) + 16 for each in sentences),
+            schema=prompts.EXTRACT_SCHEMA,
+        )
+        try:
+            return await ask_until_read(
+                self._ask, request, lambda reply: _read(reply, window), ExtractionError, "claims"
+            )
+        except CheckError:
+            if len(window) == 1:
+                raise
+        # Half as much may fit the model's context, its token limit or its attention.
+        middle = len(window) // 2
+        first = await self._claims_in(window[:middle], text, question)
+        return first + await self._claims_in(window[middle:], text, question)
+
+
+class LLMExtractor(WindowExtractor):
+    """Atomic claims that stand alone, from any LLMProvider."""
+
+    def __init__(self, provider: LLMProvider, max_concurrent: int = 5) -> None:
+        super().__init__(as_provider(provider).ask, max_concurrent)
+
+
+def _shorten(question: str) -> str:
+    """A question can be a whole prompt, whose two ends say what was asked."""
+    if len(question) <= QUESTION_CHARS:
+        return question
+    return f"{question[: QUESTION_CHARS // 2]} … {question[-QUESTION_CHARS // 2 :]}"
+
+
+def _sentences(text: str) -> Iterator[_Sentence]:
+    for span in split_sentences(text):
+        start, end = span
+        while start < end:
+            stop = min(end, start + WINDOW_CHARS)
+            if stop < end and (space := text.rfind(" ", start + WINDOW_CHARS // 2, stop)) > 0:
+                stop = space + 1
+            yield _Sentence(text[start:stop], start, span)
+            start = stop
+
+
+def _windows(text: str) -> Iterator[list[_Sentence]]:
+    window: list[_Sentence] = []
+    chars = 0
+    for sentence in _sentences(text):
+        if window and (
+            chars + len(sentence.text) > WINDOW_CHARS or len(window) == WINDOW_SENTENCES
+        ):
+            yield window
+            window, chars = [], 0
+        window.append(sentence)
+        chars += len(sentence.text)
+    if window:
+        yield window
+
+
+def _read(reply: Reply, window: Sequence[_Sentence]) -> list[Claim]:
+    claims = []
+    for item in read_list(reply.text, "claims"):
+        fields = item if isinstance(item, dict) else {"claim": item}
+        claim = fields.get("claim", fields.get("text"))
+        if not (isinstance(claim, str) and any(map(str.isalnum, claim))):
+            raise UnreadableError('an entry has no text under "claim"')
+        # JSON can escape half a surrogate pair, which no file could then hold.
+        claim = claim.strip().encode(errors="replace").decode()
+        claims.append(Claim(claim, _span(fields.get("sentence"), claim, window)))
+    if all(claim.span for claim in claims):
+        claims.sort(key=lambda claim: claim.span or (0, 0))
+    return claims
+
+
+def _span(named: Any, claim: str, window: Sequence[_Sentence]) -> tuple[int, int] | None:
+    """The span of the sentence that the model numbered or quoted, or else of the most alike."""
+    number = str(named).strip()
+    if number.isdecimal() and len(number) < 5 and 1 <= int(number) <= len(window):
+        return window[int(number) - 1].span
+    if len(window) == 1:
+        return window[0].span
+
+    from rapidfuzz import fuzz, utils
+
+    def likeness(wanted: str, sentence: _Sentence) -> tuple[float, float]:
+        return (
+            fuzz.WRatio(wanted, sentence.text, processor=utils.default_process),
+            fuzz.ratio(wanted, sentence.text),
+        )
+
+    quoted = named if isinstance(named, str) and any(map(str.isalpha, named)) else claim
+    best = max(window, key=lambda sentence: likeness(quoted[:WINDOW_CHARS], sentence))
+    return best.span if likeness(quoted[:WINDOW_CHARS], best)[0] >= LEAST_LIKENESS else None

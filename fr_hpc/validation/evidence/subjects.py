@@ -1,0 +1,41 @@
+"""The names in a claim, and whether evidence is about the same subject.
+
+Judges call one person's birthplace a contradiction of another's. Names are told by their capitals,
+so a claim in a script without them always passes.
+"""
+
+import re
+
+from fr_hpc.text.terms import terms
+
+_CAPITALISED = r"[A-ZÀ-ÖØ-Þ][\w#+-]*"
+# An opening capital marks a name only before another capital.
+_NAME_WORD = re.compile(rf"(?<=\w ){_CAPITALISED}|\b\w+[A-Z]\w*|^{_CAPITALISED}(?= [A-Z])")
+_SUBJECT = re.compile(
+    rf"(?:The )?({_CAPITALISED}(?:\.? {_CAPITALISED}){{0,5}})"
+    r"(?:['’]s| is| was| has| had| won| wrote| became| [a-z]+ed)\b"
+)
+_TITLES = frozenset(terms("President Prime Minister Senator Justice King Queen Sir Dr Mr Mrs Ms"))
+
+
+def name_terms(claim: str) -> set[str]:
+    return set(terms(" ".join(_NAME_WORD.findall(claim))))
+
+
+def same_subject(claim: str, evidence: str) -> bool:
+    """False where the claim opens with a name, and the evidence is about something else."""
+    if not (opening := _SUBJECT.match(claim)):
+        return True
+    present = set(terms(evidence))
+    name = set(terms(opening[1])) - _TITLES
+    # Where only the name differs, as in "Sydney is the capital of Australia", that is the error.
+    if name <= present or set(terms(claim[opening.end(1) :])) <= present:
+        return True
+    return not name.isdisjoint(present) and not _names_a_namesake(opening[1], evidence)
+
+
+def _names_a_namesake(name: str, evidence: str) -> bool:
+    """Whether the name's last word comes only after another first one: Pierre, not Marie, Curie."""
+    before = re.findall(rf"\b({_CAPITALISED}) {re.escape(name.split()[-1])}\b", evidence)
+    firsts = set(terms(" ".join(before))) - _TITLES
+    return bool(firsts) and firsts.isdisjoint(terms(name))

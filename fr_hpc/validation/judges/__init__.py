@@ -1,0 +1,1 @@
+"""The models that weigh evidence, each with its own way of reading."""

@@ -1,0 +1,132 @@
+"""A judge for any LLM: one request for a claim and its passages."""
+
+import bisect
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fr_hpc.errors import CheckError, JudgeError
+from fr_hpc.loops import all_or_none
+from fr_hpc.models.providers import LLMProvider, as_provider
+from fr_hpc.models.providers.base import Reply, Request, Token
+from fr_hpc.validation import prompts
+from fr_hpc.validation.replies import UnreadableError, ask_until_read, read_list
+from fr_hpc.validation.roles import Pair, Probabilities
+
+PASSAGES_PER_REQUEST = 10
+TOKENS_PER_VERDICT = 48  # about twice what one takes
+# Ollama's logprobs ignore the schema. Below this the model meant to write something else.
+LEAST_LABEL_MASS = 0.1
+
+_LABELS = list(prompts.LABELS)
+_HAS_LABEL = re.compile("|".join([*_LABELS, "polarity"]), re.I)
+_LABEL_IN_REPLY = re.compile(r'"polarity"\s*:\s*"')
+
+
+class LLMJudge:
+    """Probabilities come from logprobs where the provider has them, else from the model's word."""
+
+    def __init__(self, provider: LLMProvider) -> None:
+        self._ask = as_provider(provider).ask
+
+    async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
+        passages_of: dict[str, list[str]] = {}
+        for pair in dict.fromkeys(pairs):
+            passages_of.setdefault(pair.claim, []).append(pair.passage)
+        judged: dict[Pair, Probabilities] = {}
+
+        async def judge_claim(claim: str) -> None:
+            for group in _groups(passages_of[claim]):
+                answers = await self._judge_group(group, claim)
+                judged.update(zip([Pair(each, claim) for each in group], answers, strict=True))
+
+        await all_or_none(map(judge_claim, passages_of))
+        return [judged[pair] for pair in pairs]
+
+    async def _judge_group(self, passages: Sequence[str], claim: str) -> list[Probabilities]:
+        request = Request(
+            prompts.JUDGE,
+            prompts.judging(passages, claim),
+            max_tokens=64 + TOKENS_PER_VERDICT * len(passages),
+            schema=prompts.JUDGE_SCHEMA,
+            logprobs=True,
+        )
+        try:
+            return await ask_until_read(
+                self._ask, request, lambda reply: _read(reply, passages), JudgeError, "verdict"
+            )
+        except CheckError:
+            if len(passages) == 1:
+                raise
+        return [(await self._judge_group([passage], claim))[0] for passage in passages]
+
+
+def _groups(passages: Sequence[str]) -> list[list[str]]:
+    """A passage that could pass for a verdict goes alone, where it can answer for no other."""
+    alone = [[passage] for passage in passages if _HAS_LABEL.search(passage)]
+    rest = [passage for passage in passages if not _HAS_LABEL.search(passage)]
+    starts = range(0, len(rest), PASSAGES_PER_REQUEST)
+    return [rest[start : start + PASSAGES_PER_REQUEST] for start in starts] + alone
+
+
+def _read(reply: Reply, passages: Sequence[str]) -> list[Probabilities]:
+    verdicts = read_list(reply.text, "verdicts", quoted="\n".join(passages))
+    if not all(isinstance(verdict, dict) for verdict in verdicts):
+        raise UnreadableError("an entry is not an object")
+    indices = [str(verdict.get("index")) for verdict in verdicts]
+    expected = [str(index) for index in range(len(passages))]
+    if len(indices) == len(expected) == 1:  # whatever the model calls it
+        indices = expected
+    if sorted(indices) != sorted(expected):
+        raise UnreadableError(f"it needs exactly one entry for each index: {', '.join(expected)}")
+    computed = _from_logprobs(reply.tokens)
+    if len(computed) != len(verdicts):
+        computed = [None] * len(verdicts)
+    answers = {}
+    for index, verdict, probabilities in zip(indices, verdicts, computed, strict=True):
+        label = str(verdict.get("polarity")).strip().lower()
+        if label not in _LABELS:
+            raise UnreadableError(f"a polarity is none of {', '.join(_LABELS)}")
+        answers[index] = probabilities or _from_word(label, verdict.get("confidence"))
+    return [answers[index] for index in expected]
+
+
+def _from_word(label: str, stated: Any) -> Probabilities:
+    """Doubt counts as unrelated, never as the opposite verdict."""
+    if label == "unrelated":
+        return Probabilities(0.0, 0.0, 1.0)
+    try:
+        confidence = float(str(stated).strip().removesuffix("%"))
+    except ValueError:
+        confidence = math.nan
+    if 10 < confidence <= 100 or str(stated).strip().endswith(
+        "%"
+    ):  # up to 10, any scale is a guess
+        confidence /= 100
+    if not 0 <= confidence <= 1:
+        raise UnreadableError("a confidence is not a number from 0 to 1")
+    if label == "supports":
+        return Probabilities(confidence, 0.0, 1 - confidence)
+    return Probabilities(0.0, confidence, 1 - confidence)
+
+
+def _from_logprobs(tokens: Sequence[Token]) -> list[Probabilities | None]:
+    """For each label in the reply, the chances of all three at the token where it begins."""
+    text = "".join(token.text for token in tokens)
+    starts = [0, *itertools.accumulate(len(token.text) for token in tokens)]
+    found: list[Probabilities | None] = []
+    for label in _LABEL_IN_REPLY.finditer(text):
+        place = min(bisect.bisect_right(starts, label.end()), len(tokens)) - 1
+        lead = text[starts[place] : label.end()]  # the token may begin with the quotation mark
+        masses = [0.0] * len(_LABELS)
+        for token, logprob in tokens[place].logprobs.items():
+            begun = token.removeprefix(lead).strip(' ",').lower()
+            if begun and token.startswith(lead) and -math.inf < logprob < 1e-3:
+                for n, name in enumerate(_LABELS):
+                    masses[n] += math.exp(logprob) if name.startswith(begun) else 0.0
+        total = sum(masses)
+        is_sound = total >= LEAST_LABEL_MASS
+        found.append(Probabilities(*(mass / total for mass in masses)) if is_sound else None)
+    return found
