@@ -18,7 +18,6 @@ wait_option = click.option("--wait", is_flag=True, help="Show progress until the
 
 def cluster_options(command: F) -> F:
     """Where and how a run is made. The command gets them as keyword arguments."""
-    schedulers = click.Choice(["local", "slurm", "lsf", "submitit"])
     for option in (
         wait_option,
         click.option("--dry-run", is_flag=True, help="Show the scripts, and submit nothing."),
@@ -33,7 +32,9 @@ def cluster_options(command: F) -> F:
         click.option("--text-field", metavar="NAME", help="The column that holds the text."),
         click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),
         click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile."),
-        click.option("--scheduler", type=schedulers, help="Where to run."),
+        click.option(
+            "--scheduler", metavar="NAME", help="Where to run, such as local, slurm or lsf."
+        ),
         click.option("--run", type=PATH, metavar="DIR", help="A new folder; default: in runs/."),
     ):
         command = option(command)

@@ -87,6 +87,7 @@ if __name__ == "__main__":
         os.environ["XDG_CONFIG_HOME"] = folder
         said = answers_of_the_release(write_runs())
         said |= {"python": surface.python_surface(), "commands": surface.command_surface()}
+        said["homes"] = surface.homes()
         target.mkdir()
         (target / "said.json").write_text(json.dumps(said, indent=1) + "\n")
         shutil.copytree(RELEASE / "jobs", "jobs", ignore=shutil.ignore_patterns("__pycache__"))

@@ -60,10 +60,18 @@ def describe(thing):
 
 def python_surface():
     surface = {}
-    for module in map(importlib.import_module, MODULES):
+    for path in MODULES:
+        module = importlib.import_module(path)
         for name in module.__all__:
-            surface[f"{module.__name__}:{name}"] = describe(getattr(module, name))
+            surface[f"{path}:{name}"] = describe(getattr(module, name))
     return surface
+
+
+def homes():
+    """The module that defines each public name. Editors import from there, and pickles name it."""
+    modules = map(importlib.import_module, MODULES)
+    things = [getattr(module, name) for module in modules for name in module.__all__]
+    return sorted({f"{t.__module__}:{t.__name__}" for t in things if callable(t)})
 
 
 def command_surface():

@@ -1,6 +1,7 @@
 """A program written against release 0.1.0 keeps working. Additions are free."""
 
 import json
+import pkgutil
 import subprocess
 import sys
 
@@ -60,6 +61,12 @@ def test_every_name_is_where_it_was_and_takes_what_it_took():
     assert broken == []
 
 
+def test_every_name_is_also_in_the_module_that_defined_it():
+    public = {name.partition(":")[2]: pkgutil.resolve_name(name) for name in SAID["python"]}
+    for home in SAID["homes"]:
+        assert pkgutil.resolve_name(home) is public[home.partition(":")[2]], home
+
+
 def test_every_command_and_flag_is_still_taken():
     present = surface.command_surface()
     for command, before in SAID["commands"].items():
@@ -79,9 +86,8 @@ import sys
 import fr_hpc.validation.providers.openai
 from fr_hpc.validation import OpenAIProvider, providers
 from fr_hpc.validation.providers.base import LLMProvider
-from fr_hpc.servers.spec import ServerSpec
+from fr_hpc.runs.status import RunStatus
 from fr_hpc.validation.checker import FactChecker
-from fr_hpc.validation.results import ClaimResult, Polarity
 
 assert fr_hpc.validation.providers.openai.OpenAIProvider is OpenAIProvider
 assert providers.OpenAIProvider is OpenAIProvider
