@@ -17,7 +17,7 @@ from fr_hpc.store.manifest import damaged
 # faiss needs this many to train on, and below it exact search is as quick.
 LEAST_CHUNKS = 2000
 _SAMPLES_A_LIST = 50
-# How many lists a query reads: for a recall of 0.95, so many, or this share of a huge store's.
+# A query reads this many lists, or this share of them if that is more. It keeps recall above 0.95.
 _LEAST_PROBES = 96
 _PROBED_SHARE = 0.03
 
@@ -28,7 +28,7 @@ def write_index(path: Path, blocks: Sequence[Vectors]) -> None:
     chunks, dimensions = sum(map(len, blocks)), blocks[0].shape[1]
     lists = min(2 * math.isqrt(chunks), chunks // _SAMPLES_A_LIST)
     codes = dimensions if dimensions % 2 else dimensions // 2
-    # Distance ranks unit vectors as the cosine does, and rough codes disturb it less.
+    # For unit vectors, distance gives the cosine's order, and suffers less from the codes' errors.
     index = faiss.index_factory(dimensions, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_L2)
     random = np.random.default_rng(0)
     share = _SAMPLES_A_LIST * lists / chunks

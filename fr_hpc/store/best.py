@@ -16,27 +16,20 @@ class Best:
         self.scores = np.full((queries, k), above, np.float32)
 
     def offer(self, scores: Array, rows: Array) -> None:
-        """`scores` has a line for each query and a column for each of `rows`."""
+        """`scores` has a line for each query. `rows` has the same shape, or is one line for all."""
         queries, k = self.rows.shape
         # After the first blocks few scores pass this, which is far cheaper than sorting them.
         passing = scores > self.scores[:, -1:]
-        if len(rows) > k and np.count_nonzero(passing) > 4 * queries * k:
+        if scores.shape[1] > k and np.count_nonzero(passing) > 4 * queries * k:
             passing &= scores >= np.partition(scores, -k, axis=1)[:, [-k]]
-        lines, columns = np.divmod(np.flatnonzero(passing), len(rows))
+        lines, columns = np.divmod(np.flatnonzero(passing), scores.shape[1])
         if not len(lines):
             return
         all_scores = np.concatenate([self.scores.ravel(), scores[lines, columns]])
-        all_rows = np.concatenate([self.rows.ravel(), rows[columns]])
+        rows = np.broadcast_to(rows, scores.shape)[lines, columns]
+        all_rows = np.concatenate([self.rows.ravel(), rows])
         all_lines = np.concatenate([np.arange(queries).repeat(k), lines])
         order = np.lexsort((-all_scores, all_lines))
         starts = all_lines[order].searchsorted(np.arange(queries))
         kept = order[starts[:, None] + np.arange(k)]
         self.rows, self.scores = all_rows[kept], all_scores[kept]
-
-    def join(self, later: "Best") -> "Best":
-        """Take in the best of rows that all come after those offered here."""
-        scores = np.hstack([self.scores, later.scores])
-        kept = np.argsort(-scores, axis=1, kind="stable")[:, : self.rows.shape[1]]
-        self.rows = np.take_along_axis(np.hstack([self.rows, later.rows]), kept, 1)
-        self.scores = np.take_along_axis(scores, kept, 1)
-        return self

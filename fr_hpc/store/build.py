@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fr_hpc.errors import StoreError
 from fr_hpc.store.documents import Document
-from fr_hpc.store.edits import with_approximate_index
+from fr_hpc.store.edits import in_batches, with_approximate_index
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
 from fr_hpc.store.manifest import FORMAT, Manifest, Part, StoreFolder, digest
 from fr_hpc.store.segment import Entry, Segment, embed, label, write_entries
@@ -17,7 +17,7 @@ from fr_hpc.store.snapshot import Snapshot
 
 # About 20,000 chunks. A shard is the unit of memory, of resuming, and of work for one node.
 SHARD_CHARS = 16_000_000
-# What a chunk's vector and bookkeeping cost, however short its text.
+# A short document counts as this long, since its vector takes memory whatever its length.
 _LEAST_DOCUMENT_CHARS = 800
 # Embedded between two reports of progress.
 _STEP_CHARS = 250_000
@@ -68,16 +68,7 @@ def build_store(
 
 
 def shards(documents: Iterable[Fields], chars: int = SHARD_CHARS) -> Iterator[list[Fields]]:
-    shard: list[Fields] = []
-    size = 0
-    for document in documents:
-        shard.append(document)
-        size += max(len(document["text"]), _LEAST_DOCUMENT_CHARS)
-        if size >= chars:
-            yield shard
-            shard, size = [], 0
-    if shard:
-        yield shard
+    return in_batches(documents, lambda each: max(len(each["text"]), _LEAST_DOCUMENT_CHARS), chars)
 
 
 def write_segment(
@@ -86,7 +77,7 @@ def write_segment(
     embedder: Embedder,
     progress: Callable[[int], None] | None = None,
 ) -> str:
-    """Embed one shard and stage it for `publish_segments`. Any node may, even twice."""
+    """Embed one shard and stage it for `publish_segments`. Safe on any node, and to repeat."""
     folder = StoreFolder(path)
     folder.prepare()
     report = progress or (lambda _: None)
@@ -113,7 +104,7 @@ def publish_segments(
     corpus: str | None = None,
     approximate: bool = False,
 ) -> StoreInfo:
-    """Make these staged segments the store's contents, in one step. Harmless twice."""
+    """Make these staged segments the store's contents, in one step. Safe to repeat."""
     folder = StoreFolder(path)
     model = full_name(embedding_model)
     revision = digest(model, *names)

@@ -1,16 +1,19 @@
 """The manifest that follows from adding or deleting documents, or from adding an index."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from fr_hpc.store.approximate import LEAST_CHUNKS, write_index
 from fr_hpc.store.manifest import Approximate, Manifest, Part, digest
-from fr_hpc.store.segment import Entry, Segment, label, write_entries
-from fr_hpc.store.snapshot import Snapshot
+from fr_hpc.store.segment import Entry, label, write_entries
+from fr_hpc.store.snapshot import Snapshot, View
 
 # Segments grow to about a shard's size, which bounds the cost of a merge and a search's memory.
 _FULL_CHUNKS = 20_000
+
+T = TypeVar("T")
 
 
 def edit(snapshot: Snapshot, added: Sequence[Entry], deleted: Sequence[str]) -> Manifest:
@@ -19,10 +22,7 @@ def edit(snapshot: Snapshot, added: Sequence[Entry], deleted: Sequence[str]) -> 
     dropped = snapshot.find([*deleted, *(entry.document.id for entry in added)])
     if not added and not dropped:
         return manifest
-    positions: dict[str, list[int]] = {view.part.file: [] for view in snapshot.views}
-    for view, position in dropped.values():
-        positions[view.part.file].append(position)
-    parts = [_without(v.part, v.segment, positions[v.part.file]) for v in snapshot.views]
+    parts = [_without(view, dropped.values()) for view in snapshot.views]
     # The approximate index knows its chunks by number, so their segments stay as they are.
     fixed = manifest.approximate.parts if manifest.approximate else 0
     contents = (label(entry.document) + entry.document.content for entry in added)
@@ -46,8 +46,9 @@ def with_approximate_index(snapshot: Snapshot) -> Manifest:
     return replace(manifest, parts=parts, approximate=Approximate(file.name, len(parts)))
 
 
-def _without(part: Part, segment: Segment, positions: list[int]) -> Part:
-    chunks = part.chunks - sum(len(segment.rows(position)) for position in positions)
+def _without(view: View, dropped: Iterable[tuple[View, int]]) -> Part:
+    part, positions = view.part, [position for holder, position in dropped if holder is view]
+    chunks = part.chunks - sum(len(view.segment.rows(position)) for position in positions)
     deleted = tuple(sorted([*part.deleted, *positions]))
     return Part(part.file, part.documents - len(positions), chunks, deleted)
 
@@ -84,16 +85,21 @@ def _compact(snapshot: Snapshot, parts: Sequence[Part], added: Sequence[Entry]) 
         chunks += kept[-1].chunks
         tail = entries_of(kept.pop()) + tail
     kept = [written(entries_of(part)) if is_sparse(part) else part for part in kept]
-    return (*kept, *map(written, _in_segments(tail)))
+    return (*kept, *map(written, in_batches(tail, lambda each: len(each.spans), _FULL_CHUNKS)))
 
 
-def _in_segments(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
-    start = chunks = 0
-    for end, entry in enumerate(entries, 1):
-        chunks += len(entry.spans)
-        if chunks >= _FULL_CHUNKS or end == len(entries):
-            yield entries[start:end]
-            start, chunks = end, 0
+def in_batches(items: Iterable[T], size_of: Callable[[T], int], full: int) -> Iterator[list[T]]:
+    """The items in order. A batch ends as soon as its sizes add up to `full`."""
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        batch.append(item)
+        size += size_of(item)
+        if size >= full:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _size(part: Part) -> int:

@@ -31,7 +31,6 @@ _UNRELATED_TEXTS = (
     "Interest on the loan is charged monthly.",
     "The goalkeeper saved a penalty in extra time.",
 )
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _models: dict[tuple[str, str | None], Any] = {}
 # Held while a model loads or runs: its tokenizer is not thread-safe, and one batch fills the cores.
@@ -111,8 +110,8 @@ class Embedder:
 
 
 def _valid(texts: Sequence[str]) -> list[str]:
-    """Tokenizers refuse the half of a surrogate pair that JSON can carry."""
-    return [_SURROGATE.sub("?", text) for text in texts]
+    """JSON can carry half of a surrogate pair, which tokenizers refuse. It becomes "?"."""
+    return [text.encode(errors="replace").decode() for text in texts]
 
 
 def _load(name: str, device: str | None) -> Any:

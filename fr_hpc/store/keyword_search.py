@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -16,8 +15,8 @@ from fr_hpc.store.segment import hashes
 from fr_hpc.store.snapshot import Snapshot, View
 from fr_hpc.text.terms import terms
 
-# Three documents on one subject would make its name look worthless. Counting some imagined chunks
-# on other subjects keeps the weights sensible in a tiny store, and changes nothing in a big one.
+# In a store of three documents on one subject, the subject's name is in every chunk and would weigh
+# nothing. Counting some imagined chunks without it prevents that, and doesn't affect a big store.
 _IMAGINED_CHUNKS = 100
 _SCORES_A_THREAD = 1_000_000  # a few milliseconds' work
 
@@ -54,9 +53,12 @@ def matches(
     shares = _shares(snapshot.views if within is None else list(within), len(texts))
     if len(shares) == 1:
         return best_of(shares[0]), also_matches
-    # Unlike a dense product, a sparse one uses one core. It does release the interpreter's lock.
+    # scipy's sparse product uses one core but releases the GIL, so threads can divide the work.
     with ThreadPoolExecutor(len(shares)) as pool:
-        return reduce(Best.join, pool.map(best_of, shares)), also_matches
+        best, *others = pool.map(best_of, shares)
+    for later in others:
+        best.offer(later.scores, later.rows)
+    return best, also_matches
 
 
 def _shares(views: Sequence[View], texts: int) -> list[Sequence[View]]:

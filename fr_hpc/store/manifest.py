@@ -22,7 +22,7 @@ from fr_hpc.files import create_once
 FORMAT = 1
 # Readers copy smaller files into memory, so those can go as soon as they are replaced.
 MAPPED_FROM_BYTES = 16 << 20
-# NFS takes a deleted file away from readers on other nodes, so mapped files outlive their use.
+# On NFS, deleting a file breaks readers on other nodes that have it mapped, so we keep it so long.
 _RETIRED_S = 2 * 24 * 3600
 _ABANDONED_S = 30 * 24 * 3600
 _KEPT_MANIFESTS = 8
@@ -88,7 +88,7 @@ class StoreFolder:
         self.manifests, self.data, self.staged = (self.path / name for name in _FOLDERS)
 
     def new_file(self, base: Manifest | None, kind: str) -> Path:
-        """A name for a file of the manifest after `base`, which tells others to leave it be."""
+        """A new data file's path. It bears the next generation, so no writer sweeps it away yet."""
         return self.data / f"{_after(base):012}-{os.urandom(6).hex()}.{kind}"
 
     def find(self) -> Manifest | None:
@@ -100,7 +100,7 @@ class StoreFolder:
                 if generation == tried:
                     raise damaged(file, "it can't be opened")
                 tried = generation
-                with suppress(FileNotFoundError):  # writers have moved on since we looked
+                with suppress(FileNotFoundError):  # a writer has just swept it away: look again
                     return self._parse(file)
         return None
 
@@ -168,7 +168,7 @@ class StoreFolder:
         _sync(self.data)
         if not create_once(self._manifest_file(manifest.generation), msgspec.json.encode(manifest)):
             return False
-        # A very slow writer can win a number that was already used and swept away.
+        # Old manifests are deleted, so a very slow writer can create one whose number is long past.
         if self._newest() >= manifest.generation + _KEPT_MANIFESTS:
             return False
         _sync(self.manifests)
@@ -190,7 +190,7 @@ class StoreFolder:
         """Remove files of ours that neither this manifest nor any later one can name."""
         needed = manifest.files | manifest.retired.keys()
         for file in [*self.manifests.iterdir(), *self.data.iterdir(), *self.staged.iterdir()]:
-            with suppress(OSError):  # the write stands; the next one sweeps again
+            with suppress(OSError):  # the write has succeeded, and the next one will sweep again
                 if _MANIFEST.fullmatch(file.name):
                     unused = int(file.stem) <= manifest.generation - _KEPT_MANIFESTS
                 elif data := _DATA.fullmatch(file.name):
@@ -203,7 +203,7 @@ class StoreFolder:
                     file.unlink()
 
     def _is_ours(self, entry: Path) -> bool:
-        """Whether a first write, unfinished or under way, can have left this. Dot files pass."""
+        """Whether this is a dot file, or could be left by a store's unfinished first write."""
         if entry.name not in _FOLDERS or not entry.is_dir():
             return entry.name.startswith(".") or entry.name == "lost+found"
         ours = (_MANIFEST, _DATA, _UNPUBLISHED)

@@ -103,18 +103,17 @@ class Segment:
         self._text_starts = self._arrays["text_starts"].data
         self.documents = len(self._chunk_starts) - 1
         self.chunks = len(self.vectors)
+        self.on_gpus: dict[str, Any] = {}  # copies of the vectors, by device
 
     @cached_property
     def postings(self) -> Any:
         """The BM25 weight of each term in each chunk, as a sparse matrix on the file's bytes."""
         from scipy.sparse import csr_array
 
-        weights, chunks, starts = (
-            self._arrays[f"posting_{name}"] for name in ("weights", "chunks", "starts")
-        )
+        arrays = [self._arrays[f"posting_{name}"] for name in ("weights", "chunks", "starts")]
         # Filled afterwards, because the constructor copies arrays that are views of a larger one.
-        matrix = csr_array((len(starts) - 1, self.chunks), dtype=np.float32)
-        matrix.data, matrix.indices, matrix.indptr = weights, chunks, starts
+        matrix = csr_array((len(arrays[2]) - 1, self.chunks), dtype=np.float32)
+        matrix.data, matrix.indices, matrix.indptr = arrays
         return matrix
 
     def find_terms(self, term_hashes: Array) -> Array:
@@ -131,10 +130,8 @@ class Segment:
 
     def document(self, position: int) -> Document:
         document_id, title, metadata = self._label(position)
-        content = _decode(
-            self._texts[self._text_starts[position] : self._text_starts[position + 1]]
-        )
-        return Document(document_id, content, title, metadata)
+        start, end = self._text_starts[position : position + 2]
+        return Document(document_id, _decode(self._texts[start:end]), title, metadata)
 
     def entry(self, position: int) -> Entry:
         rows = self.rows(position)

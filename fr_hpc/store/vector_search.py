@@ -2,19 +2,15 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.best import Best
-from fr_hpc.store.segment import Segment
 from fr_hpc.store.snapshot import Snapshot, View
 
 _BLOCK_ROWS = 8192
 
-_on_gpu: WeakKeyDictionary[Segment, dict[str, Any]] = WeakKeyDictionary()
 _uploading = threading.Lock()
 
 
@@ -58,13 +54,12 @@ def _upload(views: Sequence[View], device: str) -> bool:
     import torch
 
     with _uploading:
-        segments = [view.segment for view in views if device not in _on_gpu.get(view.segment, {})]
+        segments = [view.segment for view in views if device not in view.segment.on_gpus]
         needed_bytes = sum(segment.vectors.size * 2 for segment in segments)
         if segments and needed_bytes > torch.cuda.mem_get_info(device)[0] / 2:
             return False
         for segment in segments:
-            vectors = torch.tensor(segment.vectors, dtype=torch.float16, device=device)
-            _on_gpu.setdefault(segment, {})[device] = vectors
+            segment.on_gpus[device] = torch.tensor(segment.vectors, dtype=torch.half, device=device)
     return True
 
 
@@ -73,10 +68,10 @@ def _in_half_precision(views: Sequence[View], queries: Vectors, k: int, device: 
 
     # Rounding can reorder near ties, so take spares. The caller scores them in full precision.
     wanted = 2 * k + 16
-    on_device = torch.tensor(queries, dtype=torch.float16, device=device)
+    on_device = torch.tensor(queries, dtype=torch.half, device=device)
     scores, rows = [], []
     for view in views:
-        block = on_device @ _on_gpu[view.segment][device].T
+        block = on_device @ view.segment.on_gpus[device].T
         if view.deleted:
             block[:, torch.tensor(view.dead_rows, device=device)] = -torch.inf
         top = block.topk(min(wanted, view.part.chunks))

@@ -115,7 +115,7 @@ def test_half_precision_finds_the_same_and_gives_way_when_memory_is_short(
     monkeypatch.setattr(Embedder, "gpu", "cpu")
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free_bytes, 10**9))
     assert results(edited, ["vector"]) == expected
-    assert (edited._snapshot.views[0].segment in vector_search._on_gpu) == bool(free_bytes)
+    assert bool(edited._snapshot.views[0].segment.on_gpus) == bool(free_bytes)
 
 
 def test_a_rebuild_replaces_the_contents_and_the_revision_follows_them(tmp_path, words_model):

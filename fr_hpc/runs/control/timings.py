@@ -17,14 +17,14 @@ from fr_hpc.servers.timings import ServerTimings
 
 
 class Effort(NamedTuple):
-    """Records by worker's name: those it started, and those whose row is in the result."""
+    """For each worker's name: how many records it started, and how many gave the result a row."""
 
     started: Counter[str]
     kept: Counter[str]
 
 
 class Hours(msgspec.Struct):
-    """The last four add up to the first."""
+    """`allocated` is the sum of the others."""
 
     allocated: float = 0.0
     startup: float = 0.0
@@ -121,7 +121,7 @@ def merge_timings(
 
 
 def describe_worker(report: WorkerReport, submitted_at: float) -> dict[str, Any]:
-    """A worker's account so far, for the timing report of a slice."""
+    """What a worker has done and used so far, for the timing report of a slice."""
     return {
         "name": report.name,
         "node": report.node,
