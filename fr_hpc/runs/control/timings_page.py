@@ -9,5 +9,5 @@ def timings_page(timings: Timings) -> str:
     import jinja2
 
     source = Path(__file__).with_suffix(".md").read_text("utf-8")
-    template = jinja2.Template(source, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    return template.render(run=timings, f=format, workers_listed=100)
+    templates = jinja2.Environment(trim_blocks=True, undefined=jinja2.StrictUndefined)
+    return templates.from_string(source).render(run=timings, f=format, workers_listed=100)
