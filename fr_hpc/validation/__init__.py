@@ -15,9 +15,11 @@ if TYPE_CHECKING:
         OpenAIProvider,
     )
     from fr_hpc.validation.checker import FactChecker
+    from fr_hpc.validation.judges import BaseJudge
 
 __all__ = [
     "AnthropicProvider",
+    "BaseJudge",
     "Claim",
     "ClaimResult",
     "Evidence",
@@ -40,5 +42,6 @@ if not TYPE_CHECKING:
         """The rest is imported on first use, so that reading settings or results stays quick."""
         if name not in __all__:
             raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
-        home = "fr_hpc.validation.checker" if name == "FactChecker" else "fr_hpc.models.providers"
+        is_provider = name.endswith("Provider")
+        home = "fr_hpc.models.providers" if is_provider else "fr_hpc.validation.checker"
         return getattr(importlib.import_module(home), name)

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from fr_hpc.settings import Settings
 
+DEFAULT_JUDGE = "nli"
 NLI_MODELS = {  # by preset
     "default": "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli",
     "fast": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",

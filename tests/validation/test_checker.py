@@ -98,7 +98,8 @@ def test_nothing_to_check_is_an_error_and_no_score(text, options, message):
         ({"min_grounding_score": math.nan}, "min_grounding_score"),
         ({"search_type": "fuzzy"}, "hybrid"),
         ({"model": "some-llm"}, "nli_model"),
-        ({"judge": "nli"}, "`judge` method"),
+        ({"judge": print}, "`judge` method"),
+        ({"judge": "nil"}, "Choose from: .*nli"),
         ({"databases": "kb"}, "LocalVectorDB"),
     ],
 )

@@ -8,7 +8,7 @@ from fr_hpc import BackendError, FactChecker, RequestError, SettingsError
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.evidence.subjects import same_subject
 from fr_hpc.validation.judges.calibration import calibrated
-from fr_hpc.validation.judges.nli import NLIJudge, label_columns
+from fr_hpc.validation.judges.nli_model import label_columns, shared_model
 from fr_hpc.validation.settings import NLI_MODELS
 from tests.standins.foreign_store import ForeignStore
 
@@ -24,7 +24,7 @@ def verdict(claim, *contexts, **settings):
 
 @pytest.fixture(scope="module")
 def model():
-    return NLIJudge(NLI_MODELS["fast"]).load()
+    return shared_model(NLI_MODELS["fast"])
 
 
 @pytest.mark.parametrize("preset", ["default", "fast"])

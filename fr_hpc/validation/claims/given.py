@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fr_hpc.text.sentences import split_sentences
 from fr_hpc.text.terms import terms
+from fr_hpc.text.units import read_units
 from fr_hpc.validation.roles import Claim
 
 COMMON_WORD_SENTENCES = 200
@@ -14,12 +14,12 @@ def locate(claims: Sequence[str | Claim], text: str) -> list[Claim]:
     """Tie each given claim to the sentence that holds most of its words, if one holds a third."""
     if all(isinstance(claim, Claim) for claim in claims):
         return [claim for claim in claims if isinstance(claim, Claim)]
-    spans = split_sentences(text)
-    verbatim = {text[start:end]: (start, end) for start, end in reversed(spans)}
+    units = read_units(text)
+    verbatim = {unit.text: unit.span for unit in reversed(units)}
     holders = defaultdict(list)
-    for span in spans:
-        for term in set(terms(text[slice(*span)])):
-            holders[term].append(span)
+    for unit in units:
+        for term in unit.terms:
+            holders[term].append(unit.span)
 
     def place(claim: str) -> Claim:
         if claim in verbatim:

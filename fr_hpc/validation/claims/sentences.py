@@ -9,12 +9,11 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from fr_hpc.text.sentences import split_sentences
+from fr_hpc.text.units import read_units
 from fr_hpc.validation.roles import Claim
 
-LONGEST_CLAIM_BYTES = (
-    800  # A longer sentence is checked in parts, each of which the judge can read.
-)
+# A longer sentence is checked in parts, each of which the judge can read.
+LONGEST_CLAIM_BYTES = 800
 
 _CODE = re.compile(r"```|~~~")
 _HEADING = re.compile(r"#{1,6}\s|(?:\d+[.)] )?\*\*[^*]+\*\*:?$")
@@ -115,10 +114,10 @@ def sentence_claims(text: str) -> list[Claim]:
 
 
 def _statements(text: str) -> Iterator[tuple[tuple[int, int], str]]:
-    spans = split_sentences(text)
-    sentences = [" ".join(text[start:end].split()) for start, end in spans]
+    units = read_units(text)
+    sentences = [" ".join(unit.text.split()) for unit in units]
     columns: list[str] = []
-    for span, sentence, following in zip(spans, sentences, [*sentences[1:], ""], strict=False):
+    for unit, sentence, following in zip(units, sentences, [*sentences[1:], ""], strict=False):
         if not sentence.startswith("|"):
             columns = []
         elif following.startswith("|") and _TABLE_RULE.fullmatch(following):
@@ -128,7 +127,7 @@ def _statements(text: str) -> Iterator[tuple[tuple[int, int], str]]:
             sentence = _row_in_words(columns, _cells(sentence))
         is_heading = following and _HEADING.match(sentence) and not _reads_as_statement(sentence)
         if not is_heading and not _CODE.match(sentence) and (said := _said(sentence)):
-            yield span, said
+            yield unit.span, said
 
 
 def _cells(row: str) -> list[str]:

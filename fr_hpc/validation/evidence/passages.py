@@ -1,52 +1,66 @@
 """Choose what the judge reads of the chunks found for a claim, and what is quoted of it."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
-from fr_hpc.text.sentences import split_sentences
 from fr_hpc.text.terms import terms
+from fr_hpc.text.units import Unit, read_units
 from fr_hpc.validation.evidence.search import Chunk
-from fr_hpc.validation.results import Span
+from fr_hpc.validation.evidence.subjects import same_subject
+from fr_hpc.validation.results import Evidence
+from fr_hpc.validation.roles import Pair, Probabilities
 
-SENTENCES_JUDGED = 3
-SENTENCES_QUOTED = 2
+UNITS_JUDGED = 3
+UNITS_QUOTED = 2
+PLAINLY_UNRELATED = 0.9
 
 
 class Passage(NamedTuple):
+    claim: str
     text: str
     chunk: Chunk  # the one that is quoted
-    quoted: Span  # within that chunk
+    quoted: Sequence[Unit] = ()  # none where the chunk is read whole
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.text, self.claim)
+
+    def evidence(self, answer: Probabilities) -> Evidence:
+        chunk, quoted = self.chunk, self.quoted
+        # Most whole chunks are plainly unrelated, and not worth a search for their best lines.
+        if not quoted and answer.unrelated < PLAINLY_UNRELATED:
+            quoted = [unit for _, unit in _cover(self.claim, [chunk], UNITS_QUOTED)]
+        spans = sorted(unit.span for unit in quoted) or [(0, len(chunk.content))]
+        start, end = spans[0][0], spans[-1][1]
+        return Evidence(
+            self.text,
+            *answer,
+            source_id=chunk.document_id,
+            database_name=chunk.database_name,
+            similarity=chunk.score,
+            excerpt=chunk.content[start:end],
+            excerpt_span=(chunk.start + start, chunk.start + end),
+            same_subject=answer.contradicts <= answer.supports
+            or same_subject(self.claim, f"{self.text}\n{chunk.content}\n{chunk.document_id}"),
+        )
 
 
-class Sentence(NamedTuple):
-    chunk: Chunk
-    span: Span
-    terms: frozenset[str]
-
-
-def whole(chunk: Chunk) -> Passage:
-    return Passage(_titled(chunk, chunk.content), chunk, (0, len(chunk.content)))
-
-
-def narrowed(claim: str, passage: Passage) -> Passage:
-    """The same passage, quoting only the sentences that bear on the claim."""
-    chosen = _cover(claim, [passage.chunk], SENTENCES_QUOTED)
-    return passage._replace(quoted=_quoted(chosen)) if chosen else passage
+def whole(claim: str, chunk: Chunk) -> Passage:
+    return Passage(claim, _titled(chunk, chunk.content), chunk)
 
 
 def focused(claim: str, chunks: Sequence[Chunk]) -> Passage:
-    """The few sentences of one document's chunks that together say most of the claim."""
-    if not (chosen := _cover(claim, chunks, SENTENCES_JUDGED)):
-        return whole(chunks[0])
-    in_order = sorted(chosen, key=lambda each: each.chunk.start + each.span[0])
-    text = " ".join(each.chunk.content[slice(*each.span)] for each in in_order)
-    return Passage(_titled(chunks[0], text), chosen[0].chunk, _quoted(chosen))
+    """The few units of one document's chunks that together say most of the claim."""
+    if not (chosen := _cover(claim, chunks, UNITS_JUDGED)):
+        return whole(claim, chunks[0])
+    in_order = sorted(chosen, key=lambda each: each[0].start + each[1].span[0])
+    text, best = " ".join(unit.text for _, unit in in_order), chosen[0][0]
+    return Passage(claim, _titled(best, text), best, [u for chunk, u in chosen if chunk is best])
 
 
 def share_missing(claim: str, text: str) -> float:
     """The share of the claim's words that `text` lacks."""
-    wanted = _terms(claim)
+    wanted = set(terms(claim))
     return len(wanted.difference(terms(text))) / max(len(wanted), 1)
 
 
@@ -54,34 +68,18 @@ def _titled(chunk: Chunk, text: str) -> str:
     return f"{chunk.title}\n{text}" if chunk.title else text
 
 
-@lru_cache(maxsize=1024)
-def _terms(claim: str) -> frozenset[str]:
-    return frozenset(terms(claim))
+def _cover(claim: str, chunks: Sequence[Chunk], most: int) -> list[tuple[Chunk, Unit]]:
+    """The unit with most of the claim's words, then those that add most of the rest.
 
-
-@lru_cache(maxsize=4096)
-def _split(content: str) -> list[tuple[Span, frozenset[str]]]:
-    return [(span, frozenset(terms(content[slice(*span)]))) for span in split_sentences(content)]
-
-
-def _cover(claim: str, chunks: Sequence[Chunk], most: int) -> list[Sentence]:
-    """The sentence with most of the claim's words, then those that add most of the rest.
-
-    Where no sentence has any, words can't choose, and none is chosen.
+    Where no unit has any, words can't choose, and none is chosen.
     """
-    sentences = [Sentence(chunk, *parts) for chunk in chunks for parts in _split(chunk.content)]
-    chosen: list[Sentence] = []
-    missing = set(_terms(claim))
-    while sentences and missing and len(chosen) < most:
-        best = max(sentences, key=lambda sentence: len(missing & sentence.terms))
-        if missing.isdisjoint(best.terms):
+    units = [(chunk, unit) for chunk in chunks for unit in read_units(chunk.content)]
+    chosen: list[tuple[Chunk, Unit]] = []
+    missing = set(terms(claim))
+    while units and missing and len(chosen) < most:
+        best = max(units, key=lambda each: len(missing & each[1].terms))
+        if missing.isdisjoint(best[1].terms):
             break
         chosen.append(best)
-        missing -= best.terms
+        missing -= best[1].terms
     return chosen
-
-
-def _quoted(chosen: list[Sentence]) -> Span:
-    """From the first to the last chosen sentence in the best one's chunk."""
-    spans = [sentence.span for sentence in chosen if sentence.chunk is chosen[0].chunk]
-    return min(spans)[0], max(spans)[1]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Protocol
 from fr_hpc.errors import CheckError, FrhpcError, SettingsError
 from fr_hpc.models.batching import Batcher
 from fr_hpc.store import LocalVectorDB
-from fr_hpc.text.sentences import split_sentences
 from fr_hpc.text.terms import terms
+from fr_hpc.text.units import read_units
+from fr_hpc.validation.results import Scope
 from fr_hpc.validation.settings import CheckSettings
 
 QUERIES_PER_BATCH = 256
@@ -61,11 +62,10 @@ class Search:
         self._settings = settings
         self.batcher = Batcher(self._search, QUERIES_PER_BATCH)
 
-    async def find(
-        self, texts: Sequence[str], document_ids: tuple[str, ...] | None
-    ) -> list[list[Chunk]]:
-        """For each text, the best chunks of each database, best first."""
-        return await self.batcher.run([Query(text, document_ids) for text in texts])
+    def load(self) -> None:
+        for database in self.databases:
+            if isinstance(database, LocalVectorDB) and self._settings.search_type != "keyword":
+                database.embedder.load()
 
     def unknown(self, document_ids: Sequence[str]) -> list[str]:
         """The ids that no database holds. Only our stores can tell."""
@@ -145,6 +145,34 @@ def _document_of(hit: Any) -> str:
     return str(hit.id if hit.document_id is None else hit.document_id)
 
 
+class Places:
+    """Where one text's evidence is looked for: its contexts, its sources, then every document."""
+
+    def __init__(
+        self, search: Search, sources: list[Any], contexts: list[Context], settings: CheckSettings
+    ) -> None:
+        self._search, self._top_k = search, settings.top_k
+        self._contexts = Contexts(contexts)
+        self._sources = tuple(dict.fromkeys(map(str, sources)))
+        self.scopes: list[Scope] = ["contexts"] if self._contexts.chunks else []
+        if search.databases and sources:
+            self.scopes.append("sources")
+        if search.databases and not (settings.stay_within_sources and (sources or contexts)):
+            self.scopes.append("all")
+        if not self.scopes:
+            raise CheckError("There is nothing to check against: give a database, or contexts.")
+
+    async def find(self, scope: Scope, claims: Sequence[str]) -> list[list[Chunk]]:
+        """For each claim, the best chunks of each database, best first."""
+        if scope == "contexts":
+            return [self._contexts.find(claim, self._top_k) for claim in claims]
+        within = self._sources if scope == "sources" else None
+        return await self._search.batcher.run([Query(claim, within) for claim in claims])
+
+    def unknown(self) -> list[str]:
+        return self._search.unknown(self._sources)
+
+
 class Contexts:
     """The passages that came with a text, ranked by the share of a claim's words that they hold.
 
@@ -179,7 +207,7 @@ def _chunks_of(context: Context, number: int) -> Iterator[Chunk]:
         raise SettingsError(f'Context {number} must be a string, or a dict with a string "text".')
     name = str(fields.get("id", f"context-{number}"))
     spans: list[tuple[int, int]] = []
-    for start, end in split_sentences(text):
+    for (start, end), *_ in read_units(text):
         if spans and end - spans[-1][0] <= CONTEXT_CHUNK_CHARS:
             start = spans.pop()[0]
         spans.append((start, end))

@@ -4,25 +4,25 @@ import asyncio
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from fr_hpc.errors import FrhpcError, JudgeError
 from fr_hpc.loops import PerLoop
-from fr_hpc.validation.roles import Judge, Pair, Probabilities
+from fr_hpc.validation.roles import Pair, Probabilities
 
 REMEMBERED_PAIRS = 20_000
 ROUNDING = 0.02  # how far from 1 three probabilities may add up
 
 
-class Judging:
-    def __init__(self, judge: Judge) -> None:
+class PairMemory:
+    def __init__(self, judge: Callable[[Sequence[Pair]], Awaitable[list[Probabilities]]]) -> None:
         self.pairs_judged = 0
         self._judge = judge
         self._known: OrderedDict[Pair, Probabilities] = OrderedDict()
         self._remembering = threading.Lock()
         self._under_way: PerLoop[dict[Pair, asyncio.Event]] = PerLoop(dict)
 
-    async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
+    async def ask(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         under_way = self._under_way.get()
         found: dict[Pair, Probabilities] = {}
         # A pair that another check is judging is waited for. If that check fails, perhaps over a
@@ -34,7 +34,7 @@ class Judging:
                 done = asyncio.Event()
                 under_way.update(dict.fromkeys(own, done))
                 try:
-                    found |= await self._ask(own)
+                    found |= await self._ask_anew(own)
                 finally:
                     for pair in own:
                         del under_way[pair]
@@ -43,9 +43,9 @@ class Judging:
                 await other.wait()
         return [found[pair] for pair in pairs]
 
-    async def _ask(self, pairs: list[Pair]) -> dict[Pair, Probabilities]:
+    async def _ask_anew(self, pairs: list[Pair]) -> dict[Pair, Probabilities]:
         try:
-            answers = list(await self._judge.judge(pairs))
+            answers = list(await self._judge(pairs))
         except FrhpcError:
             raise
         except Exception as error:
