@@ -3,4 +3,6 @@
 from fr_hpc.registry import Registry
 from fr_hpc.validation.judges.base import BaseJudge
 
+__all__ = ["JUDGES", "BaseJudge"]
+
 JUDGES = Registry("frhpc.judges", "judge", BaseJudge)
