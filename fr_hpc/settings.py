@@ -1,8 +1,8 @@
 """Settings are parsed once into frozen, typed objects, with errors that name the key."""
 
-import codecs
 import datetime
 import difflib
+import json
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -89,9 +89,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raw = path.read_bytes()
     except OSError as error:
         raise SettingsError(f"Can't read {path}: {error.strerror}.") from None
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from None

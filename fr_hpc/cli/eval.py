@@ -1,34 +1,25 @@
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from fr_hpc.cli.options import F, json_option, run_argument
 from fr_hpc.cli.output import note, print_json
 from fr_hpc.errors import SettingsError
 
 
+def _gold_field(name: str, help: str) -> Callable[[F], F]:
+    default = f"gold_{name}"
+    return click.option(
+        f"--{name}-field", default=default, show_default=True, metavar="FIELD", help=help
+    )
+
+
 @click.command("eval")
-@click.argument("run", type=click.Path(path_type=Path))
-@click.option(
-    "--labels-field",
-    default="gold_labels",
-    show_default=True,
-    metavar="FIELD",
-    help="One label for each of a record's claims.",
-)
-@click.option(
-    "--sources-field",
-    default="gold_sources",
-    show_default=True,
-    metavar="FIELD",
-    help="The ids of the documents that hold the evidence.",
-)
-@click.option(
-    "--hallucinated-field",
-    default="gold_hallucinated",
-    show_default=True,
-    metavar="FIELD",
-    help="Whether the answer holds a hallucination.",
-)
+@run_argument
+@_gold_field("labels", "One label for each of a record's claims.")
+@_gold_field("sources", "The ids of the documents that hold the evidence.")
+@_gold_field("hallucinated", "Whether the answer holds a hallucination.")
 @click.option(
     "--label",
     "labels",
@@ -37,7 +28,7 @@ from fr_hpc.errors import SettingsError
     help="What a label of yours means: supports, contradicts, unrelated, unsupported, "
     "hallucinated, faithful or skip.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON; for a sweep, a list.")
+@json_option("Print JSON; for a sweep, a list.")
 def command(run: Path, labels: tuple[str, ...], as_json: bool, **fields: str) -> None:
     """Score a finished run, or each variant of a sweep, against its records' gold labels.
 
@@ -66,4 +57,4 @@ def command(run: Path, labels: tuple[str, ...], as_json: bool, **fields: str) ->
         listed = [{"run": name, **msgspec.to_builtins(found)} for name, found in scored.items()]
         print_json(listed if (run / SWEEP_MANIFEST).exists() else listed[0])
     else:
-        click.echo("\n\n\n".join(describe(name, found) for name, found in scored.items()))
+        click.echo("\n\n\n".join("\n\n".join(describe(*each)) for each in scored.items()))

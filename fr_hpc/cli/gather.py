@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from fr_hpc.cli.options import run_argument
+from fr_hpc.cli.options import run_argument, set_option
 from fr_hpc.cli.run_view import print_summary
 from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.job import parse_assignments
@@ -13,13 +13,7 @@ from fr_hpc.runs.state.directory import open_runs
 @click.command("gather")
 @run_argument
 @click.option("--partial", is_flag=True, help="Write the rows so far to results.partial.jsonl.")
-@click.option(
-    "--set",
-    "assignments",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="Write the verdicts at this threshold beside the originals. No model is called.",
-)
+@set_option("Write the verdicts at this threshold beside the originals. No model is called.")
 def command(run: Path, partial: bool, assignments: tuple[str, ...]) -> None:
     """Merge a run's slices, which a run also does by itself when it ends.
 

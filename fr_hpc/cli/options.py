@@ -16,18 +16,20 @@ run_argument = click.argument("run", type=PATH)
 wait_option = click.option("--wait", is_flag=True, help="Show progress until the run ends.")
 
 
+def json_option(help: str) -> Callable[[F], F]:
+    return click.option("--json", "as_json", is_flag=True, help=help)
+
+
+def set_option(help: str) -> Callable[[F], F]:
+    return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=help)
+
+
 def cluster_options(command: F) -> F:
     """Where and how a run is made. The command gets them as keyword arguments."""
     for option in (
         wait_option,
         click.option("--dry-run", is_flag=True, help="Show the scripts, and submit nothing."),
-        click.option(
-            "--set",
-            "assignments",
-            multiple=True,
-            metavar="KEY=VALUE",
-            help="Any key of the job file, such as resources.time=2h.",
-        ),
+        set_option("Any key of the job file, such as resources.time=2h."),
         click.option("--id-field", metavar="NAME", help="The column that holds the id."),
         click.option("--text-field", metavar="NAME", help="The column that holds the text."),
         click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),

@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
+from fr_hpc.cli.options import COUNT, PATH
 from fr_hpc.cli.output import note
 from fr_hpc.errors import UsageError
 
 
 @click.command("report")
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
 @click.option(
     "--out",
     "-o",
@@ -23,7 +24,7 @@ from fr_hpc.errors import UsageError
 )
 @click.option(
     "--answers",
-    type=click.IntRange(min=1),
+    type=COUNT,
     metavar="N",
     help="The most answers that the page shows of each run. By default 1,000; fewer for many runs.",
 )

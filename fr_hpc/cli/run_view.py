@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from fr_hpc.cli.output import console, note
+from fr_hpc.reports.tables import duration
 from fr_hpc.runs.api import see_through
 from fr_hpc.runs.control.status import RunStatus, run_status
 from fr_hpc.runs.state.directory import Run, Summary, is_sweep, load, open_runs, with_needs
@@ -22,12 +23,6 @@ def short(path: str | Path) -> str:
     """As the user would type it."""
     relative = os.path.relpath(path)
     return str(path) if relative.startswith("..") else relative
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def pace(status: RunStatus) -> str:

@@ -1,21 +1,25 @@
 """`frhpc verify`: fact-check one text, here and now."""
 
-import codecs
+import json
 import os
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 import msgspec
 from rich.text import Text
 
+from fr_hpc.cli.options import PATH, json_option, set_option
 from fr_hpc.cli.output import console, print_json
-from fr_hpc.errors import InputError, SettingsError
+from fr_hpc.errors import InputError
+from fr_hpc.reports.finished import verdict_of
+from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
 from fr_hpc.validation import ClaimResult, FactCheckResult
 from fr_hpc.validation.settings import CheckSettings
+
+_COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
 
 
 @click.command("verify")
@@ -26,21 +30,19 @@ from fr_hpc.validation.settings import CheckSettings
     required=True,
     multiple=True,
     metavar="DIR",
-    type=click.Path(path_type=Path),
+    type=PATH,
     help="A store that `frhpc index` built. Repeat it for several.",
 )
 @click.option(
     "--source", "sources", multiple=True, metavar="ID", help="A document to search first."
 )
-@click.option(
-    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="A setting of FactChecker."
-)
-@click.option("--json", "as_json", is_flag=True, help="Print the whole result as JSON.")
+@set_option("A setting of FactChecker.")
+@json_option("Print the whole result as JSON.")
 def command(
     text: str,
     stores: tuple[Path, ...],
     sources: tuple[str, ...],
-    changes: tuple[str, ...],
+    assignments: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Fact-check TEXT, or standard input if TEXT is -, with the embedded models.
@@ -54,7 +56,8 @@ def command(
     """
     from fr_hpc import FactChecker, LocalVectorDB
 
-    settings = _settings(changes)
+    table = parse_assignments(each.removeprefix("factcheck.") for each in assignments)
+    settings = msgspec.structs.asdict(parse(CheckSettings, table, "--set"))
     databases = [LocalVectorDB(store, create=False) for store in stores]
     result = FactChecker(databases, **settings).check(_read(text), sources or None)
     if as_json:
@@ -63,21 +66,10 @@ def command(
         _show(result)
 
 
-def _settings(changes: tuple[str, ...]) -> dict[str, Any]:
-    table = {}
-    for change in changes:
-        key, equals, value = change.removeprefix("factcheck.").partition("=")
-        if not equals:
-            raise SettingsError(f"--set takes KEY=VALUE, such as top_k=3, not '{change}'.")
-        table[key.strip()] = value.strip().strip("\"'")
-    return msgspec.structs.asdict(parse(CheckSettings, table, "--set"))
-
-
 def _read(text: str) -> str:
     raw = sys.stdin.buffer.read() if text == "-" else os.fsencode(text)
-    is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         raise InputError(f"The text is not UTF-8 at byte {error.start}. Convert it.") from None
     if not text.strip():
@@ -105,15 +97,10 @@ def _show(result: FactCheckResult) -> None:
 
 
 def _lines(claim: ClaimResult) -> list[Text]:
-    if claim.contradiction:
-        verdict, colour = "contradicted", "red"
-    elif claim.grounded:
-        verdict, colour = f"grounded {claim.confidence:.2f}", "green"
-    else:
-        verdict, colour = "ungrounded", "yellow"
-    disputed = " (disputed)" if claim.disputed else ""
-    head = Text.assemble((f"{verdict}{disputed}: ", "bold"), " ".join(claim.claim.split()))
-    head.stylize(colour)
+    verdict = verdict_of(vars(claim))
+    notes = f" {claim.confidence:.2f}" * claim.grounded + " (disputed)" * claim.disputed
+    head = Text.assemble((f"{verdict}{notes}: ", "bold"), " ".join(claim.claim.split()))
+    head.stylize(_COLOURS[verdict])
     if not (claim.source_excerpt and (claim.grounded or claim.contradiction)):
         return [head, Text()]
     quotation = " ".join(claim.source_excerpt.split())

@@ -1,14 +1,14 @@
 """Score result rows against the gold labels that their records carry."""
 
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
 from msgspec.structs import asdict, replace
 
 from fr_hpc.reports.bootstrap import Figure, Floats, Tally, ratio, share
+from fr_hpc.reports.finished import Row
 from fr_hpc.reports.gold import CLAIM_LABELS, Gold, Labels
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Claim
@@ -29,7 +29,7 @@ class ClaimFigures(msgspec.Struct):
     confusion: dict[str, dict[str, int]]  # gold label, then verdict
     macro_f1: Figure
     false_contradictions: Figure  # of the claims not labelled contradicted, those called so
-    false_support: Figure  # likewise
+    false_support: Figure  # of those not labelled supported, those called so
 
 
 class AnswerFigures(msgspec.Struct):
@@ -88,9 +88,7 @@ class Accuracy(msgspec.Struct):
 
 
 def score(
-    rows: Iterable[Mapping[str, Any]],
-    gold: Gold | None = None,
-    settings: CheckSettings | None = None,
+    rows: Iterable[Row], gold: Gold | None = None, settings: CheckSettings | None = None
 ) -> Accuracy:
     """Score rows of results.jsonl. Given the run's `settings`, also try other thresholds."""
     scorer = Scorer(gold, settings)
@@ -121,7 +119,7 @@ class Scorer:
         self._ranked = array("d")  # score, hallucinated and group of each labelled answer
         self._records = self._errors = self._misaligned = 0
 
-    def add(self, row: Mapping[str, Any]) -> None:
+    def add(self, row: Row) -> None:
         self._records += 1
         if row["status"] != "ok":
             self._errors += 1
@@ -135,7 +133,7 @@ class Scorer:
             if labels.hallucinated is not None:
                 self._ranked.extend((row["overall_score"], labels.hallucinated, group))
 
-    def _sums(self, labels: Labels, claims: Sequence[Mapping[str, Any]]) -> Floats:
+    def _sums(self, labels: Labels, claims: Sequence[Row]) -> Floats:
         sums = np.zeros(1, self._layout)
         by_claim, by_answer, bins, sources = sums[0]
         labelled = [(at, _GOLD.index(label)) for at, label in enumerate(labels.claims) if label]
@@ -154,7 +152,7 @@ class Scorer:
         sources += (len(labels.sources), len(labels.sources & judged), len(labels.sources & cited))
         return sums.view(float)
 
-    def _verdicts(self, claims: Sequence[Mapping[str, Any]]) -> Iterable[list[int]]:
+    def _verdicts(self, claims: Sequence[Row]) -> Iterable[list[int]]:
         yield [_VERDICTS.index(claim["polarity"]) for claim in claims]
         if self._others:
             heard = [msgspec.convert(claim["evidence"], list[Evidence]) for claim in claims]
@@ -244,16 +242,12 @@ def _calibration(bins: Floats) -> Calibration | None:
     claims, probability, supported, squared_error = np.moveaxis(bins, 2, 0)
     if not claims[0].any():
         return None
+    means = ratio(probability[0], claims[0]).tolist()
     return Calibration(
         expected_error=share(np.abs(probability - supported).sum(1), claims.sum(1)),
         brier=share(squared_error.sum(1), claims.sum(1)),
         bins=[
-            Bin(
-                at / _BINS,
-                (at + 1) / _BINS,
-                float(probability[0, at] / claims[0, at]),
-                share(supported[:, at], claims[:, at]),
-            )
+            Bin(at / _BINS, (at + 1) / _BINS, means[at], share(supported[:, at], claims[:, at]))
             for at in range(_BINS)
             if claims[0, at]
         ],
@@ -261,7 +255,5 @@ def _calibration(bins: Floats) -> Calibration | None:
 
 
 def _named(matrix: Floats, rows: list[str], columns: list[str]) -> dict[str, dict[str, int]]:
-    return {
-        row: {column: int(matrix[i, j]) for j, column in enumerate(columns)}
-        for i, row in enumerate(rows)
-    }
+    counts = matrix.astype(int).tolist()
+    return {row: dict(zip(columns, counts[at], strict=True)) for at, row in enumerate(rows)}

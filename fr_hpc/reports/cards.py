@@ -9,7 +9,8 @@ from fr_hpc.reports.finished import VERDICTS, Row, verdict_of
 from fr_hpc.reports.scores import as_label, plain_fields
 
 _TEXT_CHARS, _QUOTE_CHARS, _CLAIMS = 20_000, 800, 100
-_CHARS_PER_CARD = 12_000  # on average: long answers make the selection smaller, not the page larger
+# An average. Where answers are longer, fewer are shown, so that the page stays small.
+_CHARS_PER_CARD = 12_000
 
 
 class Piece(NamedTuple):
@@ -92,11 +93,8 @@ def _pieces(text: str, claims: Sequence[Row]) -> Iterator[Piece]:
 
 def _claim(claim: Row) -> ClaimView:
     verdict, evidence = verdict_of(claim), claim.get("evidence", [])
-    quotation, source, probability = (
-        claim["source_excerpt"],
-        claim["source_id"],
-        claim["confidence"],
-    )
+    quotation, source = claim["source_excerpt"], claim["source_id"]
+    probability = claim["confidence"]
     if verdict == "contradicted":
         deciding = (e for e in evidence if (e["excerpt"], e["source_id"]) == (quotation, source))
         probability = max((item["contradicts"] for item in deciding), default=None)

@@ -5,22 +5,16 @@ import random
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from fr_hpc.errors import InputError
-from fr_hpc.reports.accuracy import Accuracy, Scorer
+from fr_hpc.reports.accuracy import Scorer
 from fr_hpc.reports.finished import Finished, Row
 from fr_hpc.reports.scores import BINS, Groups, Scores
 
 ERRORS_SHOWN = 100
 _ERROR_KINDS = 20
-
-
-class Selection(NamedTuple):
-    """Offsets of rows in the results file, each list with the worst answer first."""
-
-    worst: list[int]
-    sampled: list[int]
+_Badness = tuple[float, int, int, int]
 
 
 class _Selector:
@@ -29,30 +23,29 @@ class _Selector:
     def __init__(self, size: int) -> None:
         self._sample_size = size // 4
         self._worst_size = size - self._sample_size
-        self._worst: list[tuple[float, int, int, int]] = []
-        self._sample: list[tuple[float, int, int, int]] = []
-        self._others = 0
+        self._worst: list[_Badness] = []
+        self._sample: list[tuple[float, _Badness]] = []
         self._random = random.Random(0)
 
     def add(self, offset: int, scores: Scores) -> None:
         badness = (-scores.score_sum, scores.contradicted, scores.ungrounded, -offset)
-        if len(self._worst) < self._worst_size:
-            heapq.heappush(self._worst, badness)
-            return
-        other = heapq.heappushpop(self._worst, badness)
-        self._others += 1
-        if len(self._sample) < self._sample_size:
-            self._sample.append(other)
-        elif (place := int(self._random.random() * self._others)) < self._sample_size:
-            self._sample[place] = other
+        if other := _keep_largest(self._worst, self._worst_size, badness):
+            _keep_largest(self._sample, self._sample_size, (self._random.random(), other))
 
-    def selection(self) -> Selection:
-        worst, sample = (sorted(kept, reverse=True) for kept in (self._worst, self._sample))
-        return Selection([-each[-1] for each in worst], [-each[-1] for each in sample])
+    def selection(self) -> tuple[list[int], list[int]]:
+        """Where the worst and the sampled rows start in the results file, the worst first."""
+        kept = self._worst, [badness for _, badness in self._sample]
+        worst, sample = ([-each[-1] for each in sorted(part, reverse=True)] for part in kept)
+        return worst, sample
+
+
+def _keep_largest(heap: list[Any], size: int, item: Any) -> Any:
+    """Returns the item that drops out, if any."""
+    return heapq.heappush(heap, item) if len(heap) < size else heapq.heappushpop(heap, item)
 
 
 class Digest:
-    """`answers` is the size of the selection; with none, no groups are kept either."""
+    """`answers` is how many the page shows. With 0, only the totals are kept, for a table."""
 
     def __init__(self, results: Finished, answers: int = 0, group_by: Sequence[str] = ()) -> None:
         self.results = results
@@ -64,16 +57,16 @@ class Digest:
         self.first_errors: list[tuple[Any, str]] = []
         self.label_problem: str | None = None
         self._selector, self._scorer = _Selector(answers), Scorer()
-        is_factcheck = results.is_factcheck
         for offset, row in results.rows_with_offsets():
             if row["status"] != "ok":
                 self._add_error(row)
-            if is_factcheck:
+            if results.is_factcheck:
                 self._add_check(offset, row, for_page=answers > 0)
             else:
                 self.scores.add(Scores(answers=1) if row["status"] == "ok" else Scores(errors=1))
         self.selection = self._selector.selection()
-        self.accuracy = self._accuracy()
+        accuracy = self._scorer.finish()
+        self.accuracy = accuracy if accuracy.scored and self.label_problem is None else None
 
     def _add_check(self, offset: int, row: Row, *, for_page: bool) -> None:
         scores = Scores.of(row)
@@ -96,7 +89,3 @@ class Digest:
         kind = re.sub(r"\d+", "N", error[:100].partition("\n")[0])
         is_listed = kind in self.error_kinds or len(self.error_kinds) < _ERROR_KINDS
         self.error_kinds[kind if is_listed else "(all other errors)"] += 1
-
-    def _accuracy(self) -> Accuracy | None:
-        accuracy = self._scorer.finish()
-        return accuracy if accuracy.scored and self.label_problem is None else None

@@ -34,12 +34,9 @@ def measures(accuracy: Accuracy) -> Iterator[tuple[str, Figure, str]]:
     if claims := accuracy.claims:
         name = "Macro-F1, supported or not" if "unsupported" in claims.confusion else "Macro-F1"
         yield name, claims.macro_f1, "labelled claims"
-        yield (
-            "False contradictions",
-            claims.false_contradictions,
-            "claims not labelled contradicted",
-        )
-        yield "False support", claims.false_support, "claims not labelled supported"
+        others = "claims not labelled"
+        yield "False contradictions", claims.false_contradictions, f"{others} contradicted"
+        yield "False support", claims.false_support, f"{others} supported"
     if calibration := accuracy.calibration:
         yield "Calibration error", calibration.expected_error, "labelled claims"
         yield "Brier score", calibration.brier, "labelled claims"
@@ -52,20 +49,14 @@ def measures(accuracy: Accuracy) -> Iterator[tuple[str, Figure, str]]:
         yield "AUROC of the score", answers.auroc, "labelled answers"
 
 
-def describe(name: str, accuracy: Accuracy) -> str:
-    return "\n\n".join(_sections(name, accuracy))
-
-
-def _sections(name: str, accuracy: Accuracy) -> Iterator[str]:
+def describe(name: str, accuracy: Accuracy) -> Iterator[str]:
+    """The paragraphs and tables that `frhpc eval` prints."""
     yield (
         f"{name}: {accuracy.scored:,} of {accuracy.records:,} records scored. Counted apart: "
         f"{accuracy.errors:,} error rows, {accuracy.unlabelled:,} records without usable labels."
     )
-    if accuracy.misaligned:
-        yield (
-            f"{accuracy.misaligned:,} records have more or fewer labels than claims. "
-            "Their claims are not scored."
-        )
+    if count := accuracy.misaligned:
+        yield f"{count:,} records have more or fewer labels than claims, which are not scored."
     if not accuracy.scored:
         return
     rows = [(title, figure, f"{figure.n:,} {of}") for title, figure, of in measures(accuracy)]

@@ -6,20 +6,16 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 from fr_hpc.files import publishing
 from fr_hpc.reports.finished import Finished, verdict_of
 from fr_hpc.reports.scores import MAX_FIELDS, Scores, as_label, plain_fields
 
-_OF_THE_ANSWER = {
-    "run": str,
-    "id": str,
-    "overall_score": float,
+_OF_THE_ANSWER = {"run": str, "id": str, "overall_score": float}
+_OF_THE_CLAIM = {
     "claim_number": int,
     "verdict": str,
-}
-_OF_THE_CLAIM = {
     "claim": str,
     "confidence": float,
     "polarity": str,
@@ -31,11 +27,6 @@ _OF_THE_CLAIM = {
     "original_sentence": str,
 }
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[-=+@＝＋－＠]")
-
-
-class _Table(NamedTuple):
-    columns: dict[str, type]
-    rows: Iterator[list[Any]]
 
 
 def export_claims(runs: Sequence[Finished], out: Path) -> Scores:
@@ -51,7 +42,7 @@ def export_claims(runs: Sequence[Finished], out: Path) -> Scores:
     columns = _OF_THE_ANSWER | _OF_THE_CLAIM | {f"input.{n}": kind for n, kind in fields.items()}
     write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
     with publishing(out) as file:
-        write(_Table(columns, _claim_rows(runs, fields)), file)
+        write(columns, _claim_rows(runs, fields), file)
     return totals
 
 
@@ -73,15 +64,15 @@ def _claim_rows(runs: Sequence[Finished], fields: dict[str, type]) -> Iterator[l
             ]
             answer = [results.name, str(row["id"]), row["overall_score"]]
             for number, claim in enumerate(row["claims"], 1):
-                yield [*answer, number, verdict_of(claim), *map(claim.get, _OF_THE_CLAIM), *inputs]
+                claim |= {"claim_number": number, "verdict": verdict_of(claim)}
+                yield [*answer, *map(claim.get, _OF_THE_CLAIM), *inputs]
 
 
-def _write_csv(table: _Table, file: BinaryIO) -> None:
+def _write_csv(columns: dict[str, type], rows: Iterator[list[Any]], file: BinaryIO) -> None:
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
-    writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
-    writer.writerow(table.columns)
+    csv.writer(codecs.getwriter("utf-8-sig")(file)).writerow(columns)
     writer = csv.writer(codecs.getwriter("utf-8")(file), quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_as_plain_cell, row) for row in table.rows)
+    writer.writerows(map(_as_plain_cell, row) for row in rows)
 
 
 def _as_plain_cell(value: Any) -> Any:
@@ -89,12 +80,12 @@ def _as_plain_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
-def _write_parquet(table: _Table, file: BinaryIO) -> None:
+def _write_parquet(columns: dict[str, type], rows: Iterator[list[Any]], file: BinaryIO) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
     kinds = {str: pa.string(), float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
-    schema = pa.schema([(name, kinds[kind]) for name, kind in table.columns.items()])
+    schema = pa.schema([(name, kinds[kind]) for name, kind in columns.items()])
     with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
-        while rows := list(islice(table.rows, 20_000)):
-            writer.write_table(pa.table(list(map(list, zip(*rows, strict=True))), schema=schema))
+        while batch := list(islice(rows, 20_000)):
+            writer.write_table(pa.table(list(map(list, zip(*batch, strict=True))), schema=schema))

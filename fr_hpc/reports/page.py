@@ -14,7 +14,7 @@ from fr_hpc.reports.cards import Card, cards_of, clip
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.evaluation import measures
 from fr_hpc.reports.finished import VERDICTS, Finished
-from fr_hpc.reports.tables import cell, setting
+from fr_hpc.reports.tables import cell, duration, setting
 from fr_hpc.reports.timeline import Lane, lanes_of
 from fr_hpc.runs.job import dotted
 from fr_hpc.settings import suggest
@@ -69,12 +69,6 @@ def _differing(settings: Sequence[dict[str, Any]]) -> list[str]:
     return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_ASSETS),
@@ -88,7 +82,7 @@ def _environment() -> jinja2.Environment:
         "cell": cell,
         "setting": setting,
         "clip": clip,
-        "duration": _duration,
+        "duration": duration,
         "score": lambda value: "–" if value is None else f"{value:.2f}",
         "percent_of": lambda part, whole: round(100 * part / whole, 1) if whole else 0,
     }

@@ -1,4 +1,4 @@
-"""What a run's rows add up to, overall and by input field, in memory that doesn't grow."""
+"""Totals of a run's rows, overall and by input field. Memory does not grow with the run."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -84,10 +84,8 @@ class Groups:
             if name in self.too_varied:
                 continue
             if (values := self.by_field.get(name)) is None:
-                if (
-                    len(self.by_field) + len(self.too_varied) >= MAX_FIELDS
-                    and name not in self.asked
-                ):
+                known = len(self.by_field) + len(self.too_varied)
+                if known >= MAX_FIELDS and name not in self.asked:
                     continue
                 values = self.by_field[name] = {}
             label = as_label(value)[:_LONGEST_VALUE]

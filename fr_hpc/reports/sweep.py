@@ -20,7 +20,7 @@ def sweep_table(path: Path) -> list[dict[str, Any]]:
 def format_sweep(rows: Sequence[dict[str, Any]]) -> str:
     # A variant goes by its folder's number, since its settings have columns of their own.
     rows = [row | {"run": row["run"].partition("-")[0]} for row in rows]
-    # Of the keys, only a setting's can have a dot.
+    # A key with a dot is a setting, which is shown as typed and not rounded.
     cells = [[setting(v) if "." in key else v for key, v in row.items()] for row in rows]
     return text_table([key.removeprefix("factcheck.") for key in rows[0]], cells)
 

@@ -20,6 +20,12 @@ def setting(value: Any) -> str:
     return str(value) if isinstance(value, float) else cell(value)
 
 
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
 def text_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
     """Columns of numbers stand to the right, all others to the left."""
     lines = [list(header), *([cell(value) for value in row] for row in rows)]
