@@ -14,7 +14,6 @@ from fr_hpc.files import shipped
 from fr_hpc.preflight.smoke import check
 from fr_hpc.preflight.smoke_report import Report
 from fr_hpc.runs.submit.submission import RUNS_FOLDER
-from fr_hpc.schedulers import NAMES
 
 _COLOURS = {"ok": "green", "problem": "red", "skipped": "yellow"}
 
@@ -24,7 +23,7 @@ _COLOURS = {"ok": "green", "problem": "red", "skipped": "yellow"}
 @click.option("--here", is_flag=True, help="Run on this node, and submit nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--run", type=PATH, metavar="DIR", help="The run folder that you plan to use.")
-@click.option("--scheduler", type=click.Choice(NAMES), help="Where to run.")
+@click.option("--scheduler", metavar="NAME", help="Where to run.")
 @click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile.")
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any job file key.")
 def command(job: Path | None, here: bool, as_json: bool, run: Path | None, **flags: Any) -> None:

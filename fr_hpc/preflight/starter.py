@@ -1,18 +1,15 @@
 """`frhpc init`: a first job file and site profile, from the folder's data and the cluster."""
 
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from fr_hpc.errors import StoreError
 from fr_hpc.files import create_once, shipped
-from fr_hpc.schedulers import Resources, detect
+from fr_hpc.schedulers import Resources, Scheduler, Site, detect, get_scheduler
+from fr_hpc.schedulers.script import fill
 from fr_hpc.schedulers.site import DEFAULT_PROFILE, user_profiles
-from fr_hpc.schedulers.survey import survey
 from fr_hpc.store.build import describe
 
 JOB, SITE = "job.toml", "site.toml"
@@ -26,37 +23,37 @@ _DOCUMENTS = re.compile(r"(?i)(?<![a-z])(docs?|kb)(?![a-z])|document|corpus|pass
 def write_starter(folder: Path, note: Callable[[str], None]) -> list[str]:
     """Write whichever files are missing, and return the commands to run next."""
 
-    def write(name: str, content: bytes, what: str) -> None:
-        is_new = create_once(folder / name, content)
+    def write(name: str, content: str, what: str) -> None:
+        is_new = create_once(folder / name, content.encode(errors="replace"))
         note(f"Wrote {name}: {what}." if is_new else f"Kept {name}, which exists.")
 
     answers, documents = _find_data(folder)
     if not (folder / JOB).exists():
         if not answers and not documents:
             for name in (EXAMPLE_ANSWERS, EXAMPLE_DOCUMENTS):
-                write(name, (shipped("jobs") / "example" / name).read_bytes(), "an example")
+                write(name, (shipped("jobs") / "example" / name).read_text("utf-8"), "an example")
         elif not answers or not documents:
             key = "factcheck.corpus" if answers else "input"
             note(f"Found only {answers or documents}. Set `{key}` in {JOB} before you submit.")
     answers, documents = answers or EXAMPLE_ANSWERS, documents or EXAMPLE_DOCUMENTS
 
-    scheduler = detect()
+    scheduler = get_scheduler(detect(), Site(), folder)
     cluster = _describe_cluster(scheduler)
     usual_profile = user_profiles() / f"{DEFAULT_PROFILE}.toml"
     if usual_profile.exists():
         note(f"Kept your site profile, {usual_profile}.")
     else:
-        where = "this machine, where no cluster was found" if scheduler == "local" else scheduler
-        write(SITE, _fill(SITE, cluster), f"a profile for {where}")
+        where = scheduler.name if scheduler.is_cluster else "this machine, where no cluster is"
+        write(SITE, fill(f"init/{SITE}", **cluster), f"a profile for {where}")
     job = {
         "input": answers,
         "documents": documents,
         "is_store": _is_store(folder / documents),
         "site": None if usual_profile.exists() else SITE,
     }
-    write(JOB, _fill(JOB, cluster | job), f"it checks {answers} against {documents}")
+    write(JOB, fill(f"init/{JOB}", **cluster, **job), f"it checks {answers} against {documents}")
     # A cluster's nodes run offline.
-    return ["frhpc submit --wait"] if scheduler == "local" else ["frhpc stage", "frhpc submit"]
+    return ["frhpc stage", "frhpc submit"] if scheduler.is_cluster else ["frhpc submit --wait"]
 
 
 def _find_data(folder: Path) -> tuple[str | None, str | None]:
@@ -85,30 +82,20 @@ def _is_store(path: Path) -> bool:
     return True
 
 
-def _describe_cluster(scheduler: str) -> dict[str, Any]:
-    found = survey(scheduler)
-    # OpenLava has no common way to ask for a GPU.
-    gpu_queue = None if found.is_openlava else found.choose(gpus=True)
-    plain_queue = found.choose(gpus=False)
+def _describe_cluster(scheduler: Scheduler) -> dict[str, Any]:
+    queues, keys = scheduler.survey()
+    default_first = sorted(queues, key=lambda queue: not queue.is_default)
+    gpu_queue = next((queue for queue in default_first if queue.has_gpus), None)
+    plain_queue = next((queue for queue in default_first if not queue.has_gpus), None)
     queue, minutes = gpu_queue or plain_queue, Resources().time_min
     if queue and queue.limit_min:
         minutes = min(minutes, queue.limit_min)
     return {
         "scheduler": scheduler,
-        "found": found,
+        "queues": queues,
+        "keys": keys,
         "gpu_queue": gpu_queue,
         "plain_queue": plain_queue,
         "gpus": 1 if gpu_queue else 0,
         "time": f"{minutes}m" if minutes % 60 else f"{minutes // 60}h",
     }
-
-
-def _fill(name: str, values: dict[str, Any]) -> bytes:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(shipped("templates") / "init"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    templates.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False)
-    return templates.get_template(name).render(values).encode(errors="replace")

@@ -1,21 +1,17 @@
-"""Slurm, LSF, local and submitit behind one interface: render, submit, query, cancel."""
+"""Schedulers behind one interface: render, submit, query, cancel. Entry points name them."""
 
-import shutil
+from contextlib import suppress
 from pathlib import Path
 
-from fr_hpc.errors import SettingsError
+from fr_hpc.registry import Registry
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Scheduler, State, log_path
-from fr_hpc.schedulers.local import Local
-from fr_hpc.schedulers.lsf import Lsf
+from fr_hpc.schedulers.cluster import Cluster
 from fr_hpc.schedulers.resources import Resources
 from fr_hpc.schedulers.site import Site, load_site
-from fr_hpc.schedulers.slurm import Slurm, slurm_is_set_up
-from fr_hpc.schedulers.submitit import SubmititLocal, SubmititSlurm
-from fr_hpc.settings import suggest
 
 __all__ = [
-    "NAMES",
     "BatchJob",
+    "Cluster",
     "JobStatus",
     "Resources",
     "Scheduler",
@@ -27,27 +23,21 @@ __all__ = [
     "log_path",
 ]
 
-NAMES = ("local", "slurm", "lsf", "submitit")
+SCHEDULERS = Registry("frhpc.schedulers", "scheduler", Scheduler)  # type: ignore[type-abstract]
 
 
 def detect() -> str:
     """The scheduler that this machine submits to."""
-    # Slurm goes first, as its sites often offer a `bsub` that only wraps sbatch.
-    if slurm_is_set_up():
-        return "slurm"
-    return "lsf" if shutil.which("bsub") else "local"
+    ranks = {"local": 0}  # first, so that it wins where no other is found
+    for name in SCHEDULERS.names():
+        with suppress(Exception):  # a broken plug-in must spoil only the jobs that name it
+            # Only a class's own `detect` counts, or a variant of Slurm would displace Slurm.
+            if "detect" in vars(kind := SCHEDULERS.load(name)):
+                ranks[name] = int(kind.detect())
+    return max(ranks, key=ranks.__getitem__)
 
 
 def get_scheduler(name: str, site: Site, state_dir: Path) -> Scheduler:
-    """`state_dir` holds the jobs of the schedulers that have no daemon to remember them."""
-    match name:
-        case "local":
-            return Local(site, state_dir)
-        case "slurm":
-            return Slurm(site)
-        case "lsf":
-            return Lsf(site)
-        case "submitit":
-            kind = SubmititSlurm if slurm_is_set_up() else SubmititLocal
-            return kind(site, state_dir)
-    raise SettingsError(f"Unknown scheduler '{name}'. {suggest(name, NAMES)}")
+    scheduler = SCHEDULERS.load(name)(site, state_dir)
+    scheduler.name = name
+    return scheduler

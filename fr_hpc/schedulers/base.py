@@ -1,14 +1,18 @@
 """What every scheduler is given, and what it answers."""
 
 import enum
+import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fr_hpc.errors import SettingsError
+from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from fr_hpc.schedulers.resources import Resources
+from fr_hpc.schedulers.script import fill
 from fr_hpc.schedulers.site import Site
 from fr_hpc.settings import parse
 
@@ -79,26 +83,63 @@ class JobStatus:
     node: str = ""
 
 
-class Scheduler(ABC):
+@dataclass
+class Queue:
     name: str
-    script_suffix: str
+    is_default: bool = False
+    has_gpus: bool = False
+    gpu_types: set[str] = field(default_factory=set)
+    limit_min: int | None = None
+
+
+class Scheduler(ABC):
+    """One scheduler. `state_dir` can hold its jobs, if it has no daemon to remember them."""
+
+    name: str  # that of its entry point
+    template: str  # the file name of its script's template, which may lie beside its module
     is_cluster = False  # whether jobs run on other machines
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, site: Site, state_dir: Path) -> None:
+        self.site, self.state_dir = site, state_dir.absolute()
+
+    @classmethod
+    def detect(cls) -> int:
+        """Above 0 if this machine submits to it. Of several, the highest is chosen."""
+        return 0
+
+    def survey(self) -> tuple[list[Queue], dict[str, str]]:
+        """For `frhpc init`: the queues, and the site profile's keys that can be found out."""
+        return [], {}
 
     @property
     def max_array(self) -> int:
         """The most elements that one array may have."""
         return self.site.max_array or 1000
 
-    @abstractmethod
-    def check(self, resources: Resources) -> None:
+    @property
+    def script_suffix(self) -> str:
+        return Path(self.template).suffix
+
+    def check(self, resources: Resources) -> None:  # noqa: B027
         """Raise SettingsError if a job with these resources can't be submitted from here."""
 
-    @abstractmethod
-    def render(self, job: BatchJob) -> str:
+    def render(self, job: BatchJob, **values: Any) -> str:
         """The job's script. It exports FRHPC_JOB and FRHPC_INDEX, then execs the command."""
+        site, own_folder = self.site, Path(inspect.getfile(type(self))).parent
+        has_own_directives = job.light and site.gather_directives is not None
+        return fill(
+            self.template,
+            [site.templates, own_folder],
+            job=job,
+            site=site,
+            request=job.request(site),
+            queue=(job.light and site.gather_queue) or site.queue,
+            directives=site.gather_directives if has_own_directives else site.directives,
+            folder=job.folder.absolute(),
+            log_stem=job.log_stem.absolute(),
+            thread_variables=THREAD_VARIABLES,
+            **values,
+        )
 
     @abstractmethod
     def submit(self, job: BatchJob, script: Path, after: Sequence[str] = ()) -> str:

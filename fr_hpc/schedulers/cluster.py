@@ -1,5 +1,6 @@
-"""What Slurm and LSF share: running their commands, and submitting exactly once."""
+"""What clusters share: running the scheduler's commands, and submitting exactly once."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -10,13 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fr_hpc.errors import SchedulerError, SettingsError
-from fr_hpc.schedulers.base import BatchJob, Scheduler
-from fr_hpc.schedulers.environment import cluster_environment
+from fr_hpc.schedulers.base import BatchJob, JobStatus, Scheduler
+from fr_hpc.schedulers.environment import own_environment
 from fr_hpc.schedulers.resources import Resources
 
 TIMEOUT_S = 60.0
 # A busy daemon may list a job a little after the submission has given up.
 LOOK_AGAIN_AFTER_S = (0, 1, 4)
+_GPU_VARIABLES = "CUDA_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ROCR_VISIBLE_DEVICES|CUDA_MPS_"
 
 
 @dataclass(frozen=True)
@@ -35,21 +37,40 @@ class Reply:
 
 
 class Cluster(Scheduler):
+    """A scheduler that is driven through its own commands."""
+
     is_cluster = True
     submit_program: str
     accepted: re.Pattern[str]  # finds the new job's id, whatever a site prints around it
     refused: re.Pattern[str]  # finds a refusal after which there is surely no job
+    element_form: str  # names one element of an array, given its id and index
+    job_id_variable: str
+    job_variables: re.Pattern[str]  # matches those that a job must not hand on to the next
 
     @abstractmethod
-    def send(self, job: BatchJob, script: Path, after: Sequence[str]) -> Reply:
+    def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
         """Run the submit program."""
 
     @abstractmethod
     def find(self, name: str) -> str | None:
         """The id of our newest job of this name."""
 
+    @abstractmethod
+    def statuses(self, job_ids: list[str]) -> list[JobStatus]:
+        """Run the query program."""
+
+    @abstractmethod
+    def kill(self, targets: list[str]) -> None:
+        """Run the cancel program."""
+
     def environment(self) -> dict[str, str]:
-        return cluster_environment()
+        """The environment for the scheduler's commands, and so for the jobs that they submit."""
+        inherited = own_environment()
+        # Sites give each job a temporary folder named after it, and remove that when it ends.
+        if (parent := inherited.get(self.job_id_variable)) and parent in os.getenv("TMPDIR", ""):
+            del inherited["TMPDIR"]
+        stale = re.compile(f"{self.job_variables.pattern}|{_GPU_VARIABLES}")
+        return {name: value for name, value in inherited.items() if not stale.match(name)}
 
     def call(
         self, *command: str, stdin: bytes = b"", cwd: Path | None = None, timeout_s: float = 0
@@ -72,6 +93,10 @@ class Cluster(Scheduler):
             raise SchedulerError(f"Can't run {command[0]}: {error}.") from None
         return Reply(done.returncode, _decode(done.stdout), _decode(done.stderr))
 
+    def ask(self, *command: str) -> str:
+        """The answer to a question that we can do without; empty where the program is missing."""
+        return self.call(*command, timeout_s=15).stdout if shutil.which(command[0]) else ""
+
     def check(self, resources: Resources) -> None:
         if not shutil.which(self.submit_program):
             raise SettingsError(
@@ -83,10 +108,7 @@ class Cluster(Scheduler):
         self.check(job.request(self.site))
         # Slurm fails a job without a word if its log's folder is missing.
         job.log_stem.parent.mkdir(parents=True, exist_ok=True)
-        return self.settle(job, self.send(job, script.absolute(), after))
-
-    def settle(self, job: BatchJob, reply: Reply) -> str:
-        """The id of the job that `reply` is about, even if the reply reports a failure."""
+        reply = self.send(job, script.absolute(), _checked_ids(after))
         # The exit status proves nothing: sites have returned 0 for a refusal, and the reverse.
         if accepted := self.accepted.findall(reply.text):
             return str(accepted[-1])
@@ -104,26 +126,27 @@ class Cluster(Scheduler):
                 ) from None
         raise reply.failure(f"{self.submit_program} did not accept the job {job.name}.")
 
-    def targets(self, job_ids: Sequence[str], spare: tuple[str, int] | None) -> list[str]:
-        """What to name to the cancel program: newest first, lest an ending start a dependent."""
+    def query(self, job_ids: Sequence[str]) -> list[JobStatus]:
+        found = self.statuses(_checked_ids(job_ids)) if job_ids else []
+        return sorted(found, key=lambda status: (int(status.job_id), status.index or 0))
+
+    def cancel(self, job_ids: Sequence[str], spare: tuple[str, int] | None = None) -> None:
         targets = []
-        for job_id in reversed(checked_ids(job_ids)):
+        # Newest first: if a job ended first, the one that waits for it could start.
+        for job_id in reversed(_checked_ids(job_ids)):
             if spare is None or job_id != spare[0]:
                 targets.append(job_id)
             elif spare[1]:
                 targets += [
-                    self.element(job_id, status.index)
+                    self.element_form.format(job_id, status.index)
                     for status in self.query([job_id])
                     if status.state.alive and status.index and status.index != spare[1]
                 ]
-        return targets
-
-    @abstractmethod
-    def element(self, job_id: str, index: int) -> str:
-        """How the scheduler names one element of an array."""
+        if targets:
+            self.kill(targets)
 
 
-def checked_ids(job_ids: Sequence[str]) -> list[str]:
+def _checked_ids(job_ids: Sequence[str]) -> list[str]:
     """Ids in order and once each. To bkill, 0 would mean every job of the user's."""
     for job_id in job_ids:
         if not re.fullmatch(r"[1-9][0-9]*", job_id):

@@ -49,7 +49,7 @@ def run_elements(job: LocalJob, plan: Plan) -> None:
 
 
 def _kill_group(leader: int) -> None:
-    """As on a cluster, an element's children end with it. A job that it submitted is no child."""
+    """As on a cluster, an element's children end with it. Jobs that it submitted live on."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
 
@@ -58,7 +58,7 @@ def main(folder: Path) -> None:
     job = LocalJob(folder)
     plan = job.plan()
     assert plan is not None
-    # The submitter waits for the parent, so the job is known by then; the child is nobody's.
+    # The submitter waits only for the parent, which first records the child that carries on.
     if child := os.fork():
         job.note_launcher(child)
         os._exit(0)

@@ -10,23 +10,17 @@ from pathlib import Path
 
 from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.errors import SchedulerError, SettingsError
+from fr_hpc.models import gpus
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Scheduler
 from fr_hpc.schedulers.environment import REPLACED, THREAD_VARIABLES, own_environment
 from fr_hpc.schedulers.local_job import LocalJob, Plan
 from fr_hpc.schedulers.resources import Resources
-from fr_hpc.schedulers.script import render_script
-from fr_hpc.schedulers.site import Site
 
 DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
 class Local(Scheduler):
-    name = "local"
-    script_suffix = ".sh"
-
-    def __init__(self, site: Site, state_dir: Path) -> None:
-        super().__init__(site)
-        self.state_dir = state_dir.absolute()
+    template = "local.sh"
 
     @property
     def max_array(self) -> int:
@@ -43,9 +37,6 @@ class Local(Scheduler):
                 f"worker(s), but {len(devices)} are visible here. Lower resources.workers or "
                 f"resources.gpus, list more in {DEVICES}, or submit to a cluster."
             )
-
-    def render(self, job: BatchJob) -> str:
-        return render_script("local.sh", job, self.site)
 
     def submit(self, job: BatchJob, script: Path, after: Sequence[str] = ()) -> str:
         if not job.light:
@@ -95,7 +86,7 @@ class Local(Scheduler):
         ]
 
     def cancel(self, job_ids: Sequence[str], spare: tuple[str, int] | None = None) -> None:
-        # Newest first, lest an ending start a dependent.
+        # Newest first: if a job ended first, the one that waits for it could start.
         for status in reversed(self.query(job_ids)):
             index = status.index or 0
             if status.state.alive and (status.job_id, index) != spare:
@@ -125,14 +116,5 @@ def visible_devices(*, ask_driver: bool) -> list[str]:
         entries = (entry.strip() for entry in listed.split(","))
         # CUDA reads no further than an invalid entry, which is how "-1" hides every GPU.
         return list(itertools.takewhile(lambda e: e not in ("", "-1", "NoDevFiles"), entries))
-    if not ask_driver:
-        return []
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-        count = pynvml.nvmlDeviceGetCount()
-        pynvml.nvmlShutdown()
-    except pynvml.NVMLError:
-        return []
-    return [str(number) for number in range(count)]
+    driver = gpus.nvml() if ask_driver else None
+    return [str(number) for number in range(driver.nvmlDeviceGetCount() if driver else 0)]

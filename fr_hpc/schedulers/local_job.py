@@ -23,7 +23,7 @@ class Plan(msgspec.Struct):
 
 
 class Identity(msgspec.Struct):
-    """A process. Its pid alone could by now be another's."""
+    """A process, with its start time because a pid may be used again."""
 
     host: str
     pid: int
@@ -81,7 +81,7 @@ class LocalJob:
 
     def statuses(self) -> list[JobStatus]:
         plan = self.plan()
-        # Asked first: the launcher notes every exit before it ends.
+        # Asked before the exits are read, as the launcher writes all of those before it ends.
         watched = self._is_watched()
         return [self._status(plan, index, watched) for index in plan.variables] if plan else []
 

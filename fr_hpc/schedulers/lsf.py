@@ -2,55 +2,76 @@
 
 import json
 import math
+import os
 import re
 import shutil
-from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.schedulers.base import BatchJob, JobStatus, State
-from fr_hpc.schedulers.cluster import Cluster, Reply, checked_ids
+from fr_hpc.schedulers.base import BatchJob, JobStatus, Queue, State
+from fr_hpc.schedulers.cluster import Cluster, Reply
 from fr_hpc.schedulers.resources import Resources
-from fr_hpc.schedulers.script import render_script
+from fr_hpc.schedulers.site import Site
 
 # Any other state counts as running, never as finished: under UNKWN the host may come back.
 _STATES = {
-    "PEND": State.PENDING,
-    "WAIT": State.PENDING,
-    "PSUSP": State.SUSPENDED,
-    "USUSP": State.SUSPENDED,
-    "SSUSP": State.SUSPENDED,
-    "DONE": State.DONE,
-    "PDONE": State.DONE,
-    "EXIT": State.FAILED,
-    "PERR": State.FAILED,
-    "ZOMBI": State.FAILED,
+    **dict.fromkeys(("PEND", "WAIT"), State.PENDING),
+    **dict.fromkeys(("PSUSP", "USUSP", "SSUSP"), State.SUSPENDED),
+    **dict.fromkeys(("DONE", "PDONE"), State.DONE),
+    **dict.fromkeys(("EXIT", "PERR", "ZOMBI"), State.FAILED),
 }
 _MB_IN = {"KB": 1 / 1024, "MB": 1, "GB": 1024, "TB": 1024**2}
 _ENDED_OR_ENDING = re.compile(
-    r"is being (terminated|signaled)|already finished|No matching job found|is not found"
+    r"Job <(\d+).*(?:is being (?:terminated|signaled)|already finished|No matching job|not found)"
 )
 
 
 class Lsf(Cluster):
-    name = "lsf"
-    script_suffix = ".bsub"
     submit_program = "bsub"
     accepted = re.compile(r"Job <(\d+)> is submitted")
     refused = re.compile(r"Job not submitted")
+    element_form = "{}[{}]"
+    job_id_variable = "LSB_JOBID"
+    # LSF keeps settings under LSB_ too, so only the job's own are named.
+    job_variables = re.compile(
+        r"LSB_(JOB|BATCH_JID|HOSTS|MCPU_HOSTS|DJOB_|QUEUE|OUTPUTFILE|ERRORFILE|RESTART|AFFINITY_)"
+        r"|LS_(JOBPID|SUBCWD)"
+    )
 
-    @property
-    def is_ibm(self) -> bool:
-        return self.site.lsf_dialect == "ibm"
+    def __init__(self, site: Site, state_dir: Path) -> None:
+        super().__init__(site, state_dir)
+        self.is_ibm = site.lsf_dialect == "ibm"
+        self.template = "lsf.bsub" if self.is_ibm else "openlava.bsub"
+
+    @classmethod
+    def detect(cls) -> int:
+        return 1 if shutil.which("bsub") else 0
+
+    def survey(self) -> tuple[list[Queue], dict[str, str]]:
+        parameters, table = self.ask("bparams", "-a"), self.ask("bqueues", "-w")
+        is_ibm = not re.search(r"(?i)openlava|volclava", self.ask("lsid"))
+        per_task = re.search(r"(?i)RESERVE_PER_(TASK|SLOT)\s*=\s*y", parameters)
+        keys = {"lsf_dialect": "ibm" if is_ibm else "openlava"}
+        keys["memory_scope"] = "task" if per_task else "host"
+        with suppress(OSError):
+            conf = Path(os.getenv("LSF_ENVDIR", "/etc"), "lsf.conf").read_text(errors="replace")
+            if unit := re.search(r'(?m)^\s*LSF_UNIT_FOR_LIMITS\s*=\s*"?([KMGT])', conf):
+                keys["memory_unit"] = f"{unit[1]}B"
+        defaults = " ".join(re.findall(r"DEFAULT_QUEUE\s*=(.*)", parameters)).split()
+        # LSF doesn't list GPUs by queue, so the name has to tell. OpenLava can't ask for one.
+        return [
+            Queue(name, is_default=name in defaults, has_gpus=is_ibm and "gpu" in name.lower())
+            for name in re.findall(r"(?m)^(\w[\w.-]*)\s+\d+\s+Open:", table)
+        ], keys
 
     @cached_property
     def max_array(self) -> int:
-        if not self.site.max_array and self.is_ibm and shutil.which("bparams"):
-            parameters = self.call("bparams", "-a", timeout_s=5).stdout
-            if size := re.search(r"MAX_JOB_ARRAY_SIZE\s*=\s*([1-9]\d*)", parameters):
-                return int(size[1])
+        parameters = self.ask("bparams", "-a") if self.is_ibm and not self.site.max_array else ""
+        if size := re.search(r"MAX_JOB_ARRAY_SIZE\s*=\s*([1-9]\d*)", parameters):
+            return int(size[1])
         return super().max_array
 
     def environment(self) -> dict[str, str]:
@@ -65,35 +86,27 @@ class Lsf(Cluster):
                 "`directives` in the site profile."
             )
 
-    def render(self, job: BatchJob) -> str:
-        # LSF's report goes beside the live log. It has no way to quote a path, so an odd one
-        # costs the report.
+    def render(self, job: BatchJob, **values: Any) -> str:
+        # LSF's report goes beside the live log. A directive can't quote a path, so where the path
+        # has odd characters the report is thrown away.
         stem = str(job.log_stem.absolute())
-        if re.fullmatch(r"[\w./+@=,-]+", stem, re.ASCII):
-            output = f"{stem}-%I.report" if job.array else f"{stem}.report"
-        else:
-            output = "/dev/null"
+        is_plain = re.fullmatch(r"[\w./+@=,-]+", stem, re.ASCII)
+        output = f"{stem}-%I.report" if job.array else f"{stem}.report"
         request = job.request(self.site)
-        reserved_mb = request.memory_mb / (
-            request.cpu_count if self.site.memory_scope == "task" else 1
+        shares = request.cpu_count if self.site.memory_scope == "task" else 1
+        values["memory_reserved"] = math.ceil(
+            request.memory_mb / shares / _MB_IN[self.site.memory_unit]
         )
-        return render_script(
-            "lsf.bsub" if self.is_ibm else "openlava.bsub",
-            job,
-            self.site,
-            output=output,
-            memory_reserved=math.ceil(reserved_mb / _MB_IN[self.site.memory_unit]),
-        )
+        return super().render(job, output=output if is_plain else os.devnull, **values)
 
-    def send(self, job: BatchJob, script: Path, after: Sequence[str]) -> Reply:
-        conditions = [f"ended({job_id})" for job_id in checked_ids(after)]
-        wait = ["-w", " && ".join(conditions)] if after else []
+    def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
+        wait = ["-w", " && ".join(f"ended({job_id})" for job_id in after)] if after else []
         # Only on stdin does every site read the #BSUB lines.
         reply = self.call("bsub", *wait, stdin=script.read_bytes(), cwd=job.folder)
         if after and self.refused.search(reply.text) and not self.accepted.search(reply.text):
             # LSF refuses a dependency on a job that it has forgotten.
             known = sorted({status.job_id for status in self.query(after)})
-            if len(known) < len(conditions):
+            if len(known) < len(after):
                 return self.send(job, script, known)
         return reply
 
@@ -104,17 +117,15 @@ class Lsf(Cluster):
         ours = [row for row in records if str(row.get("JOB_NAME")).partition("[")[0] == name]
         return max((_status(row).job_id for row in ours), key=int, default=None)
 
-    def query(self, job_ids: Sequence[str]) -> list[JobStatus]:
-        if not job_ids:
-            return []
-        reply, records = self._bjobs(*checked_ids(job_ids))
+    def statuses(self, job_ids: list[str]) -> list[JobStatus]:
+        reply, records = self._bjobs(*job_ids)
         statuses = [_status(record) for record in records if record.get("STAT")]
         # The exit status may be 255 beside good rows, and an outage may print an empty list.
         # So a reply is believed only if it accounts for every job.
         forgotten = re.findall(r"Job <(\d+)> is not found", f"{reply.text} {records}")
         if set(job_ids) - {status.job_id for status in statuses} - set(forgotten):
             raise reply.failure("bjobs failed, so the state of the jobs is unknown.")
-        return sorted(statuses, key=lambda status: (int(status.job_id), status.index or 0))
+        return statuses
 
     def _bjobs(self, *job_ids: str) -> tuple[Reply, list[dict[str, Any]]]:
         fields = "jobid stat job_name"
@@ -131,20 +142,12 @@ class Lsf(Cluster):
                 return reply, table["RECORDS"]
         return reply, []
 
-    def element(self, job_id: str, index: int) -> str:
-        return f"{job_id}[{index}]"
-
-    def cancel(self, job_ids: Sequence[str], spare: tuple[str, int] | None = None) -> None:
-        if targets := self.targets(job_ids, spare):
-            reply = self.call("bkill", *targets)
-            # One job that has ended already is enough for status 255.
-            answered = {
-                job_id
-                for job_id, words in re.findall(r"Job <(\d+)(.*)", reply.text)
-                if _ENDED_OR_ENDING.search(words)
-            }
-            if reply.status != 0 and {target.partition("[")[0] for target in targets} - answered:
-                raise reply.failure("bkill failed, so the jobs may still be there.")
+    def kill(self, targets: list[str]) -> None:
+        reply = self.call("bkill", *targets)
+        # One job that has ended already is enough for status 255.
+        answered = set(_ENDED_OR_ENDING.findall(reply.text))
+        if reply.status != 0 and {target.partition("[")[0] for target in targets} - answered:
+            raise reply.failure("bkill failed, so the jobs may still be there.")
 
 
 def _status(record: dict[str, Any]) -> JobStatus:

@@ -1,15 +1,15 @@
 """Fill the templates. Whatever a user named reaches a script only through `quote`."""
 
+import json
 import os
 import re
 import shlex
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.files import shipped
-from fr_hpc.schedulers.base import BatchJob
-from fr_hpc.schedulers.environment import THREAD_VARIABLES
-from fr_hpc.schedulers.site import Site
 
 # Schedulers read a script line by line and know nothing of its quoting, so a line break or a "#"
 # could start a directive. The rest are harmless in quotes, but look like mistakes to shellcheck.
@@ -32,13 +32,13 @@ def _escape(character: str) -> str:
     return "".join(f"\\x{byte:02x}" for byte in os.fsencode(character))
 
 
-def render_script(template: str, job: BatchJob, site: Site, **values: Any) -> str:
-    """Render the site's own template of this name, or else the shipped one."""
+def fill(template: str, folders: Iterable[str | Path | None] = (), **values: Any) -> str:
+    """Render the template of this name from the first of `folders` that has it, or else ours."""
     import jinja2
 
-    folders = [site.templates] if site.templates else []
+    search_path = [*filter(None, folders), shipped("templates")]
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([*folders, shipped("templates")], encoding="utf-8-sig"),
+        loader=jinja2.FileSystemLoader(search_path, encoding="utf-8-sig"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
@@ -46,18 +46,8 @@ def render_script(template: str, job: BatchJob, site: Site, **values: Any) -> st
         comment_start_string="{##",
     )
     templates.filters["quote"] = quote
-    own_directives = job.light and site.gather_directives is not None
+    templates.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False)
     try:
-        return templates.get_template(template).render(
-            job=job,
-            site=site,
-            request=job.request(site),
-            queue=(job.light and site.gather_queue) or site.queue,
-            directives=site.gather_directives if own_directives else site.directives,
-            folder=job.folder.absolute(),
-            log_stem=job.log_stem.absolute(),
-            thread_variables=THREAD_VARIABLES,
-            **values,
-        )
+        return templates.get_template(template).render(values)
     except jinja2.TemplateError as error:
         raise SettingsError(f"The template {template} can't be filled: {error}") from None

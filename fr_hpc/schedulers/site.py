@@ -19,7 +19,7 @@ _Count = Annotated[int, msgspec.Meta(ge=1)]
 class Site(Settings, frozen=True):
     """A profile's keys; docs/clusters.md describes each."""
 
-    scheduler: Literal["local", "slurm", "lsf", "submitit"] | None = None
+    scheduler: str | None = None
     queue: str | None = None
     gather_queue: str | None = None
     account: str | None = None
@@ -38,8 +38,9 @@ class Site(Settings, frozen=True):
     memory_unit: Literal["KB", "MB", "GB", "TB"] = "MB"
     memory_scope: Literal["host", "task"] = "host"
     templates: str | None = None
-    resources: dict[str, Any] = msgspec.field(default_factory=dict)
-    gather_resources: dict[str, Any] = msgspec.field(default_factory=dict)
+    resources: dict[str, Any] = {}
+    gather_resources: dict[str, Any] = {}
+    options: dict[str, Any] = {}  # the settings of a plug-in scheduler, which reads them itself
 
     def __post_init__(self) -> None:
         # These stand unquoted in directives.

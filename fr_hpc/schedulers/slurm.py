@@ -3,15 +3,15 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.schedulers.base import BatchJob, JobStatus, State
-from fr_hpc.schedulers.cluster import Cluster, Reply, checked_ids
+from fr_hpc.schedulers.base import BatchJob, JobStatus, Queue, State
+from fr_hpc.schedulers.cluster import Cluster, Reply
 from fr_hpc.schedulers.resources import Resources
-from fr_hpc.schedulers.script import render_script
 
 # From "JOB STATE CODES" in man squeue. Any other state counts as running, never as finished.
 _STATES = {
@@ -41,31 +41,46 @@ _ROW = re.compile(r"^\s*(\d+)\|([^|\n]*)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", re.MULTI
 _CONFIGS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 
 
-def slurm_is_set_up() -> bool:
-    """Whether sbatch has a cluster behind it: a distribution's package may be merely installed."""
-    sbatch = shutil.which("sbatch")
-    if sbatch is None:
-        return False
-    return (
-        Path(sbatch).resolve().parent != Path("/usr/bin")
-        or any(os.environ.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER"))
-        or any(Path(config).exists() for config in _CONFIGS)
-    )
-
-
 class Slurm(Cluster):
-    name = "slurm"
-    script_suffix = ".sbatch"
+    template = "slurm.sbatch"
     submit_program = "sbatch"
     accepted = re.compile(r"Submitted batch job (\d+)")
     refused = re.compile(
         r"(?i)invalid|unrecognized|not available|violates|denied|connect failure|fatal"
     )
+    element_form = "{}_{}"
+    job_id_variable = "SLURM_JOB_ID"
+    # A stale SLURM_MEM_PER_CPU breaks srun, and the others change what commands do.
+    job_variables = re.compile(
+        r"SLURM_(?!(CONF|CONF_SERVER|CLUSTERS|JWT)$)|(SLURMD|SBATCH|SRUN|SQUEUE|SCANCEL|SUBMITIT)_"
+    )
+
+    @classmethod
+    def detect(cls) -> int:
+        # A distribution's package may be installed with no cluster behind it.
+        is_set_up = (sbatch := shutil.which("sbatch")) and (
+            Path(sbatch).resolve().parent != Path("/usr/bin")
+            or any(os.environ.get(name) for name in ("SLURM_CONF", "SLURM_CONF_SERVER"))
+            or any(Path(config).exists() for config in _CONFIGS)
+        )
+        return 2 if is_set_up else 0  # above LSF, as sites often offer a bsub that wraps sbatch
+
+    def survey(self) -> tuple[list[Queue], dict[str, str]]:
+        table = self.ask("sinfo", "--noheader", "--format=%P|%a|%l|%G")
+        queues: dict[str, Queue] = {}
+        # A partition has a row for each kind of node. GRES read "gpu:4" or "gpu:h100:4(S:0-1)".
+        for name, star, limit, gres in re.findall(r"(?m)^(\w[\w.-]*)(\*?)\|up\|(.*)\|(.*)", table):
+            queue = queues.setdefault(name, Queue(name, is_default=bool(star)))
+            queue.has_gpus |= "gpu:" in gres
+            queue.gpu_types.update(re.findall(r"gpu:([\w.-]+):\d", gres))
+            with suppress(ValueError):  # "infinite"
+                queue.limit_min = Resources(time=f"0:{limit}" if len(limit) < 6 else limit).time_min
+        return list(queues.values()), {}
 
     @cached_property
     def max_array(self) -> int:
-        if not self.site.max_array and slurm_is_set_up() and shutil.which("scontrol"):
-            config = self.call("scontrol", "show", "config", timeout_s=5).stdout
+        if not self.site.max_array and Slurm.detect():
+            config = self.ask("scontrol", "show", "config")
             if size := re.search(r"^MaxArraySize\s*=\s*(\d+)", config, re.MULTILINE):
                 return max(1, int(size[1]) - 1)  # it caps the index, and ours start at 1
         return super().max_array
@@ -86,19 +101,17 @@ class Slurm(Cluster):
         if self.site.group:
             raise SettingsError("The site's `group` is for LSF. Under Slurm, set `account`.")
 
-    def render(self, job: BatchJob) -> str:
-        # Slurm's own last words, such as "due to time limit", belong in the worker's log. It
-        # can't be told some paths; the script still writes its log there.
+    def render(self, job: BatchJob, **values: Any) -> str:
+        # Slurm's own remarks, such as "due to time limit", belong in the worker's log. A directive
+        # can't carry some paths; the script itself still writes its log there.
         stem = str(job.log_stem.absolute())
-        if stem.isprintable() and not re.search(r"""["'\\#%]""", stem):
-            output = f'"{stem}-%a.log"' if job.array else f'"{stem}.log"'
-        else:
-            output = "/dev/null"
-        return render_script("slurm.sbatch", job, self.site, output=output)
+        is_plain = stem.isprintable() and not re.search(r"""["'\\#%]""", stem)
+        output = f'"{stem}-%a.log"' if job.array else f'"{stem}.log"'
+        return super().render(job, output=output if is_plain else os.devnull, **values)
 
-    def send(self, job: BatchJob, script: Path, after: Sequence[str]) -> Reply:
+    def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
         # Slurm takes a job that it has forgotten as ended.
-        wait = [f"--dependency=afterany:{':'.join(checked_ids(after))}"] if after else []
+        wait = [f"--dependency=afterany:{':'.join(after)}"] if after else []
         return self.call("sbatch", f"--job-name={job.name}", *wait, str(script), cwd=job.folder)
 
     def find(self, name: str) -> str | None:
@@ -107,10 +120,8 @@ class Slurm(Cluster):
         accepted = [status for status in found if status.node or status.state is not State.FAILED]
         return max((status.job_id for status in accepted), key=int, default=None)
 
-    def query(self, job_ids: Sequence[str]) -> list[JobStatus]:
-        if not job_ids:
-            return []
-        found = self._squeue(f"--jobs={','.join(checked_ids(job_ids))}")
+    def statuses(self, job_ids: list[str]) -> list[JobStatus]:
+        found = self._squeue(f"--jobs={','.join(job_ids)}")
         return [status for status in found if status.job_id in job_ids]
 
     def _squeue(self, *selection: str) -> list[JobStatus]:
@@ -120,17 +131,11 @@ class Slurm(Cluster):
         # A lone forgotten id is an error to squeue, while in a list it is dropped.
         if reply.status != 0 and "Invalid job id specified" not in reply.stderr:
             raise reply.failure("squeue failed, so the state of the jobs is unknown.")
-        statuses = [_status(*row) for row in _ROW.findall(reply.stdout)]
-        return sorted(statuses, key=lambda status: (int(status.job_id), status.index or 0))
+        return [_status(*row) for row in _ROW.findall(reply.stdout)]
 
-    def element(self, job_id: str, index: int) -> str:
-        return f"{job_id}_{index}"
-
-    def cancel(self, job_ids: Sequence[str], spare: tuple[str, int] | None = None) -> None:
-        if targets := self.targets(job_ids, spare):
-            reply = self.call("scancel", "--quiet", *targets)
-            if reply.status != 0:
-                raise reply.failure("scancel failed, so the jobs may still be there.")
+    def kill(self, targets: list[str]) -> None:
+        if (reply := self.call("scancel", "--quiet", *targets)).status != 0:
+            raise reply.failure("scancel failed, so the jobs may still be there.")
 
 
 def _status(job_id: str, index: str, native: str, node: str, why: str) -> JobStatus:

@@ -92,10 +92,13 @@ def test_odd_paths_and_words_arrive_intact(name, open_desk, tmp_path, odd):
 
 def test_a_parent_jobs_variables_do_not_leak(cluster, desk, monkeypatch):
     stale = {"FRHPC_INDEX": "77", "FRHPC_OTHER": "77"}
+    if cluster == "slurm":
+        stale |= dict.fromkeys(("SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_CPU"), "77")
+        stale |= {"SBATCH_ARRAY_INX": "77", "SQUEUE_PARTITION": "none", "SLURM_JOB_ID": "7777"}
+    if cluster == "lsf":
+        stale |= {"LSB_JOBID": "7777", "LSB_QUEUE": "77"}
     if cluster != "local":
-        stale |= dict.fromkeys(("SLURM_ARRAY_TASK_ID", "SLURM_MEM_PER_CPU", "LSB_JOBID"), "77")
-        stale |= {"SBATCH_ARRAY_INX": "77", "CUDA_VISIBLE_DEVICES": "77", "TMPDIR": "/tmp/job.77"}
-        stale |= {"SQUEUE_PARTITION": "none"}
+        stale |= {"CUDA_VISIBLE_DEVICES": "77", "TMPDIR": "/tmp/job.7777"}
     for variable, value in (stale | {"USERS_OWN": "kept"}).items():
         monkeypatch.setenv(variable, value)
     desk = desk(cluster)

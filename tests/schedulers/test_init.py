@@ -5,10 +5,10 @@ import pytest
 
 from fr_hpc.preflight.starter import write_starter
 from fr_hpc.runs.job import load_job
-from fr_hpc.schedulers import Site, load_site
-from fr_hpc.schedulers.cluster import Cluster, Reply
+from fr_hpc.schedulers import Site, get_scheduler, load_site
+from fr_hpc.schedulers.base import Queue
+from fr_hpc.schedulers.cluster import Cluster
 from fr_hpc.schedulers.site import user_profiles
-from fr_hpc.schedulers.survey import Queue, survey
 from tests.support import frhpc
 
 
@@ -82,13 +82,13 @@ def test_openlava_and_the_memory_unit_are_recognised(lsf, tmp_path, monkeypatch)
     assert (site.lsf_dialect, site.memory_unit, job["resources"]["gpus"]) == ("openlava", "GB", 0)
 
 
-def test_slurms_partitions_are_read(monkeypatch):
+def test_slurms_partitions_are_read(monkeypatch, tmp_path):
     table = (
         "cpu*|up|infinite|(null)\nold|down|1:00:00|gpu:4\ndebug|up|30:00|gpu:2\n"
         "ai|up|1-00:00:00|gpu:h100:4(S:0-1)\nai|up|1-00:00:00|gpu:a100:8,mps:100"
     )
-    monkeypatch.setattr(Cluster, "call", lambda *_, **__: Reply(0, table, ""))
-    assert survey("slurm").queues == [
+    monkeypatch.setattr(Cluster, "ask", lambda *_: table)
+    assert get_scheduler("slurm", Site(), tmp_path).survey()[0] == [
         Queue("cpu", is_default=True),
         Queue("debug", has_gpus=True, limit_min=30),
         Queue("ai", has_gpus=True, gpu_types={"a100", "h100"}, limit_min=1440),
