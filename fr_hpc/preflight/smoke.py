@@ -48,7 +48,8 @@ def check(
         runs.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="check-", dir=runs))
     except OSError:  # reported with the other problems, from here
-        folder, here = Path(tempfile.mkdtemp(prefix="frhpc-check-")), here or name == "local"
+        folder = Path(tempfile.mkdtemp(prefix="frhpc-check-"))
+        here = here or not get_scheduler(name, site, folder).is_cluster
     if here:
         note("Checking on this node...")
         report = check_here(job, runs, folder)

@@ -32,7 +32,7 @@ def _escape(character: str) -> str:
     return "".join(f"\\x{byte:02x}" for byte in os.fsencode(character))
 
 
-def fill(template: str, folders: Iterable[str | Path | None] = (), **values: Any) -> str:
+def fill(template: str, folders: Iterable[str | Path | None] = (), /, **values: Any) -> str:
     """Render the template of this name from the first of `folders` that has it, or else ours."""
     import jinja2
 

@@ -43,23 +43,21 @@ class Script:
         # submitit ignores TERM, which is how a job is cancelled.
         signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         # Not wait(): checkpoint() interrupts this thread, and would find wait's lock taken.
-        while not _has_ended(process):
-            time.sleep(POLL_S)
+        _await_end(process)
         if process.wait():
             sys.exit(1)
 
     def checkpoint(self) -> DelayedSubmission:
         if self.process:
             self.process.terminate()
-            while not _has_ended(self.process):
-                time.sleep(POLL_S)
+            _await_end(self.process)
         return DelayedSubmission(Script(self.path, self.variables))
 
 
-def _has_ended(process: "subprocess.Popen[bytes]") -> bool:
+def _await_end(process: "subprocess.Popen[bytes]") -> None:
     with contextlib.suppress(psutil.NoSuchProcess):
-        return bool(psutil.Process(process.pid).status() == psutil.STATUS_ZOMBIE)
-    return True
+        while psutil.Process(process.pid).status() != psutil.STATUS_ZOMBIE:
+            time.sleep(POLL_S)
 
 
 def submit_to_slurm(

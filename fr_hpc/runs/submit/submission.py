@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def submit(
     top = Path(os.path.abspath(path))  # noqa: PTH100
     _require_utf8(top, Path.cwd(), file, *overrides.values())
     require_free(top)
-    note = _each_once(note)
+    note = cache(note)  # each remark once: a sweep's variants would repeat each other's
     scheduler, site = choose_cluster(file, overrides, note)
     backend = get_scheduler(scheduler, site, top / "scheduler")
     plans = plan_runs(file, overrides, site, top.parent, note)
@@ -104,15 +105,3 @@ def _new_path(file: Path | None) -> Path:
     name = f"{file.stem if file else 'run'}-{time.strftime('%Y%m%d-%H%M%S')}"
     taken = len(list(RUNS_FOLDER.glob("*" + name[-15:] + "*")))
     return RUNS_FOLDER / (f"{name}-{taken + 1}" if taken else name)
-
-
-def _each_once(note: Note) -> Note:
-    """A sweep's variants would repeat each other's remarks."""
-    said = set()
-
-    def note_once(message: str) -> None:
-        if message not in said:
-            said.add(message)
-            note(message)
-
-    return note_once
