@@ -99,7 +99,7 @@ class Scheduler(ABC):
     template: str  # the file name of its script's template, which may lie beside its module
     is_cluster = False  # whether jobs run on other machines
 
-    def __init__(self, site: Site, state_dir: Path) -> None:
+    def __init__(self, site: Site, state_dir: Path = Path("scheduler")) -> None:
         self.site, self.state_dir = site, state_dir.absolute()
 
     @classmethod
