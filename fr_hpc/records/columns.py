@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from fr_hpc.records.rows import BadRow
+from fr_hpc.records.rows import BadRow, Row
 from fr_hpc.settings import suggest
 
 _IDS = ("id", "_id", "doc_id")
@@ -32,9 +32,15 @@ class NoTextColumn(BadRow):
 
 class Wanted(NamedTuple):
     usual: Mapping[str, tuple[str, ...]]
-    text_field: str | None
-    id_field: str | None
-    need_text: bool
+    text_field: str | None = None
+    id_field: str | None = None
+    need_text: bool = True
+    encoding: str | None = None
+
+    def is_text_blank(self, row: Row) -> bool:
+        """Whether the row has a column for the text, and nothing in it."""
+        fields = _matching([self.text_field] if self.text_field else self.usual["text"], row)
+        return bool(fields) and not any(row[field] for field in fields)
 
     def known_names(self) -> set[str]:
         told = filter(None, (self.text_field, self.id_field))

@@ -1,8 +1,11 @@
 """The normal form of a record and of a document, made from one row of a file."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import chain, repeat
-from typing import Any
+from itertools import count
+from typing import Annotated, Any
+
+import msgspec
 
 from fr_hpc.records.columns import Columns
 from fr_hpc.records.lists import as_claims, as_contexts, as_id, as_sources
@@ -10,16 +13,42 @@ from fr_hpc.records.rows import BadRow, Row, kind_of
 
 # Names that are also used for other things: such a field is taken only where its value fits.
 _LOOSE_NAMES = ("user_input", "prompt", "input", "query", "context")
+_Filled = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _HasId(msgspec.Struct):
+    id: int | _Filled
+
+
+class _NormalRecord(_HasId):
+    text: str
+    question: str = ""
+    sources: list[_Filled] = []
+    claims: list[_Filled] = []
+    contexts: msgspec.UnsetType = msgspec.UNSET  # they always need their ids
 
 
 class Form:
     """Turns the rows of one file into the normal form. `layout` is "json", "table" or "parquet"."""
 
+    shape: Any = None  # of rows that are in normal form already
+
     def __init__(self, columns: Columns, layout: str) -> None:
         self.columns, self.layout = columns, layout
 
-    def are_normal(self, rows: list[Row]) -> bool:
-        """Whether all rows can pass as they are."""
+    def normal_rows(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+        """`first` is the position of the first row."""
+        return rows if self.are_normal(rows) else map(self.normal, rows, count(first))
+
+    def are_normal(self, rows: Sequence[Row]) -> bool:
+        """Whether all rows can pass as they are. Checking many at once is much quicker."""
+        if self.layout == "table" or self.columns.id != "id" or self.shape is None:
+            return False
+        found = {pair for shape in set(map(tuple, rows)) for pair in self.columns.of(shape).items()}
+        with suppress(msgspec.ValidationError):
+            return all(role == field for role, field in found) and bool(
+                msgspec.convert(rows, self.shape)
+            )
         return False
 
     def normal(self, row: Row, position: int) -> Row:
@@ -65,34 +94,11 @@ class Form:
         claims = as_claims(value)
         return claims if claims or field.lower() != "atoms" else None  # not yet atomised
 
-    def _roles_in_place(self, rows: list[Row]) -> set[str]:
-        """The roles that the rows fill; none if a field needs renaming or an id is not good."""
-        if self.layout == "table" or self.columns.id != "id":
-            return set()
-        found = {pair for shape in set(map(tuple, rows)) for pair in self.columns.of(shape).items()}
-        ids = _column(rows, "id", None)
-        has_ids = set(map(type, ids)) <= {str, int} and (all(ids) or "" not in ids)
-        is_in_place = has_ids and all(role == field for role, field in found)
-        return {role for role, _ in found} if is_in_place else set()
-
 
 class RecordForm(Form):
     """A record to check."""
 
-    def are_normal(self, rows: list[Row]) -> bool:
-        # Column by column, which keeps the loops in C: this is what makes a clean file quick.
-        roles = self._roles_in_place(rows)
-        if "text" not in roles or "contexts" in roles:
-            return False
-        texts = _column(rows, "text", None)
-        if "question" in roles:
-            texts += _column(rows, "question", "")
-        for role in roles & {"sources", "claims"}:
-            lists = _column(rows, role, [])
-            if set(map(type, lists)) != {list} or not all(chain.from_iterable(lists)):
-                return False
-            texts += chain.from_iterable(lists)
-        return set(map(type, texts)) == {str}
+    shape = list[_NormalRecord]
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
@@ -118,8 +124,7 @@ class RecordForm(Form):
 class TaskForm(Form):
     """A record for a user's task, which may want a column under its own name, or of any type."""
 
-    def are_normal(self, rows: list[Row]) -> bool:
-        return bool(self._roles_in_place(rows))
+    shape = list[_HasId]
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
@@ -152,10 +157,6 @@ class DocumentForm(Form):
         if isinstance(row.get("metadata"), dict):
             row = _joined(row.pop("metadata"), row)
         return {**document, "metadata": row} if row else document
-
-
-def _column(rows: list[Row], field: str, absent: Any) -> list[Any]:
-    return list(map(dict.get, rows, repeat(field), repeat(absent)))
 
 
 def _joined(record: Row, others: Row) -> Row:

@@ -1,6 +1,5 @@
 """The title and text of a file that is one document: plain text, Markdown, HTML or PDF."""
 
-import codecs
 import io
 import logging
 import re
@@ -30,16 +29,14 @@ class Page(NamedTuple):
     title: str = ""
 
 
-def read_page(source: Source, note: Note) -> Page:
+def read_page(source: Source, encoding: str | None, note: Note) -> Page:
     path = source.path
     if source.suffix == ".pdf":
         return _pdf(path, note)
-    is_html = "htm" in source.suffix
-    declared = _declared_encoding(path) if is_html else None
-    text = _whole(path, utf8_pieces(path, note, declared)).decode()
+    text = _whole(path, utf8_pieces(path, encoding, note)).decode()
     if text.count("\0") * 20 > len(text):
         raise InputError(f"{path} is binary, not text.")
-    if is_html:
+    if "htm" in source.suffix:
         return _html(text)
     return Page(text, _markdown_title(text) if source.suffix in (".md", ".markdown") else "")
 
@@ -58,19 +55,6 @@ def _markdown_title(text: str) -> str:
     named = front_matter and re.search(r"^title:(.*)", front_matter[1], re.MULTILINE)
     title = named or re.match(r"\s*# (.*)", text[front_matter.end() if front_matter else 0 :])
     return title[1].strip().strip("\"'") if title else ""
-
-
-def _declared_encoding(path: Path) -> str | None:
-    declared = re.search(
-        rb"<meta[^>]+charset=[\"']?([\w-]+)", next(unpacked(path), b"")[:4096], re.I
-    )
-    try:
-        name = codecs.lookup(declared[1].decode()).name if declared else "utf-8"
-        b"a".decode(name)  # refuses the codecs that aren't for text
-    except (LookupError, UnicodeError):
-        return None
-    # Browsers read "Latin-1" as Windows-1252, which is also what we try by default.
-    return None if name in ("utf-8", "ascii", "iso8859-1") else name
 
 
 def _html(markup: str) -> Page:

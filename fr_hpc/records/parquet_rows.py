@@ -1,63 +1,50 @@
 """Rows from Parquet, with its dates, decimals and bytes turned into text."""
 
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import orjson
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Batch, plain, too_large
+from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Rows, check_size, plain
 from fr_hpc.records.streams import unpacked
 
 MAGIC = b"PAR1"
 _BATCH_BYTES = 2**22
 
 
-def parquet_rows(path: Path) -> Iterator[Batch]:
-    import pyarrow
+def parquet_rows(path: Path) -> Rows:
     import pyarrow.parquet
 
     number = 1
     try:
-        with _seekable(path) as file:
-            table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+        with path.open("rb") as file, tempfile.TemporaryFile() as copy:
+            if is_packed := file.read(len(MAGIC)) != MAGIC:  # Parquet is read from its end
+                copy.writelines(unpacked(path))
+            table = pyarrow.parquet.ParquetFile(
+                copy if is_packed else file, buffer_size=2**20, pre_buffer=False
+            )
             if len(set(names := table.schema_arrow.names)) < len(names):
                 raise BadRow("two columns have the same name. Rename one.")
             for index in range(table.num_row_groups):
                 group = table.metadata.row_group(index)
                 row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
-                if row_bytes > MAX_RECORD_BYTES:
-                    raise too_large()
+                check_size(path, number, row_bytes, unit="row")
                 size = max(1, min(256, _BATCH_BYTES // row_bytes))
                 for batch in table.iter_batches(size, row_groups=[index], use_threads=False):
-                    first, rows = number, []
-                    for row in _with_readable_times(batch).to_pylist():
-                        rows.append(plain(row))
-                        may_be_large = batch.get_total_buffer_size() > MAX_RECORD_BYTES
-                        if may_be_large and len(orjson.dumps(rows[-1])) > MAX_RECORD_BYTES:
-                            raise too_large()
+                    may_be_large = batch.get_total_buffer_size() > MAX_RECORD_BYTES
+                    for row in map(plain, _with_readable_times(batch).to_pylist()):
+                        if may_be_large:
+                            check_size(path, number, len(orjson.dumps(row)), unit="row")
+                        yield number, row
                         number += 1
-                    yield Batch(range(first, number), rows)
     except BadRow as problem:
-        raise InputError(f"{path}, row {number}: {problem}") from None
+        raise problem.at(path, number, "row") from None
     except InputError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(f"{path} can't be read as Parquet from row {number}: {error}") from None
-
-
-@contextmanager
-def _seekable(path: Path) -> Iterator[BinaryIO]:
-    with path.open("rb") as file:
-        if file.read(len(MAGIC)) == MAGIC:
-            yield file
-            return
-    with tempfile.TemporaryFile() as copy:  # Parquet is read from its end
-        copy.writelines(unpacked(path))
-        yield copy
 
 
 def _with_readable_times(batch: Any) -> Any:

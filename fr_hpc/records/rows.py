@@ -1,11 +1,11 @@
-"""What every format's reader gives: batches of plain JSON objects, within the stated limits."""
+"""What every format's reader gives: plain JSON objects, within the stated limits."""
 
 import base64
 import datetime
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fr_hpc.errors import InputError
 
@@ -14,43 +14,20 @@ MAX_DEPTH = 100
 
 Row = dict[str, Any]
 Note = Callable[[str], None]
-
-
-class Batch(NamedTuple):
-    numbers: Sequence[int]  # the line on which each row starts; in Parquet, the row's number
-    rows: list[Row]
-
-
-def batched(numbered_rows: Iterable[tuple[int, Row]], size: int = 32) -> Iterator[Batch]:
-    """The rows before an error still come out, since the caller may want no more than those."""
-    numbers, rows = [], []
-    try:
-        for number, row in numbered_rows:
-            numbers.append(number)
-            rows.append(row)
-            if len(rows) == size:
-                yield Batch(numbers, rows)
-                numbers, rows = [], []
-    except InputError:
-        yield Batch(numbers, rows)
-        raise
-    yield Batch(numbers, rows)
+Rows = Iterator[tuple[int, Row]]  # each with the line on which it starts; in Parquet, its number
 
 
 class BadRow(Exception):
-    """What is wrong with one row. Whoever knows the file and the line adds them."""
+    """What is wrong with one row. Whoever knows the file and the line adds them with `at`."""
+
+    def at(self, path: Path, number: int, unit: str = "line") -> InputError:
+        return InputError(f"{path}, {unit} {number}: {self}")
 
 
-def error_at(path: Path, line: int, problem: object) -> InputError:
-    return InputError(f"{path}, line {line}: {problem}")
-
-
-def too_large() -> BadRow:
-    return BadRow(f"this record is over the limit of {MAX_RECORD_BYTES >> 20} MB. Split it.")
-
-
-def too_deep() -> BadRow:
-    return BadRow(f"this record is nested past the limit of {MAX_DEPTH} levels.")
+def check_size(path: Path, line: int, size: int, advice: str = "", unit: str = "line") -> None:
+    if size > MAX_RECORD_BYTES:
+        problem = f"this record is over the limit of {MAX_RECORD_BYTES >> 20} MB. Split it."
+        raise BadRow(f"{problem} {advice}".strip()).at(path, line, unit)
 
 
 def kind_of(value: Any) -> str:
@@ -71,7 +48,7 @@ def plain(value: Any, depth: int = 1) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict | list | tuple):
         if depth > MAX_DEPTH:
-            raise too_deep()
+            raise BadRow(f"this record is nested past the limit of {MAX_DEPTH} levels.")
         if isinstance(value, dict):
             return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
         return [plain(item, depth + 1) for item in value]

@@ -1,150 +1,92 @@
 """A file's content in pieces of bounded size: unpacked, as UTF-8, with plain line ends."""
 
-import codecs
-import gzip
-import itertools
+import io
 import re
-import zlib
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
-from fr_hpc.errors import InputError
-from fr_hpc.records.rows import MAX_RECORD_BYTES, Note, error_at, too_large
+import chardet
+from xopen import xopen
+
+from fr_hpc.errors import InputError, SettingsError
+from fr_hpc.records.rows import BadRow, Note, check_size
 
 PIECE_BYTES = 2**17
 
-_MARKS = [  # UTF-32's little-endian mark starts with UTF-16's
-    (rb"\xff\xfe\0\0|\0\0\xfe\xff", "utf-32"),
-    (rb"\xff\xfe|\xfe\xff", "utf-16"),
-    (rb"(?:[^\0]\0){2}", "utf-16-le"),
-    (rb"(?:\0[^\0]){2}", "utf-16-be"),
-]
-_OTHER_FORMATS = [
-    (
-        rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-        "a spreadsheet or a zip archive. Save it as CSV, or unpack it",
-    ),
-    (rb"BZh\d1AY|\xfd7zXZ", "packed with bzip2 or xz. Unpack it, or use gzip or zstd"),
-    (rb"(?s:.{257})ustar[\0 ]", "a tar archive. Unpack it"),
-    (rb"version https://git-lfs", "a Git LFS pointer. Fetch the real file with `git lfs pull`"),
-]
-# What other encodings look like when read as Windows-1252, and Western text doesn't.
-_NOT_WESTERN = re.compile(
-    "[^\0-\x7f\xa0‘’“”«»…–—]{4}|[a-z][À-ÖØ-ÞŠŒŽŸ]|[a-z][¡-¬¯-³µ¶¸-¿ƒ†‡ˆ‰˜‚„‹›][a-z]|[ÿ\ufffd¤¦¨¯¸]"
-)
+_UNICODE = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be"
+_COMMON = "cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp932 cp949 gb18030 big5 koi8-r"
+# ASCII reads the same in all of those, so such lines tell nothing, unless they declare a charset.
+_ASCII_LINES = re.compile(rb"^[^\0<\x80-\xff]*\n", re.MULTILINE)
+_OTHER_FORMATS = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or zip archive. Save it as CSV, or unpack it",
+    rb"(?s:.{257})ustar[\0 ]": "a tar archive. Unpack it",
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
+}
 
 
-def unpacked(path: Path) -> Iterator[bytes]:
-    """Compression is told by content, since browsers unpack a download and keep its name."""
+def unpacked(path: Path, encoding: str | None = None) -> Iterator[Any]:
+    """Bytes, or text if an encoding is given. A byte that doesn't fit it becomes a surrogate."""
     try:
-        with path.open("rb") as file:
-            magic = file.read(4)
-            file.seek(0)
-            if re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", magic):
-                yield from _unpack_zstd(file)
-            else:
-                stream = gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file
-                while piece := stream.read(PIECE_BYTES):
-                    yield piece
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is cut short or damaged ({error}). Copy it again.") from None
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror or error}.") from None
+        # The name is kept from xopen, since browsers unpack a download and leave it its ".gz".
+        with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
+            is_pzstd = file.peek()[1:4] == b"\x2a\x4d\x18"  # a start that xopen doesn't know
+            stream = xopen(file, "rb", threads=0, format="zst" if is_pzstd else None)
+            reader = io.TextIOWrapper(stream, encoding, "surrogateescape") if encoding else stream
+            while piece := reader.read(PIECE_BYTES):
+                yield piece
+    except Exception as error:  # each compression library has errors of its own
+        cause = getattr(error, "strerror", None) or f"it is cut short or damaged ({error})"
+        raise InputError(f"Can't read {path}: {cause}.") from None
 
 
-def _unpack_zstd(file: BinaryIO) -> Iterator[bytes]:
-    import zstandard
-
-    # The library's own stream reader takes a cut-off file for a whole one, so we watch the frames.
-    # They are fed in small steps, because a few bytes can unpack to very many.
-    unpacker = zstandard.ZstdDecompressor(max_window_size=2**31)
-    frame, ready = unpacker.decompressobj(), bytearray()
+def _encoding_of(path: Path, named: str | None) -> str:
+    """Unicode shows itself, so `named` is for the other files and a folder may hold both kinds."""
+    pieces = dropwhile(lambda p: p.isascii() and 0 not in p[:4], islice(unpacked(path), 1000))
+    sample = _ASCII_LINES.sub(b"", b"".join(islice(pieces, 2)))
+    among = f"{_UNICODE} {named or _COMMON}".split()
     try:
-        while packed := (frame.eof and frame.unused_data) or file.read(512):
-            if frame.eof:
-                frame = unpacker.decompressobj()
-            ready += frame.decompress(packed)
-            while len(ready) >= PIECE_BYTES:
-                yield bytes(ready[:PIECE_BYTES])
-                del ready[:PIECE_BYTES]
-    except zstandard.ZstdError as error:
-        raise EOFError(error) from None
-    if not frame.eof:
-        raise EOFError("its last frame has no end")
-    if ready:
-        yield bytes(ready)
+        found = chardet.detect(
+            sample, include_encodings=among, no_match_encoding=None, compat_names=False
+        )
+    except ValueError:
+        raise SettingsError(f"encoding: {named!r} is unknown. Name one such as cp1250.") from None
+    return found["encoding"] or named or "utf-8"
 
 
-def utf8_pieces(path: Path, note: Note, declared: str | None = None) -> Iterator[bytes]:
-    """The file's text. No piece ends inside a character. `declared` is tried if UTF-8 fails."""
-    pieces = unpacked(path)
-    head = next(pieces, b"")
-    for magic, what in _OTHER_FORMATS:
+def utf8_pieces(path: Path, named: str | None, note: Note) -> Iterator[bytes]:
+    """The file's text. `named` is the user's `encoding` setting."""
+    head = next(unpacked(path), b"")
+    for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, head):
             raise InputError(f"{path} is {what}.")
-    marked = next((encoding for mark, encoding in _MARKS if re.match(mark, head)), None)
-    decoder = codecs.getincrementaldecoder(marked or "utf-8")()
-    is_utf8, only_ascii, line, after_cr, blank_bytes = not marked, not marked, 1, False, 0
-    for piece in itertools.chain([head.removeprefix(codecs.BOM_UTF8)], pieces, [b""]):
-        if not (is_utf8 and piece.isascii() and not decoder.getstate()[0]):
-            try:
-                piece = decoder.decode(piece, final=not piece).encode()
-            except UnicodeDecodeError as error:
-                line_of_error = line + error.object.count(b"\n", 0, error.start)
-                guess = declared or "cp1252"
-                may_switch = only_ascii and piece and error.object[: error.start].isascii()
-                if not may_switch or not _reads_as(error.object, guess):
-                    raise error_at(path, line_of_error, _encoding_advice(error.object)) from None
-                note(f"{path} is not UTF-8; read as {guess}.")
-                decoder, is_utf8 = codecs.getincrementaldecoder(guess)(), False
-                piece = decoder.decode(error.object).encode()
-            only_ascii = only_ascii and piece.isascii()
-        if after_cr:
-            piece = piece.removeprefix(b"\n")
-        after_cr = piece.endswith(b"\r")
-        if b"\r" in piece:
-            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        blank_bytes = blank_bytes + len(piece) if piece.isspace() else 0
-        if blank_bytes > MAX_RECORD_BYTES:
-            raise error_at(
-                path, line, f"blank space over the limit of {MAX_RECORD_BYTES >> 20} MB."
+    encoding = _encoding_of(path, named)
+    in_doubt, line, blank = not (named or encoding.startswith("utf")), 1, 0
+    for text in unpacked(path, encoding):
+        if in_doubt and (words := re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
+            shown, in_doubt = ", ".join(map(repr, list(dict.fromkeys(words))[:5])), False
+            note(
+                f"Warning: {path} is not valid UTF-8. Read as {encoding}, it has {shown}. "
+                "If that is wrong, name its encoding with --encoding, such as cp1250 or cp1252."
             )
-        line += piece.count(b"\n")
-        if piece:
-            yield piece
+        check_size(path, line, blank := blank + len(text) if text.isspace() else 0, "It is blank.")
+        try:
+            yield text.encode()
+        except UnicodeEncodeError as error:
+            problem = f"not {encoding.upper()}. Save it as UTF-8, or name its --encoding."
+            raise BadRow(problem).at(path, line + text.count("\n", 0, error.start)) from None
+        line += text.count("\n")
 
 
-def _reads_as(content: bytes, encoding: str) -> bool:
-    text = codecs.getincrementaldecoder(encoding)("replace").decode(content)
-    if encoding != "cp1252":
-        return "\ufffd" not in text
-    odd = _NOT_WESTERN.findall(text)
-    return "\ufffd" not in text and len(odd) * 50 <= len(text) - len(text.encode("ascii", "ignore"))
-
-
-def _encoding_advice(content: bytes) -> str:
-    import charset_normalizer
-
-    best = charset_normalizer.from_bytes(content).best()
-    hint = f" (perhaps {best.encoding})" if best else ""
-    return f"not UTF-8, and its encoding can't be told for sure{hint}. Save the file as UTF-8."
-
-
-def line_blocks(path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[int, bytes, list[bytes]]]:
-    """Whole lines, many at a time: the first one's number, their text, and the lines apart."""
-    number, held, held_bytes = 1, list[bytes](), 0
+def blocks(path: Path, pieces: Iterable[bytes], end: bytes = b"\n") -> Iterator[tuple[int, bytes]]:
+    """The text in blocks that are cut only after `end`, each with the number of its first line."""
+    line, held = 1, bytearray()
     for piece in pieces:
-        whole, line_end, rest = piece.rpartition(b"\n")
-        if held_bytes + (piece.index(b"\n") if line_end else len(piece)) > MAX_RECORD_BYTES:
-            raise error_at(path, number, too_large())
-        if line_end:
-            block = b"".join([*held, whole])
-            held, held_bytes = [], 0
-            lines = block.split(b"\n")
-            yield number, block, lines
-            number += len(lines)
-        held.append(rest)
-        held_bytes += len(rest)
-    if block := b"".join(held):
-        yield number, block, [block]
+        check_size(path, line, len(held) + len(piece.partition(end)[0]))
+        if cut := piece.rfind(end) + 1:
+            yield line, (block := b"".join([held, piece[:cut]]))
+            line, held = line + block.count(b"\n"), bytearray()
+        held += piece[cut:]
+    if held:
+        yield line, bytes(held)

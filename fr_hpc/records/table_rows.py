@@ -1,16 +1,18 @@
 """Rows from CSV and TSV as spreadsheets save them. Every cell stays text, so `007` is not 7."""
 
 import csv
-import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.rows import MAX_RECORD_BYTES, Note, Row, error_at, too_large
-from fr_hpc.records.streams import line_blocks
+from fr_hpc.records.columns import Wanted
+from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, Rows, check_size
+from fr_hpc.records.streams import blocks
 
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 30
@@ -24,65 +26,61 @@ class _Line(NamedTuple):
 
 
 def table_rows(
-    path: Path, pieces: Iterator[bytes], known: Collection[str], note: Note, *, separator: str
-) -> Iterator[tuple[int, Row]]:
-    """`known` holds the column names, in lower case, by which the header is found."""
+    path: Path, pieces: Iterator[bytes], wanted: Wanted, note: Note, separator: str
+) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    text = (f"{line.decode()}\n" for _, _, lines in line_blocks(path, pieces) for line in lines)
-    sample = _take_sample(text)
-    separator, header = _find_layout(path, sample, known, separator)
-    lines = _parse(path, itertools.chain(sample, text), separator)
-    for above, line in enumerate(lines):
-        if line.number >= header:
-            if above:
-                note(f"{path}: the header is line {line.number}; what is above it is left out.")
-            break
-    else:
+    texts = (block.removesuffix(b"\n").split(b"\n") for _, block in blocks(path, pieces))
+    text = (f"{line.decode()}\n" for line in chain.from_iterable(texts))
+    sample: list[str] = []
+    while (
+        len(sample) < _SAMPLE_LINES and sum(map(len, sample)) < 2**20 and (more := next(text, ""))
+    ):
+        sample.append(more)
+    separator, start = _find_layout(path, sample, wanted.known_names(), separator)
+    lines = dropwhile(
+        lambda line: line.number < start, _parse(path, chain(sample, text), separator)
+    )
+    if not (header := next(lines, None)):
         return
-    names = _column_names(path, line)
-    for line, following in itertools.pairwise(itertools.chain(lines, [None])):  # type: ignore[assignment]
-        if following is None and _TOTALS.fullmatch(" ".join(filter(None, line.cells))):
-            note(f"{path}, line {line.number}: left out as a row of totals.")
-        elif any(line.cells[len(names) :]):
+    if above := "".join(sample[: start - 1]).strip():
+        note(f"{path}: the header is line {start}; what is above it is left out: {above[:200]!r}")
+    names, following = _column_names(path, header), next(lines, None)
+    while line := following:
+        if any(line.cells[len(names) :]):
             problem = f"{len(line.cells)} cells under {len(names)} column names."
             advice = f"Put quotes around a cell that holds {separator!r}."
-            raise error_at(path, line.number, f"{problem} {advice}")
-        else:
-            cells = enumerate(zip(names, line.cells, strict=False), 1)
-            row = {name or f"column_{n}": cell for n, (name, cell) in cells if name or cell}
-            yield line.number, row
-
-
-def _take_sample(text: Iterator[str]) -> list[str]:
-    sample, size = [], 0
-    for line in text:
-        sample.append(line)
-        size += len(line)
-        if len(sample) == _SAMPLE_LINES or size > 2**20:
-            break
-    return sample
+            raise BadRow(f"{problem} {advice}").at(path, line.number)
+        cells = enumerate(zip(names, line.cells, strict=False), 1)
+        row = {name or f"column_{n}": cell for n, (name, cell) in cells if name or cell}
+        if not (following := next(lines, None)):
+            said = " ".join(filter(None, line.cells))
+            place = f"{path}, line {line.number}: {said[:80]!r}"
+            if said == "```" and above.startswith("```"):
+                return note(f"{place} closes the code fence, and is left out.")
+            if _TOTALS.fullmatch(said):
+                if wanted.is_text_blank(row):
+                    return note(f"{place} is a row of totals with no text, and is left out.")
+                note(f"{place} is read as a record. If it is a row of totals, remove it.")
+        yield line.number, row
 
 
 def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_Line]:
     """The rows that hold anything, without the spaces around their cells."""
     number, taken, again = 1, list[str](), deque[str]()
-    taken_size = 0
 
     def feed() -> Iterator[str]:
-        nonlocal taken_size
+        size = 0
         while line := again.popleft() if again else next(text, ""):
-            taken_size = len(line) + (taken_size if taken else 0)
-            if taken_size > MAX_RECORD_BYTES:
-                raise error_at(path, number, f"{too_large()} Or is a quote never closed?")
+            size = len(line) + (size if taken else 0)
+            check_size(path, number, size, "Or is a quote never closed?")
             taken.append(line)
             yield line
 
     while True:
         try:
-            for cells in csv.reader(
-                feed(), delimiter=separator, skipinitialspace=True, strict=True
-            ):
-                if "".join(cells).strip() and not taken[0].startswith("```"):
+            rows = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
+            for cells in rows:
+                if "".join(cells).strip():
                     yield _Line(number, [cell.strip(" ") for cell in cells])
                 number += len(taken)
                 taken.clear()
@@ -90,7 +88,7 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_Line]:
         except csv.Error:
             if separator != "\t":
                 problem = 'a quote is never closed, or one inside a cell is not doubled ("").'
-                raise error_at(path, number, problem) from None
+                raise BadRow(problem).at(path, number) from None
         # Many programs write TSV with no quoting at all, so there a stray quote is just text.
         yield _Line(number, [cell.strip(" \n") for cell in taken[0].split("\t")])
         number += 1
@@ -98,29 +96,23 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_Line]:
         taken.clear()
 
 
-def _find_layout(
-    path: Path, sample: list[str], known: Collection[str], usual: str
-) -> tuple[str, int]:
+def _find_layout(path: Path, sample: list[str], known: set[str], usual: str) -> tuple[str, int]:
     """The separator, and the line of the header: those that give the most names we know."""
     best, best_fit = (usual, 1), (-1, 0)
     told = re.fullmatch(r'"?sep=(.)"?\n', sample[0], re.IGNORECASE) if sample else None
     for separator in told[1] if told else dict.fromkeys(usual + ",;\t|"):
-        lines = list(_until_error(_parse(path, iter(sample), separator)))[bool(told) :]
-        if not lines:
-            continue
-        width, agreeing = Counter(len(line.cells) for line in reversed(lines)).most_common(1)[0]
-        header = _find_header(lines, width, known)
-        fit = (_count_known(header, known), agreeing if len(header.cells) >= width > 1 else 0)
-        if fit > best_fit:
-            best, best_fit = (separator, header.number), fit
+        lines: list[_Line] = []
+        with suppress(InputError):  # the wrong separator, or a sample that ends inside a cell
+            lines.extend(_parse(path, iter(sample), separator))
+        if lines and (told or lines[0].cells[0].startswith("```")):
+            del lines[0]
+        if lines:
+            width, count = Counter(len(line.cells) for line in reversed(lines)).most_common(1)[0]
+            header = _find_header(lines, width, known)
+            fit = (_count_known(header, known), count if len(header.cells) >= width > 1 else 0)
+            if fit > best_fit:
+                best, best_fit = (separator, header.number), fit
     return best
-
-
-def _until_error(lines: Iterable[_Line]) -> Iterator[_Line]:
-    try:
-        yield from lines
-    except InputError:
-        return  # the wrong separator, or a sample that ends inside a cell
 
 
 def _count_known(line: _Line, known: Collection[str]) -> int:
@@ -142,7 +134,7 @@ def _column_names(path: Path, header: _Line) -> list[str]:
     names = [cell.strip() for cell in header.cells]
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
-            raise error_at(path, header.number, f"{count} columns are named {name!r}. Rename one.")
+            raise BadRow(f"{count} columns are named {name!r}. Rename one.").at(path, header.number)
     while not names[-1]:  # a cell out here is a separator that lacks quotes, and is refused
         names.pop()
     return names

@@ -53,7 +53,7 @@ def test_a_folder_gives_documents_by_relative_path_and_reports_the_rest(tmp_path
             "text": "Tower\n\nIt is 12 m tall & red.\nReally.\n\nBuilt 1901",
         },
     ]
-    for said in [*left_out, "scan.pdf has no text layer", "1 of its 2 pages", "read as cp1252"]:
+    for said in [*left_out, "scan.pdf has no text layer", "1 of its 2 pages", "'Café'"]:
         assert said in "\n".join(notes)
     assert next(read_documents([tmp_path / "w*/t*.HTML"]))["id"] == "web/tower.HTML"
     with pytest.raises(InputError, match="No document"):

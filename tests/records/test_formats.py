@@ -6,6 +6,7 @@ import decimal
 import gzip
 import io
 import json
+import lzma
 
 import orjson
 import pyarrow as pa
@@ -15,7 +16,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fr_hpc.errors import InputError
+from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.records import read_records, streams
 
 RECORDS = [
@@ -64,6 +65,11 @@ SAVED = {
     "packed.jsonl.gz": gzip.compress(JSONL.encode()),
     "unpacked.jsonl.gz": JSONL,
     "frames.jsonl.zst": b"".join(zstandard.compress(s.encode()) for s in JSONL.splitlines(True)),
+    "packed.jsonl.xz": lzma.compress(JSONL.encode()),
+    "pzstd.jsonl.zst": b"\x50\x2a\x4d\x18\0\0\0\0" + zstandard.compress(JSONL.encode()),
+    "utf-32.jsonl": JSONL.encode("utf-32"),
+    "python-on-windows.jsonl": JSONL.encode("cp1252"),
+    "edited.json": '```json\n[ // {"id": 0}\n' + JSONL.replace("}\n", "}, // ok\n") + "]\n```\n",
     "list.json": json.dumps(RECORDS, indent=1),
     "really-lines.json": JSONL,
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
@@ -77,6 +83,7 @@ SAVED = {
     "told.csv": "sep=;\n" + table(delimiter=";"),
     "titled.csv": "Answers, spring,,\n,,\nExported by,me\n\n" + table() + ",,\n,,\n",
     "group-names.csv": "Record,Output,Evidence\n" + table(),
+    "fenced.csv": f"```csv\n{table()}```\n",
     "totals.csv": table() + "Total,,\n",
     "header.csv": table().replace("id,text,sources", " ID , Response,SOURCES,", 1),
     "old-mac.csv": table().replace("\n", "\r"),
@@ -99,23 +106,23 @@ def test_every_way_of_saving_gives_the_same_records(read, name):
 REFUSED = {
     "broken.jsonl": (JSONL + '\n{"id": 4, "text": "cut', "line 5: not valid JSON"),
     "scalar.jsonl": (JSONL + "42\n", "line 4: expected an object"),
-    "broken.json": ('[\n{"text": "a"},\n{"text": "b"\n"x": 1}]', "line 4: not valid JSON"),
-    "cut.json": ('[{"text": "a"},\n', "never closed"),
+    "broken.json": ('[\n{"text": "a"},\n{"text": "b",\n"x": one}]', "line 4: not valid JSON"),
+    "cut.json": ('[{"text": "a"},\n', "cut short"),
     "empty.jsonl": ("", "no records"),
     "header-only.csv": ("id,text\n", "no records"),
     "comma.csv": ("id,text\n1,fine\n2,one, two\n3,fine\n", "line 3: 3 cells under 2"),
     "quote.csv": ('id,text\n1,"two\nlines"\n2,"open\n3,fine\n', "line 4: a quote is never closed"),
     "twice.csv": ("id,text,text\n1,a,b\n", "2 columns are named 'text'"),
-    "russian.csv": ("id,text\n1,Башня красная\n".encode("cp1251"), "line 2: not UTF-8"),
-    "japanese.csv": ("id,text\n1,塔は赤いです\n".encode("shift_jis"), "line 2: not UTF-8"),
-    "mac.csv": ("id,text\n1,The café’s tower\n".encode("mac_roman"), "line 2: not UTF-8"),
-    "mixed.jsonl": (JSONL.encode() + '{"id": 4, "text": "é"}'.encode("cp1252"), "line 4: not UTF"),
+    "mixed.jsonl": (
+        JSONL.encode() + b"\n" * 2**18 + '{"id": 4, "text": "é"}'.encode("cp1252"),
+        f"line {2**18 + 4}: not UTF-8",
+    ),
     "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-9], "cut short"),
     "cut.jsonl.zst": (zstandard.compress(JSONL.encode())[:-9], "cut short"),
     "cut.parquet": (parquet(BY_COLUMN)[:-9], "can't be read as Parquet"),
     "book.xlsx": (b"PK\x03\x04", "Save it as CSV"),
     "deep.jsonl": ('{"text": "", "x": ' + "[" * 100 + "]" * 100 + "}", "line 1: .* 100 levels"),
-    "deeper.json": ('[{"text": "", "x": ' + "[" * 100_000, "100 levels"),
+    "deeper.json": ('[{"text": "", "x": ' + "[" * 2000 + "]" * 2000 + "}]", "100 levels"),
 }
 
 
@@ -187,6 +194,53 @@ def test_values_that_json_cannot_hold_keep_their_meaning(read):
         "raw": ["café", "/w=="],
         "loss": None,
     }
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "It costs £40."),
+        ("cp1252", "La tour a été bâtie en 1874 près de la rivière."),
+        ("cp1252", "El Niño warms the sea by 2 °C."),
+        ("cp1250", "Gdańsk leży nad morzem."),
+        ("cp1250", "Řeka teče přes město."),
+        ("cp1250", "Lech Wałęsa was president."),
+        ("cp1251", "Башня красная"),
+        ("shift_jis", "塔は赤いです"),
+    ],
+)
+def test_a_windows_encoding_is_read_with_a_warning_that_shows_the_words(read, encoding, text):
+    notes, english = [], "The tower is open on Mondays and closed in winter.\n" * 3000
+    records = read("a.csv", f"text\n{english}{text}\n".encode(encoding), note=notes.append)
+    assert records[-1]["text"] == text
+    word = next(word for word in text.split() if not word.isascii()).strip(".")
+    assert any(repr(word) in note and "--encoding" in note for note in notes)
+
+
+def test_the_setting_names_the_encoding_of_files_that_are_not_unicode(read):
+    text = "text\nIt is in Plzeň.\n"
+    for saved, named in [("cp1250",) * 2, ("cp852",) * 2, ("utf-8", "cp1250"), ("utf-16", "ascii")]:
+        notes = []
+        [record] = read("a.csv", text.encode(saved), encoding=named, note=notes.append)
+        assert record["text"] == "It is in Plzeň."
+        assert "Warning" not in str(notes)
+    with pytest.raises(InputError, match="line 2: not UTF-8"):
+        read("a.csv", text.encode("cp1250"), encoding="utf-8")
+    with pytest.raises(SettingsError, match="'polish' is unknown"):
+        read("a.csv", text, encoding="polish")
+
+
+@pytest.mark.parametrize("last", ["Total: 42", "```"])
+def test_no_data_row_is_dropped(read, last):
+    notes, texts = [], ["```python is a fence", "Total", last]
+    records = read("a.csv", "\n".join(["text", *texts]), note=notes.append)
+    assert [record["text"] for record in records] == texts
+    assert ("line 4: 'Total: 42' is read as a record" in str(notes)) == (last != "```")
+
+
+def test_a_record_in_a_json_list_is_named_by_its_first_line(read):
+    with pytest.raises(InputError, match=r"line 6: duplicate id 1, first seen at .*line 2"):
+        read("a.json", json.dumps([{"id": 1, "text": "}"}] * 2, indent=1))
 
 
 def test_tsv_without_quoting_keeps_its_quotes(read):
