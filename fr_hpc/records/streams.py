@@ -7,9 +7,6 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-import chardet
-from xopen import xopen
-
 from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.records.rows import BadRow, Note, check_size
 
@@ -28,6 +25,8 @@ _OTHER_FORMATS = {
 
 def unpacked(path: Path, encoding: str | None = None) -> Iterator[Any]:
     """Bytes, or text if an encoding is given. A byte that doesn't fit it becomes a surrogate."""
+    from xopen import xopen
+
     try:
         # The name is kept from xopen, since browsers unpack a download and leave it its ".gz".
         with path.open("rb") as named, open(named.fileno(), "rb", closefd=False) as file:
@@ -43,6 +42,8 @@ def unpacked(path: Path, encoding: str | None = None) -> Iterator[Any]:
 
 def _encoding_of(path: Path, named: str | None) -> str:
     """Unicode shows itself, so `named` is for the other files and a folder may hold both kinds."""
+    import chardet
+
     pieces = dropwhile(lambda p: p.isascii() and 0 not in p[:4], islice(unpacked(path), 1000))
     sample = _ASCII_LINES.sub(b"", b"".join(islice(pieces, 2)))
     among = f"{_UNICODE} {named or _COMMON}".split()
