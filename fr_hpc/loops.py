@@ -1,11 +1,12 @@
-"""What lets one checker serve plain calls, notebooks and several event loops."""
+"""What lets a checker or a server serve plain calls, notebooks and several event loops."""
 
 import asyncio
 import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -43,6 +44,34 @@ async def all_or_none(coroutines: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         raise
+
+
+class Lifetime(ABC):
+    """`with` and `async with`, for anything that starts and stops."""
+
+    @abstractmethod
+    async def _start(self) -> None: ...
+
+    @abstractmethod
+    async def _stop(self) -> None:
+        """Also called after a start that failed or was cancelled."""
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self._start()
+        except BaseException:
+            await self._stop()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stop()
+
+    def __enter__(self) -> Self:
+        return run_blocking(self.__aenter__())
+
+    def __exit__(self, *_: object) -> None:
+        run_blocking(self._stop())
 
 
 class PerLoop(Generic[T]):

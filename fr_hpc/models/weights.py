@@ -3,10 +3,8 @@
 A model is a folder, a repository's name, or `name@revision`.
 """
 
-import hashlib
 import os
 import pickletools
-import re
 import zipfile
 from itertools import pairwise
 from pathlib import Path
@@ -28,20 +26,6 @@ def cache_folder() -> Path:
     home = get("HF_HOME") or f"{get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
     cache = get("HF_HUB_CACHE") or get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
     return Path(os.path.expandvars(cache)).expanduser()
-
-
-def is_importable(model: str) -> bool:
-    """Whether Ollama must import this (a path, or `owner/name`) or has it under a name and tag."""
-    return model.startswith(("/", ".")) or bool(re.fullmatch(r"[\w.-]+/[\w.-]+(@.+)?", model))
-
-
-def ollama_digest(model: str, store: Path) -> str | None:
-    """The digest of a model that Ollama has pulled into `store`. Its manifest is written last."""
-    *folders, last = model.split("/")
-    name, _, tag = last.partition(":")
-    folders = ["registry.ollama.ai", "library"][: max(0, 2 - len(folders))] + folders
-    manifest = store.joinpath("manifests", *folders, name, tag or "latest")
-    return hashlib.sha256(manifest.read_bytes()).hexdigest() if manifest.is_file() else None
 
 
 def _repositories(name: str) -> list[str]:

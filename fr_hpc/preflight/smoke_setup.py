@@ -108,7 +108,7 @@ def check_server(report: Report, name: str, spec: ServerSpec, fix: str) -> None:
         with report.trying(f"server {name}"):
             report.passed(f"server {name}", f"Runs {launch.find_program(spec)}.")
     missing = spec.missing_weights()
-    for model in [*spec.hub_models(), *spec.ollama_models()]:
+    for model in spec.server_kind.models():
         _check_model(report, f"server {name}", model, model not in missing, fix)
 
 

@@ -10,13 +10,12 @@ from pathlib import Path
 import msgspec
 
 from fr_hpc.errors import BackendError
+from fr_hpc.loops import all_or_none
 from fr_hpc.models import gpus
 from fr_hpc.preflight.smoke_report import Forecast, Report, describe
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Handler, Record, load_task
-from fr_hpc.servers import Server
-from fr_hpc.servers.group import TrialServers
-from fr_hpc.servers.lifetime import all_or_none
+from fr_hpc.servers import Server, Servers, ServerSpec
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.tasks.index import IndexTask
 
@@ -31,6 +30,25 @@ _KNOWN_CLAIMS = {
 }
 
 
+class TrialServers(Servers):
+    """A check wants every problem, so a server that doesn't start leaves the others going."""
+
+    def __init__(self, specs: Mapping[str, ServerSpec], log_stem: Path, report: Report) -> None:
+        super().__init__(specs, log_stem)
+        self.ready: dict[str, Server] = {}
+        self._report = report
+
+    async def _start_one(self, server: Server) -> None:
+        subject = f"server {server.name}"
+        with self._report.trying(subject):
+            await super()._start_one(server)
+            self.ready[server.name] = server
+            timings = server.timings()
+            self._report.startup_s[subject] = timings.startup_s
+            where = f" on {', '.join(timings.gpus)}" if timings.gpus else ""
+            self._report.passed(subject, f"Ready after {timings.startup_s:.1f} s{where}.")
+
+
 async def try_worker(
     report: Report, job: Job, folder: Path, records: int, sample: list[Record]
 ) -> None:
@@ -42,11 +60,10 @@ async def try_worker(
             report.skipped(f"server {name}", "Not started, for lack of its GPU.")
         elif not report.has_problem(f"server {name}"):
             specs[name] = spec
-    servers = TrialServers(specs, folder / "server")
+    servers = TrialServers(specs, folder / "server", report)
     async with AsyncExitStack() as stack:
         with report.trying("servers"):
             await stack.enter_async_context(servers)
-            _note_starts(report, servers)
         handler = None
         with report.trying("task"):
             handler = await _start_task(report, job, servers, folder)
@@ -65,20 +82,10 @@ async def try_worker(
         report.forecast = _forecast(job, records, report.records_per_s, report.startup_s)
 
 
-def _note_starts(report: Report, servers: TrialServers) -> None:
-    for name, timings in servers.timings().items():
-        if name in servers.failures:
-            report.failed(f"server {name}", str(servers.failures[name]))
-            continue
-        report.startup_s[f"server {name}"] = timings.startup_s
-        where = f" on {', '.join(timings.gpus)}" if timings.gpus else ""
-        report.passed(f"server {name}", f"Ready after {timings.startup_s:.1f} s{where}.")
-
-
 async def _start_task(
     report: Report, job: Job, servers: TrialServers, folder: Path
 ) -> Handler | None:
-    up: Mapping[str, Server] = {n: s for n, s in servers.items() if n not in servers.failures}
+    up = servers.ready
     if job.task == "factcheck":
         job = _around_problems(report, job, up)
         is_possible = read_options(job).judge in up or read_options(job).judge not in job.servers

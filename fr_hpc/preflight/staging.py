@@ -1,6 +1,5 @@
 """`frhpc stage`: download everything that a job loads, so that it runs offline."""
 
-import asyncio
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from fr_hpc.runs.job import Job, load_job, read_table
 from fr_hpc.runs.submit import sweeps
 from fr_hpc.runs.submit.planning import choose_cluster
 from fr_hpc.runs.task import Note, load_task
-from fr_hpc.servers.spec import ServerSpec
+from fr_hpc.servers import ServerKind
 from fr_hpc.tasks.factcheck.task import FactCheckTask
 
 
@@ -21,16 +20,18 @@ def stage(file: Path | None, overrides: Mapping[str, Any], note: Note) -> Iterat
     sweep = read_table(file, overrides).get("sweep")
     variants = [{}] if sweep is None else sweeps.expand(sweep, str(file or "Settings"))
     jobs = [load_job(file, {**overrides, **variant}, site) for variant in variants]
-    sources: dict[str, ServerSpec | None] = {}  # the Ollama that pulls it, or None for the hub
+    sources: dict[str, ServerKind | None] = {}  # None for an embedded model
     for job in jobs:
         sources |= dict.fromkeys(_hub_models(job))
-        sources |= {model: spec for spec in job.servers.values() for model in spec.ollama_models()}
+        kinds = [spec.server_kind for spec in job.servers.values()]
+        sources |= {model: kind for kind in kinds for model in kind.models()}
     failures: list[FrhpcError] = []
-    for model, ollama in sources.items():
-        if ollama.missing_weights() if ollama else not weights.is_staged(model):
+    for model, kind in sources.items():
+        source = kind or weights
+        if not source.is_staged(model):
             note(f"Downloading {model}...")
         try:
-            yield model.partition("@")[0], _pull(ollama) if ollama else weights.stage(model)
+            yield model.partition("@")[0], source.stage(model)
         except FrhpcError as error:
             failures.append(error)
     if failures:
@@ -46,13 +47,3 @@ def _hub_models(job: Job) -> list[str]:
         if options.corpus or not (options.stores and all(Path(s).exists() for s in options.stores)):
             return [*task.models(), options.embedding_model]
     return task.models()
-
-
-def _pull(spec: ServerSpec) -> str:
-    from fr_hpc.servers.instance import pull_into_ollama
-
-    if spec.missing_weights():
-        asyncio.run(pull_into_ollama(spec))
-    if (digest := weights.ollama_digest(str(spec.model), spec.ollama_store)) is None:
-        raise BackendError(f"Ollama pulled {spec.model}, but not into {spec.ollama_store}.")
-    return digest

@@ -4,62 +4,37 @@ A frozen vLLM answers /health with 200, so the evidence is a canary: a tiny real
 """
 
 import asyncio
-import random
-from enum import Enum, auto
-from typing import Any, NamedTuple
+import itertools
+import time
+from dataclasses import replace
+from typing import TypeVar
 
-import aiohttp
-import orjson
-
-from fr_hpc.errors import CheckError
+from fr_hpc.errors import ServerError
+from fr_hpc.models.client import Fault
+from fr_hpc.models.client.dialects import Api, Call, Dialect, tokens_in
 from fr_hpc.servers.instance import Instance
-from fr_hpc.servers.protocol import Dialect, Request, error_in, tokens_in
-from fr_hpc.servers.spec import Api
+from fr_hpc.servers.timings import Meter
 
-_FIRST_PAUSE_S = 0.05
-_LONGEST_PAUSE_S = 1.0
+T = TypeVar("T")
+
+ATTEMPTS = 8  # on a server that is well, before the request gets the blame
+WAIT_SCALE = 1 / 30  # of a hosted model's waits: ours is close by, and its GPU must not idle
 _CANARY_TRIES = 10
 _CENSUS_S = 10.0
-
-
-class Outcome(Enum):
-    ANSWERED = auto()
-    REFUSED = auto()  # this request is bad
-    UNSUPPORTED = auto()  # a wrong key, model or route
-    BUSY = auto()
-    UNREACHED = auto()
-    FAULT = auto()
-
-
-_OUTCOMES = {
-    **dict.fromkeys((400, 413, 422), Outcome.REFUSED),
-    **dict.fromkeys((401, 403, 404, 405, 501), Outcome.UNSUPPORTED),
-    **dict.fromkeys((429, 503, 529), Outcome.BUSY),
-}
-
-
-class Reply(NamedTuple):
-    outcome: Outcome
-    value: Any  # the answer, or the CheckError that it earned; otherwise words for what failed
-    tokens: tuple[int, int] = (0, 0)
-
-
-async def pause(tries: int) -> None:
-    longest_s = min(_FIRST_PAUSE_S * 2 ** min(tries, 20), _LONGEST_PAUSE_S)
-    await asyncio.sleep(longest_s * random.uniform(0.5, 1))
+# Of a server that speaks both, decisions make the better judge.
+_APIS: tuple[Api, ...] = ("systemone", "chat")
 
 
 class Channel:
     """Open from the moment an instance is ready until it is found unwell."""
 
-    def __init__(self, instance: Instance, dialect: Dialect, stall_timeout_s: float) -> None:
+    def __init__(self, instance: Instance, dialect: Dialect, meter: Meter) -> None:
         self.instance = instance
-        self.stall_timeout_s = stall_timeout_s
         self.in_flight = 0
         self.trouble: str | None = None
-        self._dialect = dialect
+        self._dialect, self._meter = dialect, meter
         self._api: Api = "chat"
-        self._canaries: dict[Api, asyncio.Task[Reply]] = {}
+        self._canaries: dict[Api, asyncio.Task[Fault | None]] = {}
         self._answers = 0
         self._silent_s = 0.0  # waited since any answer, a canary's included
         self._unanswered_s = 0.0  # waited since an answer to a caller
@@ -67,78 +42,100 @@ class Channel:
     def condemn(self, trouble: str) -> None:
         self.trouble = self.trouble or trouble
 
-    async def send(self, request: Request) -> Reply:
-        self._api = request.api
-        reply = await self._post(request)
-        if reply.outcome is Outcome.ANSWERED:
-            self._unanswered_s = 0
-        return reply
+    async def send(self, call: Call[T]) -> T:
+        """One attempt. If it fails, a canary shows whether the server is to blame."""
+        self._api, began = call.api, time.monotonic()
+        try:
+            with self._meter.request():
+                value, tokens = await self._post(call)
+        except Fault as fault:
+            raise await self._diagnose(fault, call.api, time.monotonic() - began) from None
+        self._unanswered_s = 0
+        self._meter.count_answer(time.monotonic() - began, *tokens)
+        return value
 
-    async def _post(self, request: Request) -> Reply:
+    async def _diagnose(self, fault: Fault, api: Api, waited_s: float) -> Fault:
+        if fault.blames_request:
+            return replace(fault, is_endpoint_well=True)
+        if fault.is_busy and self.in_flight:
+            return replace(fault, cost=0)
+        canary = await asyncio.shield(self._canary(api))
+        if canary and canary.lasting_problem():
+            return canary
+        if self.trouble or not fault.was_sent:
+            return replace(fault, cost=0)
+        has_stalled = waited_s > self.instance.stall_timeout_s
+        return replace(fault, cost=ATTEMPTS // 2 if has_stalled else 1, is_endpoint_well=True)
+
+    async def _post(self, call: Call[T]) -> tuple[T, tuple[int, int]]:
         if self.trouble:
-            return Reply(Outcome.UNREACHED, self.trouble)
+            raise Fault(self.trouble, was_sent=False)
         self.in_flight += 1
         try:
-            async with self.instance.session.post(
-                self.instance.url + request.route, data=request.body, allow_redirects=False
-            ) as response:
-                content = await response.read()
-        except aiohttp.ClientConnectorError as error:
-            return Reply(Outcome.UNREACHED, str(error))
-        except (aiohttp.ClientError, OSError) as error:
-            return Reply(Outcome.FAULT, f"no reply ({str(error) or type(error).__name__})")
+            reply = await self.instance.connection.request(call.route, call.body)
         finally:
             self.in_flight -= 1
-        if response.status != 200:
-            outcome = _OUTCOMES.get(response.status, Outcome.FAULT)
-            return Reply(outcome, f"{error_in(content)} (status {response.status})")
         try:
-            payload = orjson.loads(content)
-            value = request.read(payload)
-        except CheckError as error:
-            value = error
+            answer = call.read(reply), tokens_in(reply)
         except (LookupError, TypeError, ValueError, AttributeError):
-            return Reply(Outcome.FAULT, f"a malformed reply: {error_in(content)}")
+            raise Fault(f"a malformed reply: {reply!r:.200}") from None
         self._answers += 1
         self._silent_s = 0
-        return Reply(Outcome.ANSWERED, value, tokens_in(payload))
+        return answer
 
-    async def probe(self, api: Api, tries: int = _CANARY_TRIES) -> Reply:
-        """Send a canary until the reply is clear. A busy server has until it counts as stalled."""
-        faults = pauses = 0
+    async def _probe(self, api: Api, tries: int) -> Fault | None:
+        """Send a canary until it is answered or refused. A busy server has until it stalls."""
+        waits = itertools.count()
         while True:
-            reply = await self._post(self._dialect.canary(api))
-            faults += reply.outcome in (Outcome.FAULT, Outcome.UNREACHED)
-            is_clear = reply.outcome in (Outcome.ANSWERED, Outcome.REFUSED, Outcome.UNSUPPORTED)
-            if is_clear or faults == tries or self.trouble:
-                return reply
-            await pause(pauses)
-            pauses += 1
+            try:
+                await self._post(self._dialect.canary(api))
+                return None
+            except Fault as fault:
+                tries -= not fault.is_busy
+                if _is_refusal(fault) or not tries or self.trouble:
+                    return fault
+                await asyncio.sleep(fault.wait_s(next(waits), WAIT_SCALE))
 
-    async def examine(self, api: Api) -> Reply:
-        """A canary's reply, shared by all who ask meanwhile. A failure condemns the channel."""
-        return await asyncio.shield(self._canary(api))
-
-    def _canary(self, api: Api) -> asyncio.Task[Reply]:
+    def _canary(self, api: Api) -> asyncio.Task[Fault | None]:
+        """One canary serves all who ask while it is under way."""
         if api not in self._canaries or self._canaries[api].done():
             self._canaries[api] = asyncio.create_task(self._examine(api))
         return self._canaries[api]
 
-    async def _examine(self, api: Api) -> Reply:
+    async def _examine(self, api: Api) -> Fault | None:
         answers = self._answers
-        reply = await self.probe(api)
-        if reply.outcome in (Outcome.REFUSED, Outcome.UNSUPPORTED):
+        fault = await self._probe(api, _CANARY_TRIES)
+        if fault and _is_refusal(fault):
             self._silent_s = 0
         elif self._answers == answers:
-            self.condemn(f"it fails every request: {reply.value}.")
-        return reply
+            self.condemn(f"it fails every request: {fault}.")
+        return fault
+
+    async def find_api(self, server: object) -> Api | None:
+        """What it speaks, or None if it turns out to be unwell. `server` is named in the error."""
+        faults: dict[Api, Fault] = {}
+        for api in _APIS:
+            if (fault := await self._probe(api, tries=4)) is None:
+                return api
+            faults[api] = fault
+        said = "; ".join(map(str, faults.values()))
+        if all(fault.lasting_problem() for fault in faults.values()):
+            raise ServerError(
+                f"{server} answers neither OpenAI chat nor /v1/systemone: {said}. Check its "
+                "`model` and `key_env`."
+            )
+        # A route that refuses the canary itself does exist.
+        if found := [api for api, fault in faults.items() if fault.blames_request]:
+            return found[-1]
+        self.condemn(f"it fails every request: {said}.")
+        return None
 
     async def watch(self) -> str:
         """Return what went wrong, once something has.
 
         Time is counted in ticks, so that a suspended job doesn't wake to a stall.
         """
-        tick_s = min(0.1, self.stall_timeout_s / 10)
+        tick_s = min(0.1, self.instance.stall_timeout_s / 10)
         tree = self.instance.tree
         census_s = 0.0
         while not self.trouble:
@@ -147,7 +144,7 @@ class Channel:
                 self.condemn("it exited.")
             elif tree and (census_s := census_s + tick_s) > _CENSUS_S:
                 census_s = 0
-                tree.processes()
+                tree.processes()  # remembers them, for the clean-up after a killed guardian
             if self.instance.gpu_uuids is None and self._answers and not self.trouble:
                 await self.instance.confirm_gpus()
             await self._time_silence(tick_s)
@@ -157,21 +154,24 @@ class Channel:
         if not self.in_flight and all(canary.done() for canary in self._canaries.values()):
             self._silent_s = self._unanswered_s = 0
             return
+        limit_s = self.instance.stall_timeout_s
         self._silent_s += tick_s
         self._unanswered_s += tick_s
-        if self._silent_s > self.stall_timeout_s:
-            self.condemn(
-                f"it answered nothing for {self.stall_timeout_s:g} s. If it is only slow, raise "
-                "`stall_timeout_s`."
-            )
-        elif self._unanswered_s > 2 * self.stall_timeout_s:
-            # Canaries come back, so it is well but has lost these requests.
+        if self._silent_s > limit_s:
+            fix = "If it is only slow, raise `stall_timeout_s`."
+            self.condemn(f"it answered nothing for {limit_s:g} s. {fix}")
+        elif self._unanswered_s > 2 * limit_s:
+            # Canaries come back, so it is well but has lost these requests. They are sent again.
             self._unanswered_s = 0
-            await self.instance.drop_requests()
-        elif self._silent_s > self.stall_timeout_s / 2:
+            await self.instance.connection.close()
+        elif self._silent_s > limit_s / 2:
             self._canary(self._api)
 
     async def close(self) -> None:
         self.condemn("it was stopped.")
         await self.instance.stop()
         await asyncio.gather(*self._canaries.values())
+
+
+def _is_refusal(fault: Fault) -> bool:
+    return fault.blames_request or fault.lasting_problem() is not None

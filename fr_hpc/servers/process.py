@@ -15,7 +15,8 @@ from typing import Any
 import psutil
 
 from fr_hpc.servers import guardian
-from fr_hpc.servers.launch import HOST, Launch
+from fr_hpc.servers.kinds import HOST
+from fr_hpc.servers.launch import Launch
 
 _TAIL_LINES = 25
 
@@ -43,9 +44,9 @@ def is_listening(port: int) -> bool:
 
 class ProcessTree:
     def __init__(self, launch: Launch, log: Path) -> None:
-        self._log = log
-        self._scratch = launch.scratch
+        self._log, self._scratch = log, launch.scratch
         self._known: set[psutil.Process] = set()
+        log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("ab") as output:
             self._log_start = output.tell()
             # Its own session, so that a SIGKILL to the worker's group leaves it to clear up.

@@ -3,6 +3,8 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -75,9 +77,15 @@ class Meter:
         self._advance()
         self._phase = phase
 
-    def change_in_flight(self, change: int) -> None:
+    @contextmanager
+    def request(self) -> Iterator[None]:
         self._advance()
-        self._in_flight += change
+        self._in_flight += 1
+        try:
+            yield
+        finally:
+            self._advance()
+            self._in_flight -= 1
 
     def count_answer(self, latency_s: float, prompt_tokens: int, generated_tokens: int) -> None:
         totals = self.totals

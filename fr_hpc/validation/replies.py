@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar
 
 from fr_hpc.errors import CheckError
-from fr_hpc.models.providers.base import Reply, Request
+from fr_hpc.models.client import Reply, Request
 from fr_hpc.validation import prompts
 
 T = TypeVar("T")

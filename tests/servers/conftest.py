@@ -2,14 +2,14 @@ import sys
 
 import pytest
 
-from fr_hpc.servers import channel
+from fr_hpc.models.client import faults
 from tests.standins.nvml import Nvml
 
 
 @pytest.fixture(autouse=True)
 def no_gpus_and_short_pauses(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(channel, "_LONGEST_PAUSE_S", 0.05)
+    monkeypatch.setattr(faults, "LONGEST_BACKOFF_S", 1.5)
 
 
 @pytest.fixture

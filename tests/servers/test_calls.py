@@ -43,6 +43,9 @@ async def test_any_number_of_questions_is_answered(server):
 async def test_a_cut_off_reply_is_never_an_answer(server):
     with pytest.raises(CutOffError):
         await server.chat(say("a long reply"), max_tokens=1)
+    reply = await server.reply(say("a long reply"), max_tokens=1, seed=7, temperature=0.5)
+    assert (reply.text, reply.cut_off) == ("a lo", True)
+    assert {"seed": 7, "temperature": 0.5}.items() <= stats(server.url)["last"].items()
 
 
 @pytest.mark.parametrize("fault", ["400", "403", "500", "503", "GARBAGE"])

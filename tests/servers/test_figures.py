@@ -17,12 +17,13 @@ def test_time_is_split_into_start_up_busy_and_overlap(monkeypatch):
     monkeypatch.setattr(timings, "time", clock)
     peers = []
     a, b = Meter(4, peers), Meter(4, peers)
+    requests = [a.request(), a.request(), b.request()]
     for now, step in [
         (0, lambda: a.enter("starting")),
         (10, lambda: a.enter("serving")),
-        (12, lambda: a.change_in_flight(+2)),
-        (15, lambda: b.change_in_flight(+1)),
-        (17, lambda: a.change_in_flight(-2)),
+        (12, lambda: [each.__enter__() for each in requests[:2]]),
+        (15, lambda: requests[2].__enter__()),
+        (17, lambda: [each.__exit__(None, None, None) for each in requests[:2]]),
         (20, lambda: None),
     ]:
         clock.monotonic = lambda now=now: now

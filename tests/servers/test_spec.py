@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.servers.spec import ServerSpec, check_placement, memory_shares
+from fr_hpc.servers.spec import ServerSpec, check_placement
 from fr_hpc.settings import parse
 
 VLLM = {"kind": "vllm", "model": "a/b"}
@@ -94,7 +94,7 @@ def test_a_model_without_gpus_takes_the_first_if_there_is_one():
 def test_shares_of_one_gpu_add_up():
     specs = {name: spec(**VLLM, gpus=[0]) for name in "ab"} | {"d": spec(**VLLM, gpus=[1])}
     specs["c"] = spec(**VLLM, gpus=[0], gpu_memory=0.5)
-    assert memory_shares(specs, 2) == {"a": 0.2, "b": 0.2, "c": 0.5, "d": 0.9}
+    assert check_placement(specs, 2) == {"a": 0.2, "b": 0.2, "c": 0.5, "d": 0.9}
     specs["a"] = spec(**VLLM, gpus=[0], gpu_memory=0.6)
     with pytest.raises(SettingsError, match=r"adds up to 1\.1"):
         check_placement(specs, 2)

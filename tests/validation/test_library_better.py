@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from fr_hpc import ExtractionError, FactChecker, JudgeError, LocalVectorDB, ProviderError
-from fr_hpc.models.providers import faults
+from fr_hpc.models.client import faults
 from tests.standins.foreign_store import ForeignStore
 from tests.standins.hosted_api import HostedAPI
 from tests.standins.rule_llm import RuleLLM, ScriptedLLM

@@ -12,12 +12,12 @@ import msgspec
 import pytest
 
 from fr_hpc.errors import CheckError, CutOffError, ProviderError, RequestError, SettingsError
+from fr_hpc.models.client import faults
 from fr_hpc.models.providers import (
     LLMProvider,
     OpenAIProvider,
     ProviderSpec,
     as_provider,
-    faults,
 )
 from fr_hpc.settings import parse
 from fr_hpc.validation import prompts
@@ -280,7 +280,7 @@ def test_retry_after_may_be_a_date_or_stand_in_the_body():
     error.headers = {"Retry-After": email.utils.formatdate(time.time() + 200, usegmt=True)}
     assert 100 < faults.Fault.of(error).retry_after_s <= 200
     error.headers = {"Retry-After": "soon"}
-    assert faults.Fault.of(error).retry_after_s is None
+    assert faults.Fault.of(error).retry_after_s == 0
 
 
 @pytest.mark.parametrize("kind", KINDS)

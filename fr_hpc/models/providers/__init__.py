@@ -6,7 +6,7 @@ from fr_hpc.models.providers.base import LLMProvider, PlainProvider, Provider
 from fr_hpc.models.providers.gemini import GeminiProvider
 from fr_hpc.models.providers.ollama import OllamaProvider
 from fr_hpc.models.providers.openai import OpenAIProvider
-from fr_hpc.models.providers.spec import ProviderSpec
+from fr_hpc.models.providers.spec import ADAPTERS, ProviderSpec
 
 __all__ = [
     "AnthropicProvider",
@@ -17,13 +17,6 @@ __all__ = [
     "ProviderSpec",
     "as_provider",
 ]
-
-_ADAPTERS: dict[str, type[Provider]] = {
-    "anthropic": AnthropicProvider,
-    "openai": OpenAIProvider,
-    "google.genai": GeminiProvider,
-    "ollama": OllamaProvider,
-}
 
 
 def as_provider(llm: object, model: str | None = None) -> Provider:
@@ -36,8 +29,8 @@ def as_provider(llm: object, model: str | None = None) -> Provider:
     if isinstance(llm, LLMProvider):
         return PlainProvider(llm)
     for kind in type(llm).__mro__:
-        for module, adapter in _ADAPTERS.items():
-            if f"{kind.__module__}.".startswith(f"{module}."):
+        for adapter in ADAPTERS.values():
+            if f"{kind.__module__}.".startswith(f"{adapter.sdk}."):
                 return adapter(llm, model)
     raise SettingsError(
         f"Can't use a {type(llm).__module__}.{type(llm).__qualname__} as llm. Pass an Anthropic, "

@@ -1,24 +1,19 @@
 """Claude, through the `anthropic` SDK. Its API has no logprobs."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from fr_hpc.models.providers.base import (
-    Provider,
-    Reply,
-    Request,
-    call,
-    headers_for,
-    without_retries,
-)
+from fr_hpc.models.client import Reply, Request
+from fr_hpc.models.providers.base import Provider, call, headers_for, without_retries
 
 
 class AnthropicProvider(Provider):
     """Wraps `anthropic.Anthropic` or `anthropic.AsyncAnthropic`."""
 
     label = "Anthropic model"
+    sdk = "anthropic"
+    key_variable = "ANTHROPIC_API_KEY"
     default_model = "claude-haiku-4-5-20251001"
-    optional: ClassVar[Mapping[str, str]] = {
+    optional = {
         "schema": "output.config|output.format|structured output|schema",
         "temperature": "temperature",
     }

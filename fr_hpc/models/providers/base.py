@@ -1,4 +1,4 @@
-"""What every provider shares: the deadline, the retries, and replies that are whole or an error."""
+"""What every provider shares: the client's rule, over an SDK's sync or async methods."""
 
 import asyncio
 import concurrent.futures
@@ -7,15 +7,13 @@ import inspect
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from fr_hpc.errors import CutOffError, FrhpcError, ProviderError, RequestError, SettingsError
+from fr_hpc.errors import ProviderError, RequestError, SettingsError
 from fr_hpc.loops import PerLoop
-from fr_hpc.models.providers.faults import Fault
+from fr_hpc.models.client import Client, Fault, Reply, Request
 
-DEFAULT_MAX_TOKENS = 4096
 THINKING_MAX_TOKENS = 8192
-TOP_LOGPROBS = 10
 
 
 @runtime_checkable
@@ -25,34 +23,17 @@ class LLMProvider(Protocol):
     async def complete(self, system: str, user: str) -> str: ...
 
 
-class Request(NamedTuple):
-    system: str
-    user: str
-    max_tokens: int = DEFAULT_MAX_TOKENS
-    schema: dict[str, Any] | None = None
-    logprobs: bool = False
-
-
-class Token(NamedTuple):
-    text: str
-    logprobs: dict[str, float]  # of the likeliest tokens at its place
-
-
-class Reply(NamedTuple):
-    text: str
-    tokens: tuple[Token, ...] = ()
-    cut_off: bool = False
-    refusal: str | None = None
-
-
-class Provider(ABC):
+class Provider(Client, ABC):
     """One model behind one client.
 
     `timeout_s` is the deadline of one attempt, and `retries` how many more are made after an
     outage. `concurrency` caps the requests in flight from one event loop.
     """
 
+    _failure = ProviderError
     label: ClassVar[str]
+    sdk: ClassVar[str]  # its module
+    key_variable: ClassVar[str | None] = None
     default_model: ClassVar[str | None] = None
     # Parts of a request that some models refuse, and the words by which the refusal names them.
     optional: ClassVar[Mapping[str, str]] = {}
@@ -88,54 +69,39 @@ class Provider(ABC):
         """The model's whole reply. One that is cut off, refused or empty raises a CheckError."""
         request = request._replace(max_tokens=max(request.max_tokens, self._least_tokens))
         async with self._slots.get():
-            reply = await self._send_until_answered(request)
-        if reply.refusal is not None:
-            raise RequestError(f"{self} refused this text: {reply.refusal}", reply.text)
+            reply = await self._retry(lambda: self._attempt(request))
         if request.max_tokens < THINKING_MAX_TOKENS and _spent_on_thought(reply, request):
             reply = await self.ask(request._replace(max_tokens=THINKING_MAX_TOKENS))
             self._least_tokens = THINKING_MAX_TOKENS
-        if reply.cut_off:
-            raise CutOffError(
-                f"The reply of {self} was cut off at its limit of {request.max_tokens} tokens, "
-                "or at the end of its context.",
-                reply.text,
-            )
-        if not reply.text.strip():
+        if not reply.whole(self).text.strip():
             raise RequestError(f"{self} gave an empty reply.", reply.text)
         return reply
 
     def __str__(self) -> str:
         return f"{self.label} '{self.model}'"
 
+    @staticmethod
+    def open_client(sdk: Any, url: str | None, key: str | None, **http: Any) -> Any:
+        """For a job file: a sync client, which keeps its connections whatever loop calls it."""
+        # The SDKs insist on a key. OpenAI's and Anthropic's both call their client `Client`.
+        connections = sdk.DefaultHttpxClient(**http)
+        return sdk.Client(api_key=key or "none", base_url=url, http_client=connections)
+
     @abstractmethod
     async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
         """Make one attempt, with only those optional parts that are `wanted`."""
 
-    async def _send_until_answered(self, request: Request) -> Reply:
-        outages = 0
-        while True:
-            wanted = self._wanted
-            try:
-                async with asyncio.timeout(self._timeout_s):
-                    return await self._send(request, wanted)
-            except FrhpcError:
+    async def _attempt(self, request: Request) -> Reply:
+        """A part that the model refuses is left out, now and from then on."""
+        wanted = self._wanted
+        try:
+            return await self._send(request, wanted)
+        except Exception as error:
+            refused = {part for part in wanted if Fault.of(error).refuses(self.optional[part])}
+            if not refused:
                 raise
-            except Exception as error:
-                fault = Fault.of(error)
-                if refused := {part for part in wanted if fault.refuses(self.optional[part])}:
-                    self._wanted -= refused
-                    continue
-                if problem := fault.lasting_problem():
-                    raise ProviderError(f"{self} {problem} It said: {fault}") from error
-                if fault.blames_request:
-                    raise RequestError(f"{self} refused this request: {fault}") from error
-                outages += 1
-                if outages > self._retries:
-                    raise ProviderError(
-                        f"{self} gave no answer in {outages} attempts of up to "
-                        f"{self._timeout_s:g} s. Check that it is up. The last fault: {fault}"
-                    ) from error
-            await asyncio.sleep(fault.wait_s(outages))
+        self._wanted -= refused
+        return await self._attempt(request)
 
 
 class PlainProvider(Provider):
@@ -161,9 +127,7 @@ def _spent_on_thought(reply: Reply, request: Request) -> bool:
 
 def is_async(function: Callable[..., Any]) -> bool:
     # The SDKs wrap their async methods in plain functions.
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        inspect.unwrap(function)
-    )
+    return any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
 
 
 def headers_for(function: Callable[..., Any]) -> dict[str, str]:

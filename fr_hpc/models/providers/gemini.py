@@ -1,17 +1,24 @@
 """Gemini, through the `google-genai` SDK."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from fr_hpc.models.providers.base import TOP_LOGPROBS, Provider, Reply, Request, Token, call
+from fr_hpc.models.client.dialects import TOP_LOGPROBS, Reply, Request, Token
+from fr_hpc.models.providers.base import Provider, call
 
 
 class GeminiProvider(Provider):
     """Wraps `google.genai.Client`, or its async half `client.aio`."""
 
     label = "Gemini model"
+    sdk = "google.genai"
+    key_variable = "GEMINI_API_KEY"
     default_model = "gemini-2.0-flash"
-    optional: ClassVar[Mapping[str, str]] = {"schema": "schema|json mode", "logprobs": "logprobs"}
+    optional = {"schema": "schema|json mode", "logprobs": "logprobs"}
+
+    @staticmethod
+    def open_client(sdk: Any, url: str | None, key: str | None, **http: Any) -> Any:
+        options = {"base_url": url, "client_args": http}
+        return sdk.Client(api_key=key or "none", http_options=options)
 
     async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
         config: dict[str, Any] = {

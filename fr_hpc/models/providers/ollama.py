@@ -1,25 +1,18 @@
 """A model in Ollama, through the `ollama` client."""
 
-import json
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-from fr_hpc.models.providers.base import (
-    TOP_LOGPROBS,
-    Provider,
-    Reply,
-    Request,
-    Token,
-    call,
-    headers_for,
-)
+from fr_hpc.models.client import Fault
+from fr_hpc.models.client.dialects import TOP_LOGPROBS, OllamaDialect, Reply, Request
+from fr_hpc.models.providers.base import Provider, call, headers_for
 
 
 class OllamaProvider(Provider):
     """Wraps `ollama.Client` or `ollama.AsyncClient`. It needs a `model`."""
 
     label = "Ollama model"
-    optional: ClassVar[Mapping[str, str]] = {"logprobs": "logprobs", "think": "think"}
+    sdk = "ollama"
+    optional = {"logprobs": "logprobs", "think": "think"}
 
     def __init__(
         self,
@@ -34,63 +27,24 @@ class OllamaProvider(Provider):
             client, model, timeout_s=timeout_s, retries=retries, concurrency=concurrency
         )
 
+    @staticmethod
+    def open_client(sdk: Any, url: str | None, key: str | None, **http: Any) -> Any:
+        return sdk.Client(url, headers={"Authorization": f"Bearer {key}"} if key else {}, **http)
+
     async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
-        body: dict[str, Any] = {
-            "model": self.model,
-            "messages": [
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.user},
-            ],
-            "options": {"temperature": 0, "num_predict": request.max_tokens},
-            "stream": False,
-            "truncate": False,
-            "shift": False,
-        }
-        if request.schema:
-            body["format"] = request.schema
-        if "think" in wanted:
-            body["think"] = False
+        dialect = OllamaDialect(self.model)
+        _, route, body, read = dialect.chat(request.messages, request.max_tokens, request.schema)
+        if "think" not in wanted:
+            del body["think"]
         if request.logprobs and "logprobs" in wanted:
             body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
-        answer = await self._post_chat(body)
-        text = answer["message"].get("content") or ""
-        stopped_early = answer.get("done_reason") == "length" or answer.get("done") is False
-        return Reply(
-            text,
-            tuple(
-                Token(
-                    token["token"],
-                    {top["token"]: top["logprob"] for top in token.get("top_logprobs", ())},
-                )
-                for token in answer.get("logprobs") or ()
-            ),
-            cut_off=stopped_early and not _is_padded_json(text),
-        )
-
-    async def _post_chat(self, body: dict[str, Any]) -> Any:
-        from ollama import ResponseError
-
         # The client's chat() can't send `truncate`, without which Ollama cuts a long prompt in
         # silence. Its connection has the user's host and headers, so we post through that.
         http = self._client._client
+        timeout = http.timeout if http.timeout.read else self._timeout_s
         response = await call(
-            http.post,
-            url="/api/chat",
-            json=body,
-            headers=headers_for(http.post),
-            timeout=http.timeout if http.timeout.read else self._timeout_s,
+            http.post, url=route, json=body, headers=headers_for(http.post), timeout=timeout
         )
         if response.is_error:
-            error = ResponseError(response.text, response.status_code)
-            vars(error)["response"] = response  # for its Retry-After
-            raise error
-        return response.json()
-
-
-def _is_padded_json(text: str) -> bool:
-    """Under a schema, Ollama may follow finished JSON with white space up to the token limit."""
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return text[-2:].isspace()
+            raise Fault(response.text, response.status_code, response.headers.get("Retry-After"))
+        return read(response.json())

@@ -1,26 +1,19 @@
 """OpenAI, and any endpoint that speaks its chat API, through the `openai` SDK."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+import msgspec
 
-from fr_hpc.models.providers.base import (
-    TOP_LOGPROBS,
-    Provider,
-    Reply,
-    Request,
-    Token,
-    call,
-    headers_for,
-    without_retries,
-)
+from fr_hpc.models.client.dialects import TOP_LOGPROBS, Dialect, Reply, Request
+from fr_hpc.models.providers.base import Provider, call, headers_for, without_retries
 
 
 class OpenAIProvider(Provider):
     """Wraps `openai.OpenAI` or `openai.AsyncOpenAI`."""
 
     label = "OpenAI model"
+    sdk = "openai"
+    key_variable = "OPENAI_API_KEY"
     default_model = "gpt-4o-mini"
-    optional: ClassVar[Mapping[str, str]] = {
+    optional = {
         "schema": "response.format|json.schema|structured output",
         "logprobs": "logprobs",
         "temperature": "temperature",
@@ -29,41 +22,16 @@ class OpenAIProvider(Provider):
     }
 
     async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
-        limit = "max_tokens" if "max_tokens" in wanted else "max_completion_tokens"
-        options: dict[str, Any] = {limit: request.max_tokens}
-        if "temperature" in wanted:
-            options["temperature"] = 0
-        if request.schema and "schema" in wanted:
-            options["response_format"] = {
-                "type": "json_schema",
-                "json_schema": {"name": "reply", "strict": True, "schema": request.schema},
-            }
+        schema = request.schema if "schema" in wanted else None
+        *_, body, read = Dialect(self.model).chat(request.messages, request.max_tokens, schema)
+        if schema:
+            body["response_format"]["json_schema"]["strict"] = True
         if request.logprobs and "logprobs" in wanted:
-            options |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+            body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
+        if "temperature" not in wanted:
+            del body["temperature"]
+        if "max_tokens" not in wanted:
+            body["max_completion_tokens"] = body.pop("max_tokens")
         create = without_retries(self._client).chat.completions.create
-        completion = await call(
-            create,
-            model=self.model,
-            messages=[
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.user},
-            ],
-            extra_headers=headers_for(create),
-            **options,
-        )
-        if not completion.choices:
-            return Reply("")
-        choice = completion.choices[0]
-        finish = getattr(choice, "finish_reason", None)
-        filtered = "a content filter stopped it." if finish == "content_filter" else None
-        tokens = getattr(getattr(choice, "logprobs", None), "content", None) or ()
-        refusal = getattr(choice.message, "refusal", None)
-        return Reply(
-            choice.message.content or refusal or "",
-            tuple(
-                Token(token.token, {top.token: top.logprob for top in token.top_logprobs or ()})
-                for token in tokens
-            ),
-            cut_off=finish == "length",
-            refusal=refusal or filtered,
-        )
+        completion = await call(create, extra_headers=headers_for(create), **body)
+        return read(msgspec.to_builtins(completion, enc_hook=vars))

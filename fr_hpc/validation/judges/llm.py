@@ -9,8 +9,8 @@ from typing import Any
 
 from fr_hpc.errors import CheckError, JudgeError
 from fr_hpc.loops import all_or_none
+from fr_hpc.models.client import Reply, Request, Token
 from fr_hpc.models.providers import LLMProvider, as_provider
-from fr_hpc.models.providers.base import Reply, Request, Token
 from fr_hpc.validation import prompts
 from fr_hpc.validation.replies import UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Pair, Probabilities

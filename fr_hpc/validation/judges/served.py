@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import JudgeError, SettingsError
 from fr_hpc.loops import all_or_none
-from fr_hpc.models.providers.base import Reply, Request
+from fr_hpc.models.client import Reply, Request
 from fr_hpc.validation import prompts
 from fr_hpc.validation.claims.llm import WindowExtractor
 from fr_hpc.validation.roles import Extractor, Judge, Pair, Probabilities
@@ -26,10 +26,8 @@ def served_extractor(server: "Server") -> Extractor:
         )
 
     async def ask(request: Request) -> Reply:
-        messages = _messages(request.system, request.user)
-        return Reply(
-            await server.chat(messages, schema=request.schema, max_tokens=request.max_tokens)
-        )
+        limits: dict[str, Any] = {"schema": request.schema, "max_tokens": request.max_tokens}
+        return Reply(await server.chat(request.messages, **limits))
 
     return WindowExtractor(ask, WINDOWS_PER_TEXT)
 
@@ -59,9 +57,9 @@ class _ServedJudge:
 
     async def _choose(self, pair: Pair) -> Probabilities:
         """One generated token, with probabilities from its logprobs."""
-        messages = _messages(prompts.CHOOSE, prompts.choice(pair.passage, pair.claim))
+        messages = Request(prompts.CHOOSE, prompts.choice(pair.passage, pair.claim)).messages
         chances = await self._server.choose(messages, prompts.LETTERS)
-        return _normalised([chances.get(letter, 0.0) for letter in prompts.LETTERS], chances)
+        return Probabilities(*(chances[letter] for letter in prompts.LETTERS))
 
     async def _decide(self, passage: str, claims: Sequence[str]) -> list[Probabilities]:
         """The passage is the state, and the claims that need it are its questions."""
@@ -70,19 +68,10 @@ class _ServedJudge:
         return [_read_answer(answers[name]) for name in questions]
 
 
-def _messages(system: str, user: str) -> list[dict[str, str]]:
-    return [{"role": "system", "content": system}, {"role": "user", "content": user}]
-
-
-def _read_answer(answer: Any) -> Probabilities:
+def _read_answer(answer: dict[str, Any]) -> Probabilities:
     # Never its `confidence`, which each server computes in its own way.
-    chances = answer.get("probabilities") if isinstance(answer, dict) else None
-    if not isinstance(chances, dict):
-        chances = {}
-    return _normalised([chances.get(label) for label in prompts.LABELS], answer)
-
-
-def _normalised(chances: Sequence[Any], answer: object) -> Probabilities:
+    given = answer.get("probabilities")
+    chances: list[Any] = [isinstance(given, dict) and given.get(label) for label in prompts.LABELS]
     # The slack is for rounding: kev gives four decimals.
     valid = all(isinstance(chance, int | float) and 0 <= chance < 1.001 for chance in chances)
     if not (valid and (total := math.fsum(chances)) > 0):

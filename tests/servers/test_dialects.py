@@ -1,13 +1,14 @@
-import json
 import math
 
 import pytest
 
-from fr_hpc.errors import CutOffError, JudgeError, RequestError
-from fr_hpc.servers.protocol import Dialect, error_in, tokens_in
+from fr_hpc.errors import CutOffError, JudgeError
+from fr_hpc.models.client import Fault
+from fr_hpc.models.client.connection import error_in
+from fr_hpc.models.client.dialects import Dialect, OllamaDialect, VllmDialect, encode, tokens_in
 from tests.servers.launching import say
 
-VLLM, OLLAMA, PLAIN = (Dialect(flavour, "m") for flavour in ("vllm", "ollama", "command"))
+VLLM, OLLAMA, PLAIN = VllmDialect("m"), OllamaDialect("m"), Dialect("m")
 SCHEMA = {"type": "object"}
 
 
@@ -19,7 +20,7 @@ def openai_reply(text, ending="length", top=None):
 
 
 def test_vllm_gets_one_constrained_token_without_thinking():
-    body = json.loads(VLLM.choose(say("?"), "ABC").body)
+    body = VLLM.choose(say("?"), "ABC").body
     assert (body["max_tokens"], body["temperature"]) == (1, 0)
     assert body["structured_outputs"] == {"choice": ["A", "B", "C"]}
     assert body["chat_template_kwargs"] == {"enable_thinking": False}
@@ -27,62 +28,63 @@ def test_vllm_gets_one_constrained_token_without_thinking():
 
 def test_any_other_server_gets_only_standard_fields():
     standard = {"model", "messages", "temperature", "max_tokens", "logprobs", "top_logprobs"}
-    assert json.loads(PLAIN.choose(say("?"), "ABC").body).keys() == standard
+    assert PLAIN.choose(say("?"), "ABC").body.keys() == standard
 
 
 def test_ollama_may_not_truncate_and_gets_no_schema_with_logprobs():
     request = OLLAMA.choose(say("?"), "ABC")
-    body = json.loads(request.body)
+    body = request.body
     assert request.route == "/api/chat"
     assert body["truncate"] is body["shift"] is body["think"] is False
     assert "format" not in body
-    options = json.loads(OLLAMA.chat(say("?"), None, 7, {"seed": 1}).body)["options"]
+    options = OLLAMA.chat(say("?"), 7, seed=1).body["options"]
     assert options == {"temperature": 0, "num_predict": 7, "seed": 1}
 
 
 def test_spellings_of_a_letter_add_up_and_other_tokens_drop_out():
     top = {"A": math.log(0.3), " A": math.log(0.3), "B": math.log(0.2), "An": -1.6, "C": -9999.0}
-    chances = VLLM.choose(say("?"), "ABC").read(openai_reply("A", top=top))
+    chances = VLLM.choose(say("?"), "ABC").read(openai_reply("A", top=top)).chances("ABC")
     assert chances == pytest.approx({"A": 0.75, "B": 0.25, "C": 0})
 
 
 @pytest.mark.parametrize("top", [None, {"<think>": -0.001, "A": -14.0}])
 def test_a_model_that_meant_no_letter_gives_no_verdict(top):
     with pytest.raises(JudgeError, match="<think>"):
-        PLAIN.choose(say("?"), "ABC").read(openai_reply("<think>", top=top))
+        PLAIN.choose(say("?"), "ABC").read(openai_reply("<think>", top=top)).chances("ABC")
 
 
 def test_without_logprobs_the_letter_itself_counts():
-    assert PLAIN.choose(say("?"), "AB").read(openai_reply("B")) == {"A": 0, "B": 1}
+    assert PLAIN.choose(say("?"), "AB").read(openai_reply("B")).chances("AB") == {"A": 0, "B": 1}
 
 
 def test_a_cut_off_reply_is_an_error_unless_only_blanks_were_cut():
-    read = OLLAMA.chat(say("?"), SCHEMA, 9, {}).read
+    read = OLLAMA.chat(say("?"), 9, SCHEMA).read
     ended = {"done": True, "done_reason": "length"}
-    assert json.loads(read({"message": {"content": '{"a": 1}\n \n'}, **ended})) == {"a": 1}
+    assert not read({"message": {"content": '{"a": 1}\n \n'}, **ended}).cut_off
     with pytest.raises(CutOffError) as cut:
-        read({"message": {"content": '{"a'}, **ended})
+        read({"message": {"content": '{"a'}, **ended}).whole("m")
     assert cut.value.reply == '{"a'
 
 
 def test_questions_are_split_at_the_count_and_at_ollamas_size():
     questions = {f"q{n}": {"type": "noul", "instructions": "é" * 1000} for n in range(130)}
-    counts = [len(json.loads(each.body)["questions"]) for each in VLLM.decide("s", questions)]
+    counts = [len(each.body["questions"]) for each in VLLM.decide("s", questions)]
     assert counts == [64, 64, 2]
     requests = list(OLLAMA.decide("s" * 30_000, questions))
-    assert max(len(each.body) for each in requests) <= 64 * 1024
-    assert [q for each in requests for q in json.loads(each.body)["questions"]] == list(questions)
+    assert max(len(encode(each.body)) for each in requests) <= 64 * 1024
+    assert [q for each in requests for q in each.body["questions"]] == list(questions)
 
 
 def test_a_truncated_state_is_an_error():
     (request,) = PLAIN.decide("s", {"q": {}})
-    with pytest.raises(RequestError, match="too long"):
+    with pytest.raises(Fault, match="too long") as fault:
         request.read({"answers": {"q": {}}, "truncated": True})
+    assert fault.value.blames_request
 
 
 @pytest.mark.parametrize(
     "body",
-    [b'{"error": {"message": "no"}}', b'{"error": "no"}', b'{"detail": "no"}', b"no\n"],
+    [{"error": {"message": "no"}}, {"error": "no"}, {"detail": "no"}, "no\n"],
 )
 def test_errors_are_read_in_every_shape(body):
     assert error_in(body) == "no"
