@@ -152,6 +152,15 @@ class ServerSpec(Settings, frozen=True):
     def hub_models(self) -> list[str]:
         return self.server_kind.hub_models()
 
+    def ollama_models(self) -> list[str]:
+        """Its models that come from the server's own library and not from Hugging Face."""
+        return [model for model in self.server_kind.models() if model not in self.hub_models()]
+
+    @property
+    def ollama_store(self) -> Path:
+        folder = (os.environ | self.variable_texts).get("OLLAMA_MODELS")
+        return Path(os.path.expandvars(folder or "~/.ollama/models")).expanduser()
+
     def missing_weights(self) -> list[str]:
         """What `frhpc stage` has yet to download for it."""
         kind = self.server_kind

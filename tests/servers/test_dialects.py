@@ -5,7 +5,7 @@ import pytest
 from fr_hpc.errors import CutOffError, JudgeError
 from fr_hpc.models.client import Fault
 from fr_hpc.models.client.connection import error_in
-from fr_hpc.models.client.dialects import Dialect, OllamaDialect, VllmDialect, encode, tokens_in
+from fr_hpc.models.client.dialects import Dialect, OllamaDialect, VllmDialect, tokens_in
 from tests.servers.launching import say
 
 VLLM, OLLAMA, PLAIN = VllmDialect("m"), OllamaDialect("m"), Dialect("m")
@@ -66,13 +66,11 @@ def test_a_cut_off_reply_is_an_error_unless_only_blanks_were_cut():
     assert cut.value.reply == '{"a'
 
 
-def test_questions_are_split_at_the_count_and_at_ollamas_size():
-    questions = {f"q{n}": {"type": "noul", "instructions": "é" * 1000} for n in range(130)}
-    counts = [len(each.body["questions"]) for each in VLLM.decide("s", questions)]
-    assert counts == [64, 64, 2]
-    requests = list(OLLAMA.decide("s" * 30_000, questions))
-    assert max(len(encode(each.body)) for each in requests) <= 64 * 1024
-    assert [q for each in requests for q in each.body["questions"]] == list(questions)
+def test_questions_are_split_at_the_count_and_go_to_ollama_alone():
+    questions = {f"q{n}": {"type": "noul", "instructions": "?"} for n in range(130)}
+    assert [len(each.body["questions"]) for each in VLLM.decide("s", questions)] == [64, 64, 2]
+    sent = [list(each.body["questions"]) for each in OLLAMA.decide("s", questions)]
+    assert sent == [[name] for name in questions]
 
 
 def test_a_truncated_state_is_an_error():

@@ -7,7 +7,8 @@ from typing import Any
 import aiohttp
 import orjson
 
-from fr_hpc.models.client.dialects import Dialect, OllamaDialect, VllmDialect, encode
+from fr_hpc.errors import RequestError
+from fr_hpc.models.client.dialects import Dialect, OllamaDialect, VllmDialect
 from fr_hpc.models.client.faults import Fault
 
 _DIALLING_AT_ONCE = 16
@@ -61,11 +62,13 @@ class Connection:
             async with self._session.request(
                 "GET" if body is None else "POST",
                 self.url + route,
-                data=encode(body) if isinstance(body, dict) else body,
+                data=orjson.dumps(body) if isinstance(body, dict) else body,
                 timeout=aiohttp.ClientTimeout(timeout_s),
                 allow_redirects=False,
             ) as response:
                 content = await response.read()
+        except orjson.JSONEncodeError as error:
+            raise RequestError(f"The request can't be written as JSON: {error}.") from None
         except aiohttp.ClientConnectorError as error:
             raise Fault(str(error), was_sent=False) from None
         except (aiohttp.ClientError, OSError) as error:

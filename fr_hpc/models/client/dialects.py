@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import orjson
 
@@ -16,7 +16,6 @@ Messages = Sequence[Mapping[str, Any]]
 Schema = Mapping[str, Any]
 
 TOP_LOGPROBS = 20  # the most that vLLM, Ollama, OpenAI and Gemini give
-_MAX_QUESTIONS = 64
 _OLLAMA_OPTIONS = {"temperature", "seed", "top_p", "top_k", "min_p", "stop"}
 _OLLAMA_OPTIONS |= {"presence_penalty", "frequency_penalty"}
 # Below this the model was about to say something else, and the letters' ratios mean nothing.
@@ -81,7 +80,7 @@ class Call(NamedTuple, Generic[T]):
 class Dialect:
     """OpenAI's chat and /v1/systemone, with only their standard fields."""
 
-    max_request_bytes: ClassVar[float] = math.inf
+    max_questions = 64  # in one request
 
     def __init__(self, model: str, **always: Any) -> None:
         self.model = model
@@ -101,18 +100,9 @@ class Dialect:
         return self.chat(messages, 1, logprobs=True, top_logprobs=TOP_LOGPROBS)
 
     def decide(self, state: Any, questions: Mapping[str, Any]) -> Iterator[Call[Any]]:
-        """As few requests as the limits allow."""
-        room = self.max_request_bytes - len(encode([self.model, state])) - 64
-        batches: list[dict[str, Any]] = []
-        used = 0
-        for name, question in questions.items():
-            size = len(encode({name: question}))
-            if not batches or len(batches[-1]) == _MAX_QUESTIONS or used + size > room:
-                batches.append({})
-                used = 0
-            batches[-1][name] = question
-            used += size
-        for batch in batches:
+        names = list(questions)
+        for start in range(0, len(names), self.max_questions):
+            batch = {name: questions[name] for name in names[start : start + self.max_questions]}
             body = {"model": self.model, "state": state, "questions": batch}
             yield Call("systemone", "/v1/systemone", body, partial(_read_answers, list(batch)))
 
@@ -139,7 +129,7 @@ class VllmDialect(Dialect):
 class OllamaDialect(Dialect):
     """Ollama's own chat route, because its OpenAI route cuts a long prompt without a word."""
 
-    max_request_bytes = 64 * 1024
+    max_questions = 1  # Nimble's prompt for each question holds all the others, which can sway it
 
     def chat(
         self, messages: Messages, max_tokens: int = 1024, schema: Schema | None = None, **extra: Any
@@ -153,13 +143,6 @@ class OllamaDialect(Dialect):
             (options if name in _OLLAMA_OPTIONS else body)[name] = value
         body["options"] = options | body.get("options", {})
         return Call("chat", "/api/chat", body, _read_ollama)
-
-
-def encode(value: Any) -> bytes:
-    try:
-        return orjson.dumps(value)
-    except orjson.JSONEncodeError as error:
-        raise RequestError(f"The request can't be written as JSON: {error}.") from None
 
 
 def _read_openai(reply: Any) -> Reply:

@@ -36,6 +36,7 @@ class ServerKind:
     own_flags: ClassVar[dict[str, str]] = {}  # that `args` may not hold, each with the reason
     api: ClassVar[Api | None] = None  # None: found out at first use
     dialect: ClassVar[type[Dialect] | None] = None  # None: found out once it is ready
+    served_name: ClassVar[str | None] = None  # where it does not answer to `model`
     ready_path: ClassVar[str | None] = None  # None: any answer to /health short of a 5xx
     key_variable: ClassVar[str | None] = None  # through which it takes an API key
     # Twice a batch of some 256, so that the next request is already waiting at the server.
@@ -62,7 +63,8 @@ class ServerKind:
 
     async def find_dialect(self, connection: "Connection", name: str) -> Dialect:
         """How to speak to it. `name`, its table's, stands in for a model that has none."""
-        found = await connection.find_dialect(self.spec.model, name)
+        model = self.spec.model if self.spec.url else self.served_name or self.spec.model
+        found = await connection.find_dialect(model, name)
         return self.dialect(found.model) if self.dialect else found
 
     def models(self) -> list[str]:

@@ -9,6 +9,7 @@ class Kev(ServerKind):
     loads_model = True
     own_flags = {"--revision": "Set `revision` instead."}
     api = "systemone"
+    served_name = "kev-latest"
     ready_path = "/v1/models"
     key_variable = "KEV_API_KEY"
     concurrency = 128  # it takes 64 requests at a time

@@ -41,7 +41,7 @@ class Ollama(ServerKind):
         # It would write the proxies to its log, password and all, and needs them only to pull.
         variables = dict.fromkeys(_PROXIES) | {
             "OLLAMA_HOST": f"{HOST}:{port}",
-            "OLLAMA_MODELS": str(scratch / "models" if self.hub_models() else self._store),
+            "OLLAMA_MODELS": str(scratch / "models" if self.hub_models() else spec.ollama_store),
             "OLLAMA_NOPRUNE": "1",  # pruning at start-up would delete another process's download
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_VULKAN": "0",  # that backend ignores CUDA_VISIBLE_DEVICES
@@ -60,15 +60,16 @@ class Ollama(ServerKind):
         for model in self.hub_models():
             await _import(connection, model)
         dialect = await self.find_dialect(connection, "")
-        fix = "Run `frhpc stage` on a node with internet."
+        first = dialect.canary(self.spec.api or "chat")
         try:
             await connection.request("/api/show", {"model": dialect.model})
-            fix = "/v1/systemone needs Ollama 0.35 or later and a decision model."
-            first = dialect.canary(self.spec.api or "chat")
+        except Fault as fault:
+            raise ServerError(f"{fault}. Run `frhpc stage` on a node with internet.") from None
+        try:
             await connection.request(first.route, first.body)  # which loads the model
         except Fault as fault:
-            is_clear = fault.status == 404 or self.spec.api != "chat"
-            raise ServerError(f"{fault}. {fix if is_clear else ''}") from None
+            needs = " /v1/systemone needs Ollama 0.35 or later and a decision model."
+            raise ServerError(f"{fault}.{needs if first.api == 'systemone' else ''}") from None
         for loaded in (await connection.request("/api/ps"))["models"] if place.gpus else ():
             if loaded["size_vram"] < loaded["size"]:
                 raise ServerError(
@@ -108,20 +109,15 @@ class Ollama(ServerKind):
         if not self.is_staged(model):
             asyncio.run(_Puller(self.spec).pull())
         if not self.is_staged(model):
-            raise ServerError(f"Ollama pulled {model}, but not into {self._store}.")
+            raise ServerError(f"Ollama pulled {model}, but not into {self.spec.ollama_store}.")
         return _sha256(self._manifest(model))
-
-    @property
-    def _store(self) -> Path:
-        folder = (os.environ | self.spec.variable_texts).get("OLLAMA_MODELS")
-        return Path(os.path.expandvars(folder or "~/.ollama/models")).expanduser()
 
     def _manifest(self, model: str) -> Path:
         """The file that Ollama writes last when it pulls a model."""
         *folders, last = model.split("/")
         name, _, tag = last.partition(":")
         folders = ["registry.ollama.ai", "library"][: max(0, 2 - len(folders))] + folders
-        return self._store.joinpath("manifests", *folders, name, tag or "latest")
+        return self.spec.ollama_store.joinpath("manifests", *folders, name, tag or "latest")
 
 
 class _Puller(Ollama):

@@ -9,7 +9,7 @@ from fr_hpc.loops import all_or_none
 from fr_hpc.models.client import Reply, Request
 from fr_hpc.validation import prompts
 from fr_hpc.validation.claims.llm import WindowExtractor
-from fr_hpc.validation.roles import Extractor, Judge, Pair, Probabilities
+from fr_hpc.validation.roles import Extractor, Pair, Probabilities
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -32,12 +32,9 @@ def served_extractor(server: "Server") -> Extractor:
     return WindowExtractor(ask, WINDOWS_PER_TEXT)
 
 
-def served_judge(server: "Server") -> Judge:
+class ServedJudge:
     """A judge that speaks whichever API the server does."""
-    return _ServedJudge(server)
 
-
-class _ServedJudge:
     def __init__(self, server: "Server") -> None:
         self._server = server
 
@@ -66,6 +63,9 @@ class _ServedJudge:
         questions = {f"q{n}": prompts.decision(claim) for n, claim in enumerate(claims)}
         answers = await self._server.decide(passage, questions)
         return [_read_answer(answers[name]) for name in questions]
+
+
+served_judge = ServedJudge
 
 
 def _read_answer(answer: dict[str, Any]) -> Probabilities:
