@@ -12,7 +12,7 @@ from fr_hpc.cli.output import note, print_json
 from fr_hpc.cli.run_view import duration
 from fr_hpc.files import shipped
 from fr_hpc.preflight.smoke import check
-from fr_hpc.preflight.smoke_report import Report
+from fr_hpc.runs.findings import Report
 from fr_hpc.runs.submit.submission import RUNS_FOLDER
 
 _COLOURS = {"ok": "green", "problem": "red", "skipped": "yellow"}

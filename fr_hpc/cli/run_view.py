@@ -3,15 +3,14 @@
 import os
 import shlex
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
 from fr_hpc.cli.output import console, note
 from fr_hpc.reports.tables import duration
-from fr_hpc.runs.api import see_through
+from fr_hpc.runs.api import wait_for_rest
 from fr_hpc.runs.control.status import RunStatus, run_status
 from fr_hpc.runs.state.directory import Run, Summary, is_sweep, load, open_runs, with_needs
 from fr_hpc.runs.task import load_task
@@ -49,8 +48,7 @@ def after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
         click.echo(f"Follow it with: frhpc status {typed} --watch")
         return 0
     try:
-        with _progress(runs) as show:
-            see_through(runs, show)
+        (_wait_with_bars if console(stderr=True).is_terminal else _wait_with_lines)(runs)
     except KeyboardInterrupt:
         note(f"The run goes on. `frhpc status {typed}` shows it; `frhpc cancel {typed}` ends it.")
         return 1
@@ -84,9 +82,8 @@ def print_outcome(path: Path) -> int:
 
 def print_summary(run: Run, summary: Summary, results: Path) -> None:
     task = load_task(run.job)
-    verb = "checked" if run.job.task == "factcheck" else "done"
     good, total = summary.records - summary.failed, run.manifest.records
-    click.echo(f"{task.unit.capitalize()} {verb}: {good:,} of {total:,}.")
+    click.echo(f"{task.unit.capitalize()} {task.verb}: {good:,} of {total:,}.")
     for line in task.describe(summary):
         click.echo(line)
     click.secho(f"Errors: {summary.failed:,}.", fg="red" if summary.failed else None)
@@ -106,11 +103,7 @@ def _resume_command(run: Run) -> str:
     return f"frhpc resume {shlex.quote(short(run.top))}"
 
 
-@contextmanager
-def _progress(runs: Sequence[Run]) -> Iterator[Callable[[list[RunStatus]], None]]:
-    if not console(stderr=True).is_terminal:
-        yield _plain_progress()
-        return
+def _wait_with_bars(runs: Sequence[Run]) -> None:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
     from rich.table import Column
 
@@ -127,10 +120,10 @@ def _progress(runs: Sequence[Run]) -> Iterator[Callable[[list[RunStatus]], None]
             for bar, status in zip(ids, statuses, strict=True):
                 bars.update(bar, completed=status.done + status.failed, pace=pace(status))
 
-        yield show
+        wait_for_rest(runs, show)
 
 
-def _plain_progress() -> Callable[[list[RunStatus]], None]:
+def _wait_with_lines(runs: Sequence[Run]) -> None:
     """For a log file: a line now and then."""
     shown_at = time.monotonic()
 
@@ -143,4 +136,4 @@ def _plain_progress() -> Callable[[list[RunStatus]], None]:
                     rows = f"{status.done + status.failed:,} of {status.records:,}"
                     note(f"{short(status.run)}: {rows}, {pace(status)}")
 
-    return show
+    wait_for_rest(runs, show)

@@ -1,6 +1,6 @@
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -10,17 +10,9 @@ from fr_hpc.cli.options import PATH
 from fr_hpc.cli.output import note, print_json
 from fr_hpc.cli.run_view import pace, print_outcome, short
 from fr_hpc.errors import UsageError
-from fr_hpc.runs.control.status import (
-    NO_JOB_LEFT,
-    RunStatus,
-    ask_scheduler,
-    combine,
-    find_runs,
-    list_runs,
-    run_status,
-    watch,
-)
-from fr_hpc.runs.state.directory import Run, is_run, open_runs, with_needs
+from fr_hpc.runs.control import status as asking
+from fr_hpc.runs.control.status import NO_JOB_LEFT, RunStatus
+from fr_hpc.runs.state.directory import is_run, open_runs, with_needs
 
 WORKERS_SHOWN = 20
 
@@ -39,48 +31,32 @@ def command(run: Path | None, is_watching: bool, as_json: bool) -> None:
     Example:
       frhpc status runs/first --watch
     """
-    if run is None or (not is_run(run) and any(find_runs(run))):
+    if run is None or (not is_run(run) and any(asking.find_runs(run))):
         if is_watching:
             raise UsageError("--watch follows one run. Name it: frhpc status RUN --watch")
         return _list_runs(run or Path(), as_json)
     own = open_runs(run)
     named = {each.path for each in own}
     runs = [need for need in with_needs(own) if need.path not in named] + own
-
-    def overall(statuses: list[RunStatus]) -> RunStatus:
-        return combine(run, statuses[-len(own) :])
-
-    def as_line(statuses: list[RunStatus]) -> str:
-        return msgspec.json.encode(overall(statuses)).decode()
-
-    if is_watching:
-        statuses = _watch(runs, as_line if as_json else _describe, clear=not as_json)
-    else:
-        answer = ask_scheduler(runs)
-        statuses = [run_status(each, answer) for each in runs]
-    if as_json and not is_watching:
-        print_json(msgspec.to_builtins(overall(statuses)))
-    elif overall(statuses).state == "finished" and not as_json:
-        if not is_watching:
-            click.echo(f"{short(run)}: finished")
-        print_outcome(run)
-    elif not is_watching:
-        click.echo(_describe(statuses))
-    sys.exit(not overall(statuses).is_success)
-
-
-def _watch(
-    runs: Sequence[Run], render: Callable[[list[RunStatus]], str], *, clear: bool
-) -> list[RunStatus]:
     shown = None
-    for statuses in watch(runs):
-        if (text := render(statuses)) != shown:
-            if clear:
+    for statuses in asking.watch(runs) if is_watching else [asking.statuses_now(runs)]:
+        overall = asking.combine(run, statuses[-len(own) :])
+        text = msgspec.json.encode(overall).decode() if as_json else _describe(statuses)
+        if is_watching and text != shown:
+            if not as_json:
                 click.clear()  # does nothing to a pipe
             click.echo(shown := text)
         if any(status.reason == NO_JOB_LEFT for status in statuses):
             break
-    return statuses
+    if as_json and not is_watching:
+        print_json(msgspec.to_builtins(overall))
+    elif overall.state == "finished" and not as_json:
+        if not is_watching:
+            click.echo(f"{short(run)}: finished")
+        print_outcome(run)
+    elif not is_watching:
+        click.echo(text)
+    sys.exit(not overall.is_success)
 
 
 def _describe(statuses: Sequence[RunStatus]) -> str:
@@ -116,7 +92,7 @@ def _counts(status: RunStatus) -> str:
 
 
 def _list_runs(folder: Path, as_json: bool) -> None:
-    statuses = list_runs(folder, note)
+    statuses = asking.list_runs(folder, note)
     if as_json:
         return print_json(msgspec.to_builtins(statuses))
     width = max((len(short(status.run)) for status in statuses), default=0)

@@ -19,9 +19,9 @@ import msgspec
 
 from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.preflight import smoke_setup
-from fr_hpc.preflight.smoke_report import Report
 from fr_hpc.preflight.smoke_trial import try_worker
 from fr_hpc.runs.control.rounds import worker_variables
+from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, load_job
 from fr_hpc.runs.state.directory import load, save
 from fr_hpc.runs.submit.planning import choose_cluster
@@ -79,9 +79,9 @@ def _check_without_starting(job: Job, runs: Path) -> tuple[Report, int, list[Rec
     command = f"frhpc stage {job.where}" if job.where.endswith(".toml") else "frhpc stage"
     fix = f"Run `{command}` on a node with internet."
     smoke_setup.check_folder(report, runs)
-    size = 1 if job.task == "index" else max(64, 4 * (job.in_flight or 1))
+    size = max(64, 4 * (job.in_flight or 1)) if task.can_be_sampled else 0
     records, sample = smoke_setup.check_input(report, task, size)
-    smoke_setup.check_stores(report, task)
+    task.check_setup(report)
     smoke_setup.check_weights(report, task, fix)
     for name, spec in job.servers.items():
         smoke_setup.check_server(report, name, spec, fix)

@@ -6,17 +6,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from fr_hpc.errors import InputError
 from fr_hpc.files import create_once
 from fr_hpc.models import gpus, weights
-from fr_hpc.preflight.smoke_report import Report
+from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.task import Record, Task, load_task
+from fr_hpc.runs.task import Record, Task
 from fr_hpc.servers import launch
 from fr_hpc.servers.spec import ServerSpec
-from fr_hpc.tasks.factcheck.task import FactCheckTask
 
 
 def check_folder(report: Report, runs: Path) -> None:
@@ -58,11 +55,10 @@ def check_input(report: Report, task: Task, size: int) -> tuple[int, list[Record
     if not job.input:
         report.skipped("input", "The job names none. For a forecast, add --set input=FILE.")
         return 0, []
-    if job.factcheck.get("corpus"):  # it will be a store, so records needn't bring contexts
-        task = load_task(replace(job, factcheck=job.factcheck | {"stores": ["to be built"]}))
     count, sample = 0, []
     with report.trying("input"):
-        for count, record in enumerate(itertools.islice(task.records(_ignore), job.limit), 1):
+        records = task.records(lambda _: None)  # remarks on the input are for `submit` to make
+        for count, record in enumerate(itertools.islice(records, job.limit), 1):
             if count <= size:
                 sample.append(record)
             elif (place := chance.randrange(count)) < size:
@@ -74,29 +70,9 @@ def check_input(report: Report, task: Task, size: int) -> tuple[int, list[Record
     return count, sample
 
 
-def check_stores(report: Report, task: Task) -> None:
-    from fr_hpc.records import read_documents
-    from fr_hpc.store.build import describe
-
-    if not isinstance(task, FactCheckTask):
-        return
-    for path in task.options.stores:
-        with report.trying("store"):
-            info = describe(path)
-            report.passed("store", f"{path} has {info.documents:,} documents.")
-    if task.options.corpus:
-        with report.trying("store"):
-            if not (count := sum(1 for _ in read_documents(task.options.corpus, note=_ignore))):
-                raise InputError(f"{', '.join(task.options.corpus)}: there is no document in it.")
-            report.passed("store", f"The corpus has {count:,} documents.")
-
-
 def check_weights(report: Report, task: Task, fix: str) -> None:
     served = [model for spec in task.job.servers.values() for model in spec.hub_models()]
-    models = task.models()
-    if isinstance(task, FactCheckTask) and task.options.corpus:  # to index it, whatever the search
-        models.append(task.options.embedding_model)
-    for model in dict.fromkeys(models):
+    for model in task.models():
         if model not in served:
             _check_model(report, "weights", model, weights.is_staged(model), fix)
 
@@ -120,7 +96,3 @@ def _check_model(report: Report, subject: str, model: str, is_here: bool, fix: s
         report.failed(subject, f"{model} lacks its weights or its base model. Correct the path.")
     else:
         report.failed(subject, f"The weights of {name} are not downloaded. {fix}")
-
-
-def _ignore(_: str) -> None:
-    """Remarks on the input are for `submit` to make."""

@@ -1,33 +1,22 @@
 """The part of `frhpc check` that works as a worker does: start, judge known claims, and time."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
-import msgspec
-
 from fr_hpc.errors import BackendError
 from fr_hpc.loops import all_or_none
 from fr_hpc.models import gpus
-from fr_hpc.preflight.smoke_report import Forecast, Report, describe
+from fr_hpc.runs.findings import Forecast, Report
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.state.directory import explain
 from fr_hpc.runs.task import Handler, Record, load_task
 from fr_hpc.servers import Server, Servers, ServerSpec
-from fr_hpc.tasks.factcheck.options import read_options
-from fr_hpc.tasks.index import IndexTask
 
 _FEED_S = 30
 _LONGEST_TRIAL_S = 300
-_SAMPLE_DOCUMENTS = 200
-_EVIDENCE = "The Varnby Bridge was opened in 1932. The Varnby Bridge is made of steel."
-_KNOWN_CLAIMS = {
-    "The Varnby Bridge was opened in 1932.": "supports",
-    "The Varnby Bridge was opened in 1987.": "contradicts",
-    "A famous poet once wrote a song about Varnby Bridge.": "unrelated",
-}
 
 
 class TrialServers(Servers):
@@ -67,9 +56,10 @@ async def try_worker(
         handler = None
         with report.trying("task"):
             handler = await _start_task(report, job, servers, folder)
-        if handler and job.task == "factcheck":
-            with report.trying("known claims"):
-                await asyncio.wait_for(_judge_known_claims(report, handler), _LONGEST_TRIAL_S)
+        if handler:
+            with report.trying("known results"):
+                checking = load_task(job).check_results(report, handler)
+                await asyncio.wait_for(checking, _LONGEST_TRIAL_S)
         needs = ["input", "store", "GPUs", *(f"server {name}" for name in job.servers)]
         if handler and sample and not report.has_problem(*needs):
             with report.trying("sample"):
@@ -85,71 +75,17 @@ async def try_worker(
 async def _start_task(
     report: Report, job: Job, servers: TrialServers, folder: Path
 ) -> Handler | None:
-    up = servers.ready
-    if job.task == "factcheck":
-        job = _around_problems(report, job, up)
-        is_possible = read_options(job).judge in up or read_options(job).judge not in job.servers
-    else:
-        is_possible = len(up) == len(job.servers)
-    if not is_possible or report.has_problem("weights", "servers"):
+    trial = None
+    if not report.has_problem("weights", "servers"):
+        trial = await asyncio.to_thread(load_task(job).trial_job, report, servers.ready, folder)
+    if trial is None:
         report.skipped("task", "Not started, because of the problems above.")
         return None
-    job, indexing = load_task(job).prepare(folder.parent, lambda _: None)
-    if indexing:
-        job = await asyncio.to_thread(_with_sample_store, job, indexing, folder / "store")
-        report.skipped(
-            "store",
-            f"Not built yet: the trial searches the first {_SAMPLE_DOCUMENTS} documents at most, "
-            "and the forecast leaves out indexing.",
-        )
-    task, began = load_task(job), time.monotonic()
+    task, began = load_task(trial), time.monotonic()
     handler = await task.start(servers)
     report.startup_s["task"] = time.monotonic() - began
     report.passed("task", f"{job.task} is ready after {report.startup_s['task']:.1f} s.")
-    return None if isinstance(task, IndexTask) else handler  # its records would write to the store
-
-
-def _around_problems(report: Report, job: Job, up: Mapping[str, Server]) -> Job:
-    """The known claims need only the judge, so it can be tried whatever else is broken."""
-    table = dict(job.factcheck)
-    if report.has_problem("store"):
-        table |= {"stores": [], "corpus": []}
-    if table.get("claims") in job.servers.keys() - up.keys():
-        del table["claims"]
-    return msgspec.structs.replace(job, factcheck=table)
-
-
-def _with_sample_store(job: Job, indexing: Job, path: Path) -> Job:
-    from fr_hpc.records import read_documents
-    from fr_hpc.store.build import build_store
-
-    documents = read_documents(indexing.input, note=lambda _: None)
-    model = indexing.index["embedding_model"]
-    build_store(
-        path, itertools.islice(documents, _SAMPLE_DOCUMENTS), embedding_model=model, corpus=None
-    )
-    stores = [str(path) if s == indexing.index["store"] else s for s in job.factcheck["stores"]]
-    return msgspec.structs.replace(job, factcheck=job.factcheck | {"stores": stores})
-
-
-async def _judge_known_claims(report: Report, handler: Handler) -> None:
-    record = {
-        "id": "known-claims",
-        "text": " ".join(_KNOWN_CLAIMS),
-        "claims": list(_KNOWN_CLAIMS),
-        "contexts": [{"id": "bridge", "text": _EVIDENCE}],
-    }
-    row = await handler(record, None)
-    wrong = [
-        f'"{claim}" came out as {found["polarity"]}, not {expected}.'
-        for (claim, expected), found in zip(_KNOWN_CLAIMS.items(), row["claims"], strict=True)
-        if found["polarity"] != expected
-    ]
-    if wrong:
-        fix = "Choose a stronger factcheck.judge, or look at the job's thresholds."
-        report.failed("known claims", f'Against "{_EVIDENCE}": {" ".join(wrong)} {fix}')
-    else:
-        report.passed("known claims", "All three were judged rightly.")
+    return handler
 
 
 async def _time_sample(
@@ -168,7 +104,7 @@ async def _time_sample(
             except BackendError:
                 raise
             except Exception as error:
-                errors.append(f"record {record['id']!r}: {describe(error)}")
+                errors.append(f"record {record['id']!r}: {explain(error)}")
 
     with suppress(TimeoutError):
         await asyncio.wait_for(all_or_none(work() for _ in range(in_flight)), _LONGEST_TRIAL_S)

@@ -6,12 +6,11 @@ from typing import Any
 
 from fr_hpc.errors import BackendError, FrhpcError, UsageError
 from fr_hpc.models import weights
-from fr_hpc.runs.job import Job, load_job, read_table
+from fr_hpc.runs.job import load_job, read_table
 from fr_hpc.runs.submit import sweeps
 from fr_hpc.runs.submit.planning import choose_cluster
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.servers import ServerKind
-from fr_hpc.tasks.factcheck.task import FactCheckTask
 
 
 def stage(file: Path | None, overrides: Mapping[str, Any], note: Note) -> Iterator[tuple[str, str]]:
@@ -22,7 +21,7 @@ def stage(file: Path | None, overrides: Mapping[str, Any], note: Note) -> Iterat
     jobs = [load_job(file, {**overrides, **variant}, site) for variant in variants]
     sources: dict[str, ServerKind | None] = {}  # None for an embedded model
     for job in jobs:
-        sources |= dict.fromkeys(_hub_models(job))
+        sources |= dict.fromkeys(load_task(job).models_to_stage())
         kinds = [spec.server_kind for spec in job.servers.values()]
         sources |= {model: kind for kind in kinds for model in kind.models()}
     failures: list[FrhpcError] = []
@@ -37,13 +36,3 @@ def stage(file: Path | None, overrides: Mapping[str, Any], note: Note) -> Iterat
     if failures:
         is_our_call = all(isinstance(failure, UsageError) for failure in failures)
         raise (UsageError if is_our_call else BackendError)("\n".join(map(str, failures)))
-
-
-def _hub_models(job: Job) -> list[str]:
-    task = load_task(job)
-    if isinstance(task, FactCheckTask):
-        options = task.options
-        # A store that is yet to be built, here or by `frhpc index`, will need its model too.
-        if options.corpus or not (options.stores and all(Path(s).exists() for s in options.stores)):
-            return [*task.models(), options.embedding_model]
-    return task.models()

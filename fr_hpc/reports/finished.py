@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import orjson
 from fr_hpc.errors import RunError, UsageError
 from fr_hpc.runs.control.timings import Timings
 from fr_hpc.runs.state.directory import Run, load, open_runs
+from fr_hpc.runs.task import load_task
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.validation.settings import CheckSettings
 
@@ -30,9 +32,9 @@ class Finished:
     run: Run
     file: Path  # results.jsonl, or one that `frhpc gather` wrote beside it
 
-    @property
+    @cached_property
     def is_factcheck(self) -> bool:
-        return self.run.job.task == "factcheck"
+        return load_task(self.run.job).has_verdicts
 
     def require_factcheck(self) -> None:
         if not self.is_factcheck:

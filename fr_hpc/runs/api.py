@@ -2,9 +2,9 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +13,9 @@ import orjson
 from fr_hpc.errors import RunError, SchedulerError
 from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
-from fr_hpc.runs.control.status import (
-    NO_JOB_LEFT,
-    RunStatus,
-    ask_scheduler,
-    combine,
-    run_status,
-    watch,
-)
+from fr_hpc.runs.control.status import NO_JOB_LEFT, RunStatus, combine, statuses_now, watch
 from fr_hpc.runs.job import absolute, dotted
+from fr_hpc.runs.patience import patiently, wait_until
 from fr_hpc.runs.state.directory import Run, open_runs, with_needs
 from fr_hpc.runs.submit import submission
 
@@ -52,15 +46,13 @@ def submit(
     file, path = Path(job) if job else None, Path(run) if run else None
     path = submission.submit(file, overrides, path, dry_run=dry_run, note=log.info)
     if wait:
-        see_through(with_needs(open_runs(path)))
+        wait_for_rest(with_needs(open_runs(path)))
     return path
 
 
 def status(run: str | Path) -> RunStatus:
     """Where a run stands; the fields are those of `frhpc status --json`."""
-    runs = open_runs(run)
-    answer = ask_scheduler(runs)
-    return combine(Path(run), [run_status(each, answer) for each in runs])
+    return combine(Path(run), statuses_now(open_runs(run)))
 
 
 def results(run: str | Path) -> Iterator[dict[str, Any]]:
@@ -99,26 +91,16 @@ class Worker:
         return DelayedSubmission(self, *args, **kwargs)
 
 
-def see_through(
+def wait_for_rest(
     runs: Sequence[Run], show: Callable[[list[RunStatus]], None] = lambda _: None
 ) -> None:
     """Wait until every run is at rest, standing in for any gather job that dies."""
-    refusals = 0
     for statuses in watch(runs):
         show(statuses)
         for run, now in zip(runs, statuses, strict=True):
             if now.reason == NO_JOB_LEFT:
-                try:
-                    recovery.revive(run)
-                except SchedulerError:
-                    if (refusals := refusals + 1) == rounds.SUBMISSION_TRIES:
-                        raise
-                    time.sleep(0.25 * 2**refusals)
+                patiently(partial(recovery.revive, run))
     # The last worker is still tidying up, and a script may be about to move the folder.
     jobs = [job for run in runs for job in rounds.recent_jobs(run)]
-    deadline, pause_s = time.monotonic() + LINGER_S, 0.1
     with suppress(SchedulerError):
-        while jobs and time.monotonic() < deadline:
-            if not any(job.state.alive for job in rounds.scheduler_of(runs[0]).query(jobs)):
-                break
-            time.sleep(pause_s := 1.5 * pause_s)
+        wait_until(lambda: not rounds.any_alive(runs[0], jobs), LINGER_S)

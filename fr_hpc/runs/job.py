@@ -17,7 +17,7 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class JobFile(Settings, frozen=True, kw_only=True):
-    """The keys of a job file, apart from `[sweep]`."""
+    """The keys of a job file, apart from `[sweep]` and the tables of tasks."""
 
     input: tuple[str, ...] = ()
     text_field: str | None = None
@@ -31,17 +31,22 @@ class JobFile(Settings, frozen=True, kw_only=True):
     site: str | None = None
     resources: Resources = msgspec.field(default_factory=Resources)
     servers: dict[str, ServerSpec] = {}
-    # Each built-in task reads its own table, so that this half needn't know what is in it.
-    factcheck: dict[str, Any] = {}
-    index: dict[str, Any] = {}
 
 
 class Job(JobFile, frozen=True, kw_only=True):
     """A job file with flags and site defaults applied, and its paths made absolute."""
 
+    tables: dict[str, Any] = {}  # every other key of the file, for the task to read
     folder: str  # what the task's own paths and module are relative to
     where: str  # how errors name the job file
     is_light: bool = False  # calls no model, so it runs where gather does
+
+    def table(self, name: str) -> dict[str, Any]:
+        return dict(self.tables.get(name, {}))
+
+    def with_table(self, name: str, **changes: Any) -> "Job":
+        table = self.table(name) | changes
+        return msgspec.structs.replace(self, tables=self.tables | {name: table})
 
 
 def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job:
@@ -62,9 +67,10 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
             .pinned()
             for name, server in table["servers"].items()
         }
+    tables = {key: table.pop(key) for key in list(table) if key not in JobFile.__struct_fields__}
     fields = msgspec.structs.asdict(parse(JobFile, table, where))
     fields["input"] = absolute(fields["input"], folder)
-    job = Job(**fields, folder=str(folder), where=where)
+    job = Job(**fields, tables=tables, folder=str(folder), where=where)
     check_placement(job.servers, job.resources.gpus)
     return job
 
@@ -88,7 +94,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
-            raise SettingsError(f"'{assignment}' is not KEY=VALUE, such as factcheck.top_k=3.")
+            raise SettingsError(f"'{assignment}' is not KEY=VALUE, such as resources.time=2h.")
         try:
             overrides[key] = parse_toml(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
@@ -101,7 +107,7 @@ def absolute(paths: Iterable[str | Path], folder: str | Path) -> tuple[str, ...]
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Flatten nested tables to keys such as `factcheck.top_k`."""
+    """Flatten nested tables to keys such as `resources.time`."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= (

@@ -3,20 +3,18 @@
 import asyncio
 import logging
 import os
-import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from fr_hpc.errors import RunError, SchedulerError
 from fr_hpc.files import create_once
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.gather import gather
+from fr_hpc.runs.patience import patiently, wait_until
 from fr_hpc.runs.state.directory import Run
 
 log = logging.getLogger(__name__)
 
-# Well inside the gather job's own time limit.
-PATIENCE_S = 600
+PATIENCE_S = 600  # for a round's workers to end; well inside the gather job's own time limit
 
 
 def work(run: Run, round_: int, index: int) -> int:
@@ -33,8 +31,9 @@ def work(run: Run, round_: int, index: int) -> int:
         loop.run_until_complete(worker.live())
     finally:
         loop.close()
-    if worker.report.reason is None and _is_chosen_to_gather(run, round_):
-        with suppress(RunError):  # damaged slices: the gather job has them done again
+    is_last = not worker.report.reason and len(run.done()) == run.slices and not run.is_over
+    if is_last and create_once(run.rounds / f"{round_}.gatherer", b""):
+        with suppress(RunError):  # slices are damaged, and the gather job will have them redone
             gather(run)
             _cancel_the_rest(run)
     return int(worker.report.has_failed)
@@ -44,18 +43,13 @@ def gather_or_go_on(run: Run, round_: int) -> int:
     """Be the job that follows a round's workers. Returns its exit status."""
     try:
         # LSF's open descendants may start a dependent job before the array has ended.
-        if not _within_patience(lambda: run.is_over or not rounds.has_live_workers(run, round_)):
+        if not patiently(lambda: wait_until(lambda: rounds.has_ended(run, round_), PATIENCE_S)):
             rounds.follow_again(run, round_)
             return 0
     except SchedulerError as error:
         log.warning("Going on without the scheduler's word: %s", error)
-
-    def advance() -> bool:
-        recovery.advance(run, round_)
-        return True
-
     try:
-        _within_patience(advance)
+        patiently(lambda: recovery.advance(run, round_))
     except SchedulerError as error:
         recovery.stop(run, f"The next round could not be submitted: {error}")
     if reason := run.why_stopped():
@@ -65,30 +59,9 @@ def gather_or_go_on(run: Run, round_: int) -> int:
     return int(bool(reason))
 
 
-def _is_chosen_to_gather(run: Run, round_: int) -> bool:
-    is_whole = len(run.done()) == run.slices and not run.is_over
-    return is_whole and create_once(run.rounds / f"{round_}.gatherer", b"")
-
-
 def _cancel_the_rest(run: Run) -> None:
     job_id, index = os.environ.get("FRHPC_JOB"), os.environ.get("FRHPC_INDEX", "0")
     try:
         rounds.cancel_jobs(run, spare=(job_id, int(index)) if job_id else None)
     except SchedulerError as error:  # they will find the run over, and end by themselves
         log.warning("Could not cancel the run's other jobs: %s", error)
-
-
-def _within_patience(succeeds: Callable[[], bool]) -> bool:
-    """Ask until the answer is yes. A scheduler that keeps failing is given up on."""
-    deadline, pause_s, failures = time.monotonic() + PATIENCE_S, 0.5, 0
-    while time.monotonic() < deadline:
-        try:
-            if succeeds():
-                return True
-        except SchedulerError as error:
-            log.warning("%s", error)
-            if (failures := failures + 1) == rounds.SUBMISSION_TRIES:
-                raise
-        time.sleep(pause_s)
-        pause_s = min(2 * pause_s, 30)
-    return False

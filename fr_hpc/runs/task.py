@@ -2,7 +2,6 @@
 
 import ast
 import asyncio
-import importlib
 import importlib.util
 import inspect
 import re
@@ -13,12 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from fr_hpc.errors import SettingsError
-from fr_hpc.runs.job import Job
+from fr_hpc.registry import Registry
+from fr_hpc.runs.job import Job, JobFile
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.settings import suggest
+from fr_hpc.settings import S, parse, suggest
 
 if TYPE_CHECKING:
+    from fr_hpc.runs.findings import Report
     from fr_hpc.servers import Server
 
 Record = dict[str, Any]
@@ -27,20 +30,25 @@ Note = Callable[[str], None]
 # Takes a record and, in a run that reuses another, that run's row for it.
 Handler = Callable[[Record, Row | None], Awaitable[Mapping[str, Any]]]
 
-BUILT_IN = {
-    "factcheck": "fr_hpc.tasks.factcheck.task:FactCheckTask",
-    "index": "fr_hpc.tasks.index:IndexTask",
-}
-
 
 class Task:
     """A kind of work. Only `start` may be slow or import a model's libraries."""
 
+    tables: tuple[str, ...] = ()  # those of the job file that it reads
     needs_text = False
-    unit = "records"
+    has_verdicts = False  # its rows are fact-check results, which reports can score
+    can_be_sampled = True  # False if doing a record changes something outside the run
+    unit, verb = "records", "done"  # for a run's closing line
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self._tables_read: dict[str, Any] = {}
+
+    def read_table(self, name: str, kind: type[S]) -> S:
+        """Parse one of `tables`. Its values become part of `settings`."""
+        table = parse(kind, self.job.table(name), f"{self.job.where}, [{name}]")
+        self._tables_read[name] = msgspec.to_builtins(table)
+        return table
 
     # At submission
 
@@ -64,10 +72,7 @@ class Task:
         )
 
     def default_in_flight(self) -> int:
-        """Enough that a request waits for each slot that falls free, and no more.
-
-        After a crash, each of them is retried alone.
-        """
+        """Enough that a request is waiting for each slot of a server that falls free."""
         slots = sum(spec.slots for spec in self.job.servers.values())
         return max(slots, min(2 * slots, 512)) or 32
 
@@ -78,7 +83,7 @@ class Task:
     def settings(self) -> dict[str, Any]:
         """The settings that decide the results. A run is never resumed with others."""
         servers = {name: spec.identity() for name, spec in self.job.servers.items()}
-        return {"task": self.job.task, "servers": servers}
+        return {"task": self.job.task, "servers": servers, **self._tables_read}
 
     def versions(self) -> dict[str, str | None]:
         """The present state of what else decides the results; None where it isn't here yet."""
@@ -89,6 +94,22 @@ class Task:
     def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
         """This job as one of a sweep's variants, and the variant whose rows it builds on."""
         return self.job, None
+
+    # For `frhpc stage` and `frhpc check`
+
+    def models_to_stage(self) -> list[str]:
+        return self.models()
+
+    def check_setup(self, report: "Report") -> None:
+        """Report on what else a worker will need. Nothing is started."""
+
+    def trial_job(self, report: "Report", up: Mapping[str, "Server"], folder: Path) -> Job | None:
+        """The job to try with the servers that are `up`, if any. `folder` is for scratch files."""
+        is_possible = len(up) == len(self.job.servers)
+        return self.prepare(folder.parent, lambda _: None)[0] if is_possible else None
+
+    async def check_results(self, report: "Report", handler: Handler) -> None:
+        """Try records whose right results are known."""
 
     # In a worker
 
@@ -123,11 +144,6 @@ class UserTask(Task):
     """`module:function`, importable or beside the job file."""
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        if self.job.factcheck.get("stores") or self.job.factcheck.get("corpus"):
-            raise SettingsError(
-                f"A corpus or store is for the factcheck task; {self.job.task} wouldn't get it. "
-                "Drop it, and open a LocalVectorDB in your task."
-            )
         # Found but not imported: its imports may be slow, or work on compute nodes alone.
         module, _, name = self.job.task.partition(":")
         package, is_dotted, _ = module.partition(".")
@@ -199,14 +215,25 @@ def _check_source(path: Path, name: str) -> None:
         raise SettingsError(f"{path} has no function '{name}'. {suggest(name, names)}")
 
 
+TASKS = Registry("frhpc.tasks", "task", Task)
+
+
 def load_task(job: Job) -> Task:
-    if ":" in job.task:
-        return UserTask(job)
-    if job.task not in BUILT_IN:
-        raise SettingsError(
-            f"{job.where}: unknown task '{job.task}'. {suggest(job.task, BUILT_IN)} "
-            'Your own is named "module:function".'
-        )
-    module, _, name = BUILT_IN[job.task].partition(":")
-    task: Task = getattr(importlib.import_module(module), name)(job)
-    return task
+    try:
+        kind = UserTask if ":" in job.task else TASKS.load(job.task)
+    except SettingsError as error:
+        hint = "" if job.task in TASKS.names() else ' Your own function is "module:function".'
+        raise SettingsError(f"{job.where}: {error}{hint}") from error
+    for name, table in job.tables.items():
+        # Another task's table may stay in the file, so that `--set task=...` can switch tasks.
+        if name not in kind.tables and name not in TASKS.names():
+            valid = {*JobFile.__struct_fields__, *kind.tables, *TASKS.names()}
+            raise SettingsError(f"{job.where}: unknown key '{name}'. {suggest(name, valid)}")
+        if not isinstance(table, dict):
+            raise SettingsError(f"{job.where}: {name}: Expected a table, written [{name}].")
+        if name not in kind.tables and (table.get("stores") or table.get("corpus")):
+            raise SettingsError(
+                f"A corpus or store is for the {name} task; {job.task} wouldn't get it. "
+                "Drop it, and open a LocalVectorDB in your task."
+            )
+    return kind(job)

@@ -12,11 +12,12 @@ import msgspec
 import orjson
 
 from fr_hpc.errors import InputError, StoreError
+from fr_hpc.records import fingerprint, read_documents
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
-from fr_hpc.settings import Settings, parse
-from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.settings import Settings
+from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -33,30 +34,30 @@ class IndexOptions(Settings, frozen=True):
 
 
 class IndexTask(Task):
+    tables = ("index",)
+    can_be_sampled = False  # a shard is written into the store
     unit = "shards"
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.options = parse(IndexOptions, job.index, f"{job.where}, [index]")
+        self.options = self.read_table("index", IndexOptions)
         (self.store,) = absolute([self.options.store], job.folder)
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        from fr_hpc.records import fingerprint
-        from fr_hpc.store.build import check_destination
+        from fr_hpc.store import build
 
-        check_destination(self.store)
-        table = self.job.index | {"fingerprint": fingerprint(self.job.input)}
-        return msgspec.structs.replace(self.job, index=table, slice_size=1), None
+        build.check_destination(self.store)
+        job = self.job.with_table("index", fingerprint=fingerprint(self.job.input))
+        return msgspec.structs.replace(job, slice_size=1), None
 
     def records(self, note: Note) -> Iterator[Record]:
-        from fr_hpc.records import read_documents
-        from fr_hpc.store.build import shards
+        from fr_hpc.store import build
 
         job = self.job
         documents = read_documents(
             job.input, text_field=job.text_field, id_field=job.id_field, note=note
         )
-        for number, shard in enumerate(shards(documents), 1):
+        for number, shard in enumerate(build.shards(documents), 1):
             yield {"id": number, "documents": shard}
 
     def default_in_flight(self) -> int:
@@ -69,15 +70,15 @@ class IndexTask(Task):
         return {"index": {"store": self.store, "embedding_model": self.options.embedding_model}}
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
-        from fr_hpc.store.build import write_segment
-        from fr_hpc.store.embedding import Embedder
+        from fr_hpc.store import build
 
         embedder = Embedder(self.options.embedding_model)
         await asyncio.to_thread(embedder.load)
 
         async def embed(shard: Record, _: Row | None) -> Row:
-            name = await asyncio.to_thread(write_segment, self.store, shard["documents"], embedder)
-            return {"segment": name, "documents": len(shard["documents"])}
+            documents = shard["documents"]
+            name = await asyncio.to_thread(build.write_segment, self.store, documents, embedder)
+            return {"segment": name, "documents": len(documents)}
 
         return embed
 
@@ -85,10 +86,10 @@ class IndexTask(Task):
         counts["documents"] += row.get("documents", 0)
 
     def finish(self, results: Path, failed: int) -> None:
-        from fr_hpc.store.build import publish_segments
+        from fr_hpc.store import build
 
         if not failed:  # a store that lacks documents would turn them into "ungrounded"
-            publish_segments(
+            build.publish_segments(
                 self.store,
                 [orjson.loads(line)["segment"] for line in results.read_bytes().splitlines()],
                 embedding_model=self.options.embedding_model,
@@ -114,8 +115,7 @@ def index_here(
     progress: Callable[[int], None],
 ) -> "StoreInfo":
     """Build the store in this process. `progress` is told how many documents are done."""
-    from fr_hpc.records import fingerprint, read_documents
-    from fr_hpc.store.build import build_store
+    from fr_hpc.store import build
 
     def documents(note: Note) -> Iterator[Record]:
         return read_documents(corpus, text_field=text_field, id_field=id_field, note=note)
@@ -129,7 +129,7 @@ def index_here(
     # Read through first: a broken last line shouldn't be found after hours of embedding.
     if not sum(1 for _ in documents(note)):
         raise InputError(f"{', '.join(map(str, corpus))}: there is no document in it.")
-    return build_store(
+    return build.build_store(
         store,
         documents(lambda _: None),
         embedding_model=embedding_model,
@@ -139,29 +139,24 @@ def index_here(
     )
 
 
-def store_for(corpus: Sequence[str], model: str, shared: Path) -> tuple[Path, str, bool]:
-    """Where this corpus's store belongs, the corpus's fingerprint, and whether it is there.
+def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tuple[str, Job | None]:
+    """Where this corpus's store belongs and, unless it is there, the job that builds it.
 
     The place follows from the contents, so a changed corpus never disturbs a run under way.
     """
-    from fr_hpc.records import fingerprint
-    from fr_hpc.store.build import describe
+    from fr_hpc.store import build
 
     corpus_id = fingerprint(corpus)
     key = hashlib.sha256(f"{model}\n{corpus_id}".encode()).hexdigest()[:12]
     name = Path(corpus[0]).name.partition(".")[0]
-    store = shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus")
+    store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
     with suppress(StoreError):
-        return store, corpus_id, describe(store).corpus == corpus_id
-    return store, corpus_id, False
-
-
-def index_job(job: Job, corpus: Sequence[str], store: Path, model: str, corpus_id: str) -> Job:
-    """The job that builds a store for `job`, on its resources but with one GPU at most."""
-    return Job(
+        if build.describe(store).corpus == corpus_id:
+            return store, None
+    return store, Job(
         task="index",
         input=tuple(corpus),
-        index={"store": str(store), "embedding_model": model, "fingerprint": corpus_id},
+        tables={"index": {"store": store, "embedding_model": model, "fingerprint": corpus_id}},
         slice_size=1,
         stale_after_s=job.stale_after_s,
         site=job.site,

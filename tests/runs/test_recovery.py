@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fr_hpc.errors import SchedulerError
-from fr_hpc.runs.api import see_through
+from fr_hpc.runs.api import wait_for_rest
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.state.directory import Run, save
@@ -315,9 +315,9 @@ def test_waiting_ends_with_the_schedulers_words_when_no_round_can_be_submitted(b
     run = Run.open(bench.run)
     rounds.cancel_jobs(run)
     monkeypatch.setattr(rounds, "launch", refuse)
-    monkeypatch.setattr(rounds, "SUBMISSION_TRIES", 2)
+    monkeypatch.setattr("fr_hpc.runs.patience.SCHEDULER_TRIES", 2)
     with pytest.raises(SchedulerError, match="expired"):
-        see_through([run])
+        wait_for_rest([run])
 
 
 def test_a_worker_in_another_container_is_not_taken_for_dead(bench):

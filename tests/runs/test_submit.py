@@ -167,7 +167,7 @@ def test_a_sweep_is_one_thing_to_status_cancel_and_resume(bench):
 def test_a_newer_run_format_is_refused_with_the_reason(bench):
     bench.write(1)
     bench.submit("--dry-run")
-    (bench.run / "run.json").write_text('{"format": 2, "anything": "else"}')
+    (bench.run / "run.json").write_text('{"format": 99, "anything": "else"}')
     assert "newer frhpc" in json.loads(bench.call("status", "--json", expect=2).stdout)["error"]
 
 

@@ -95,7 +95,7 @@ def gather(run: Run) -> Summary:
     except FileNotFoundError:
         if not run.is_finished:  # otherwise a quicker gather has cleared our draft away
             raise
-    if not run.is_finished:  # much later, an index job must not put its old store back
+    if not run.is_finished:  # or gathering an old index job again would bring back its store
         merge.task.finish(run.results, merge.failed)
     timings = merge_timings(run, merge.task, read_rounds(run), read_reports(run), merge.effort)
     save(run.timings, timings)

@@ -34,10 +34,10 @@ def explain_round(run: Run, number: int) -> str:
     index = worst.index if worst else 1
     cause = worst.reason if worst else None
     if not cause:
-        cause = "it died without a word" if worst else "it never started"
+        cause = "it died and gave no reason" if worst else "it never started"
         with suppress(SchedulerError, IndexError):
             jobs = rounds.job_ids([rounds.read_rounds(run)[number - 1]])[:1]
-            statuses = rounds.scheduler_of(run).query(jobs)
+            statuses = run.scheduler.query(jobs)
             cause += "".join(f" ({s.reason})" for s in statuses if s.index == index and s.reason)
     log = worker_log(run, number, index)
     quoted = "".join(f"\n  {line}" for line in tail(log) if line.strip() not in cause)

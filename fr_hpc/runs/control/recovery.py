@@ -1,4 +1,4 @@
-"""After a round: gather, go on or give up. And the user's say in that: resume and cancel."""
+"""After a round: gather, go on or give up. Also the user's resume and cancel."""
 
 import logging
 from contextlib import suppress
@@ -48,7 +48,7 @@ def advance(run: Run, ended: int) -> None:
     try:
         if not run.is_over:
             _advance(run, ended)
-    except (UsageError, RunError, OSError) as error:  # asking again won't help
+    except (UsageError, RunError, OSError) as error:  # trying again won't help
         stop(run, explain(error))
 
 
@@ -61,10 +61,10 @@ def _advance(run: Run, ended: int) -> None:
     progress = _settle(run)
     if _gather_if_whole(run):
         return
-    before = load(_outcome_path(run, ended - 1), Outcome) or Outcome()
+    before = load(run.outcome(ended - 1), Outcome) or Outcome()
     could_work = all(need.is_finished for need in run.needs)
     futile = 0 if progress > before.progress else before.futile + could_work
-    save(_outcome_path(run, ended), Outcome(progress, futile))
+    save(run.outcome(ended), Outcome(progress, futile))
     if futile >= FUTILE_ROUNDS:
         stop(run, f"{futile} rounds in a row got nowhere. {explain_round(run, ended)}")
     elif not run.manifest.site.queued_rounds:
@@ -123,7 +123,7 @@ def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
     ]
     if not runs and not moving:
         note(f"{path} is finished: there is nothing to resume.")
-    runs = [_as_it_stands_now(run) for run in runs]  # refuse before anything is submitted
+    runs = [_updated(run) for run in runs]  # refuse before anything is submitted
     for run in runs:
         after = rounds.turn_of(run, [*moving, *runs])
         _resume(run, known[run.path], after, is_retried(run), note)
@@ -134,7 +134,7 @@ def _resume(
 ) -> None:
     # Whatever is left of earlier rounds is suspended, or about to end.
     if jobs := rounds.recent_jobs(run, known):
-        rounds.scheduler_of(run).cancel(jobs)
+        run.scheduler.cancel(jobs)
     if retry_failed:
         _reopen_failed(run)
     run.cancelled.unlink(missing_ok=True)
@@ -143,13 +143,13 @@ def _resume(
     if _gather_if_whole(run):
         return
     save(run.path / MANIFEST, run.manifest)
-    save(_outcome_path(run, len(known)), Outcome(progress))
+    save(run.outcome(len(known)), Outcome(progress))
     launched = rounds.launch(run, len(known) + 1, after)
     what = f"round {launched[0].number}, job {launched[0].workers_job}" if launched else None
     note(f"Resumed {run.path}: {what}." if what else f"{run.path} is under way already.")
 
 
-def _as_it_stands_now(run: Run) -> Run:
+def _updated(run: Run) -> Run:
     """Refuse what would change the results; take up new resources and a mended site profile."""
     manifest, settings = run.manifest, None
     if not Path(run.job.folder).is_dir():
@@ -183,7 +183,7 @@ def _reopen_failed(run: Run) -> None:
 
 
 def _is_moving(run: Run, known: list[rounds.Round]) -> bool:
-    return rounds.is_moving(known, rounds.scheduler_of(run).query(rounds.recent_jobs(run, known)))
+    return rounds.is_moving(known, run.scheduler.query(rounds.recent_jobs(run, known)))
 
 
 def obstacle(run: Run) -> str | None:
@@ -210,8 +210,7 @@ def _settle(run: Run) -> int:
         history = read_history(run, slice_, attempts)
         rows += len(history.inputs) - len(history.missing) + len(history.killers)
         failed += history.failed + len(history.killers)
-        can_be_closed = len(history.missing) == len(history.killers)
-        if can_be_closed and take_lease(run, slice_, attempts + 1, "gather"):
+        if history.missing == history.killers and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
     # A task that kills its worker at every record would otherwise creep on for ever.
     return rows if rows > failed else min(rows, FUTILE_ROUNDS)
@@ -225,7 +224,3 @@ def _gather_if_whole(run: Run) -> bool:
     except RunError as error:
         log.warning("%s", error)
     return run.is_finished
-
-
-def _outcome_path(run: Run, number: int) -> Path:
-    return run.rounds / f"{number}.outcome"

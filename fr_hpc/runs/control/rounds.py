@@ -14,12 +14,12 @@ import msgspec
 from fr_hpc.errors import SchedulerError
 from fr_hpc.files import create_once, publish
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.patience import wait_until
 from fr_hpc.runs.state.directory import Run, load, save
 from fr_hpc.runs.state.heartbeat import is_known_dead
 from fr_hpc.runs.task import load_task
-from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State, get_scheduler
+from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State
 
-SUBMISSION_TRIES = 6
 SUBMISSION_S = 120  # the longest that another process may take to submit a round
 
 
@@ -33,25 +33,15 @@ class Round(msgspec.Struct):
     gather_job: str | None = None
 
 
-def scheduler_of(run: Run) -> Scheduler:
-    return get_scheduler(run.manifest.scheduler, run.manifest.site, run.scheduler_state)
-
-
 def read_rounds(run: Run) -> list[Round]:
     rounds: list[Round] = []
     while round_ := load(_path(run, len(rounds) + 1), Round):
-        if _is_the_originals(run, round_):
-            round_ = Round(round_.number, round_.submitted_at, submitter=None)
+        # A copy of a run's folder must neither wait for the original's jobs nor cancel them.
+        with suppress(OSError):  # the original is gone, so it was moved and not copied
+            if round_.folder and not run.path.samefile(round_.folder):
+                round_ = Round(round_.number, round_.submitted_at, submitter=None)
         rounds.append(round_)
     return rounds
-
-
-def _is_the_originals(run: Run, round_: Round) -> bool:
-    """A copy of a run's folder must neither wait for the original's jobs nor cancel them."""
-    try:
-        return bool(round_.folder) and not run.path.samefile(round_.folder)
-    except OSError:  # it was moved, not copied
-        return False
 
 
 def job_ids(rounds: Iterable[Round]) -> list[str]:
@@ -64,9 +54,9 @@ def recent_jobs(run: Run, rounds: Sequence[Round] | None = None) -> list[str]:
     return job_ids(rounds[-max(2, run.manifest.site.queued_rounds) :])
 
 
-def count_workers(run: Run, scheduler: Scheduler) -> int:
+def count_workers(run: Run) -> int:
     slices_left = max(1, run.slices - len(run.done()))
-    return min(run.job.resources.workers, slices_left, scheduler.max_array)
+    return min(run.job.resources.workers, slices_left, run.scheduler.max_array)
 
 
 def worker_variables(job: Job, scheduler: Scheduler) -> dict[str, str]:
@@ -79,9 +69,9 @@ def worker_variables(job: Job, scheduler: Scheduler) -> dict[str, str]:
     return variables
 
 
-def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tuple[BatchJob, Path]:
+def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
     """`role` is worker or gather."""
-    is_gather = role == "gather"
+    is_gather, scheduler = role == "gather", run.scheduler
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
     job = BatchJob(
         name=f"frhpc-{name}-{role}{number}-{os.urandom(3).hex()}",
@@ -90,7 +80,7 @@ def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tupl
         folder=Path(run.job.folder),
         log_stem=run.log_stem(number, role),
         resources=run.job.resources,
-        array=None if is_gather else count_workers(run, scheduler),
+        array=None if is_gather else count_workers(run),
         light=is_gather or run.job.is_light,
         variables={} if is_gather else worker_variables(run.job, scheduler),
     )
@@ -101,7 +91,6 @@ def write_script(run: Run, scheduler: Scheduler, number: int, role: str) -> tupl
 
 def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
     """Submit round `number`, unless someone else just has; and the site's queued rounds too."""
-    scheduler = scheduler_of(run)
     waiting_for = [need for need in run.needs if not need.is_finished]
     after = [*after, *(job for need in waiting_for for job in job_ids(read_rounds(need)[-1:]))]
     launched = []
@@ -109,48 +98,52 @@ def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
         round_ = Round(next_number, time.time(), (socket.gethostname(), os.getpid()), str(run.path))
         if not create_once(_path(run, next_number), msgspec.json.encode(round_)):
             break
-        _submit(run, scheduler, round_, after)
+        _submit(run, round_, after)
         launched.append(round_)
         after = job_ids([round_])
     if run.cancelled.exists():  # `cancel` came while we submitted, and didn't know these ids
-        scheduler.cancel(job_ids(launched))
+        run.scheduler.cancel(job_ids(launched))
     return launched
 
 
 def turn_of(run: Run, siblings: Sequence[Run]) -> list[str]:
     """The jobs to wait for so that a sweep's variants don't fight for the one local machine."""
-    earlier = siblings[: siblings.index(run)] if run.manifest.scheduler == "local" else []
+    earlier = [] if run.scheduler.is_cluster else siblings[: siblings.index(run)]
     return [job for other in earlier for job in job_ids(read_rounds(other)[-1:])]
 
 
-def _submit(run: Run, scheduler: Scheduler, round_: Round, after: Sequence[str]) -> None:
+def _submit(run: Run, round_: Round, after: Sequence[str]) -> None:
     try:
-        workers = write_script(run, scheduler, round_.number, "worker")
-        gather = write_script(run, scheduler, round_.number, "gather")
+        workers = write_script(run, round_.number, "worker")
+        gather = write_script(run, round_.number, "gather")
         round_.workers = workers[0].array or 1
-        round_.workers_job = scheduler.submit(*workers, after)
+        round_.workers_job = run.scheduler.submit(*workers, after)
         save(_path(run, round_.number), round_)
-        round_.gather_job = scheduler.submit(*gather, [round_.workers_job])
+        round_.gather_job = run.scheduler.submit(*gather, [round_.workers_job])
         save(_path(run, round_.number), round_)
     except BaseException:
-        # Half a round would burn GPU-hours with nothing to follow it.
+        # Workers with no gather job behind them could use GPU-hours and leave no result.
         with suppress(SchedulerError):
-            scheduler.cancel(job_ids([round_]))
+            run.scheduler.cancel(job_ids([round_]))
         _path(run, round_.number).unlink()
         raise
 
 
 def follow_again(run: Run, number: int) -> None:
     """Put a new gather job behind a round's workers."""
-    scheduler, round_ = scheduler_of(run), read_rounds(run)[number - 1]
-    gather = write_script(run, scheduler, number, "gather")
-    round_.gather_job = scheduler.submit(*gather, job_ids([round_])[:1])
+    round_ = read_rounds(run)[number - 1]
+    gather = write_script(run, number, "gather")
+    round_.gather_job = run.scheduler.submit(*gather, job_ids([round_])[:1])
     save(_path(run, number), round_)
 
 
-def has_live_workers(run: Run, number: int) -> bool:
+def has_ended(run: Run, number: int) -> bool:
     jobs = [r.workers_job for r in read_rounds(run) if r.number == number and r.workers_job]
-    return any(status.state.alive for status in scheduler_of(run).query(jobs))
+    return run.is_over or not any_alive(run, jobs)
+
+
+def any_alive(run: Run, jobs: Sequence[str]) -> bool:
+    return bool(jobs) and any(status.state.alive for status in run.scheduler.query(jobs))
 
 
 def is_moving(rounds: Sequence[Round], statuses: Iterable[JobStatus]) -> bool:
@@ -168,18 +161,17 @@ def is_moving(rounds: Sequence[Round], statuses: Iterable[JobStatus]) -> bool:
 
 def submitted_rounds(run: Run) -> list[Round]:
     """The rounds, after waiting for one that another process is submitting just now."""
-    deadline = time.monotonic() + SUBMISSION_S
-    while (rounds := read_rounds(run)) and time.monotonic() < deadline:
-        last = rounds[-1]
-        if last.gather_job or not last.submitter or is_known_dead(*last.submitter):
-            break
-        time.sleep(0.1)
-    return rounds
+
+    def is_submitted(round_: Round) -> bool:
+        return bool(round_.gather_job) or not round_.submitter or is_known_dead(*round_.submitter)
+
+    wait_until(lambda: all(map(is_submitted, read_rounds(run)[-1:])), SUBMISSION_S)
+    return read_rounds(run)
 
 
 def cancel_jobs(run: Run, spare: tuple[str, int] | None = None) -> None:
     if jobs := recent_jobs(run):
-        scheduler_of(run).cancel(jobs, spare)
+        run.scheduler.cancel(jobs, spare)
 
 
 def _path(run: Run, number: int) -> Path:

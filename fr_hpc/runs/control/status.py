@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from fr_hpc.errors import SchedulerError, UsageError
+from fr_hpc.errors import FrhpcError, UsageError
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.logs import tail, worker_log
 from fr_hpc.runs.state.directory import (
@@ -64,15 +64,15 @@ class RunStatus(msgspec.Struct, kw_only=True):
         return self.state == "finished" and not self.failed
 
 
-Answer = list[JobStatus] | SchedulerError
+Answer = list[JobStatus] | FrhpcError
 
 
 def ask_scheduler(runs: Sequence[Run]) -> Answer:
     """One query for runs that share a scheduler."""
     asked = _jobs_of(runs)
     try:
-        answer = rounds.scheduler_of(runs[0]).query(asked) if asked else []
-    except SchedulerError as error:
+        answer = runs[0].scheduler.query(asked) if asked else []
+    except FrhpcError as error:
         return error
     # A gather job that submitted a round and ended meanwhile would make the run look stalled.
     return answer if set(_jobs_of(runs)) <= set(asked) else ask_scheduler(runs)
@@ -82,8 +82,13 @@ def _jobs_of(runs: Sequence[Run]) -> list[str]:
     return [job for run in runs if not run.is_finished for job in rounds.recent_jobs(run)]
 
 
+def statuses_now(runs: Sequence[Run]) -> list[RunStatus]:
+    answer = ask_scheduler(runs)
+    return [run_status(run, answer) for run in runs]
+
+
 def run_status(run: Run, answer: Answer | None) -> RunStatus:
-    """With no `answer`, the files alone speak."""
+    """With no `answer`, it is judged from the run's files alone."""
     reports, known = read_reports(run), rounds.read_rounds(run)
     is_finished = run.is_finished
     rows, failed = _count_rows(run, reports, is_finished)
@@ -111,7 +116,7 @@ def run_status(run: Run, answer: Answer | None) -> RunStatus:
         status.state, status.reason = "stopped", reason
     elif is_unsubmitted(run.top):
         status.state = "dry run"
-    elif isinstance(answer, SchedulerError):
+    elif isinstance(answer, FrhpcError):
         status.state, status.reason = "unknown", str(answer)
     elif answer is not None:
         _judge_by_jobs(run, status, known, answer)
@@ -140,23 +145,22 @@ def combine(path: Path, statuses: Sequence[RunStatus]) -> RunStatus:
 
 def list_runs(folder: Path, note: Note) -> list[RunStatus]:
     """Each run or sweep that `find_runs` finds, with one query for each cluster."""
-    found = {}
+    found: list[tuple[Path, list[Run], object]] = []
+    groups: dict[object, list[Run]] = {}
     for path in find_runs(folder):
         try:
-            found[path] = open_runs(path)
+            runs = open_runs(path)
+            manifest, is_cluster = runs[0].manifest, runs[0].scheduler.is_cluster
         except UsageError as error:
             note(str(error))
-
-    def asked_with(run: Run) -> object:
-        return run.manifest.scheduler if run.manifest.scheduler in ("slurm", "lsf") else run.top
-
-    groups: dict[object, list[Run]] = {}
-    for runs in found.values():
-        groups.setdefault(asked_with(runs[0]), []).extend(runs)
-    answers = {key: ask_scheduler(runs) for key, runs in groups.items()}
+            continue
+        cluster = (manifest.scheduler, str(manifest.site.directives)) if is_cluster else path
+        groups.setdefault(cluster, []).extend(runs)
+        found.append((path, runs, cluster))
+    answers = {cluster: ask_scheduler(runs) for cluster, runs in groups.items()}
     return [
-        combine(path, [run_status(run, answers[asked_with(run)]) for run in runs])
-        for path, runs in found.items()
+        combine(path, [run_status(run, answers[cluster]) for run in runs])
+        for path, runs, cluster in found
     ]
 
 
@@ -236,7 +240,7 @@ def _estimate(status: RunStatus, reports: Sequence[WorkerReport]) -> None:
 def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
     """Statuses until every run is at rest. The scheduler is asked ever more rarely."""
     began = ask_at = time.monotonic()
-    longest_gap_s = 2 if runs[0].manifest.scheduler == "local" else 30
+    longest_gap_s = 30 if runs[0].scheduler.is_cluster else 2
     answer: Answer = []
     asked: set[str] = set()
     while True:

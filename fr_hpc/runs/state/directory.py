@@ -12,9 +12,9 @@ import msgspec
 from fr_hpc.errors import FrhpcError, RunError, UsageError
 from fr_hpc.files import publish
 from fr_hpc.runs.job import Job
-from fr_hpc.schedulers import Site
+from fr_hpc.schedulers import Scheduler, Site, get_scheduler
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 SWEEP_MANIFEST = "sweep.json"
 UNSUBMITTED = "dry-run"  # marks a folder that a later submit may replace
@@ -75,7 +75,6 @@ class Run:
         self.rounds = path / "rounds"
         self.workers = path / "workers"
         self.top = _normal(path / manifest.top)
-        self.scheduler_state = self.top / "scheduler"
 
     @classmethod
     def open(cls, path: str | Path) -> "Run":
@@ -94,13 +93,17 @@ class Run:
             folder.mkdir(exist_ok=True)
 
     @cached_property
+    def scheduler(self) -> Scheduler:
+        return get_scheduler(self.manifest.scheduler, self.manifest.site, self.top / "scheduler")
+
+    @cached_property
     def needs(self) -> list["Run"]:
         paths = (self.path / other for other in self.manifest.needs)
-        return [Run.open(path) for path in paths if path.exists()]  # users tidy an index job away
+        return [Run.open(path) for path in paths if path.exists()]  # the user may have deleted it
 
     @property
     def is_prerequisite(self) -> bool:
-        """It was made for another run, which can't do with a part of it: an index job."""
+        """Whether it was made for another run, which needs all of its rows, as an index job is."""
         return self.path != self.top and not self.manifest.variant
 
     @property
@@ -157,6 +160,9 @@ class Run:
             if slice_ in chosen:
                 (self.path / f"done/{slice_:06}.{failed}").unlink(missing_ok=True)
 
+    def outcome(self, round_: int) -> Path:
+        return self.rounds / f"{round_}.outcome"
+
     def log_stem(self, round_: int, role: str) -> Path:
         return self.logs / f"round{round_}-{role}"
 
@@ -212,7 +218,7 @@ def load(path: Path, kind: type[T]) -> T | None:
 
 
 def explain(error: BaseException) -> str:
-    """Why a worker or a run stopped."""
+    """The error in words for the user."""
     if isinstance(error, OSError) and error.errno in NO_ROOM:
         return NO_ROOM_ADVICE
     return str(error) if isinstance(error, FrhpcError) else f"{type(error).__name__}: {error}"
@@ -222,19 +228,18 @@ def _normal(path: str | Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100  # drops "..", but keeps links as typed
 
 
-class _Versioned(msgspec.Struct):
-    format: int
-
-
 def _read_manifest(path: Path, kind: type[T]) -> T:
     if not path.exists():
         raise UsageError(f"{path.parent} is not a run's folder. `frhpc status` lists the runs.")
-    content = path.read_bytes()
     try:
-        if (found := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        if (found := fields["format"]) > FORMAT:
             raise UsageError(
                 f"{path.parent} has run format {found}, and needs a newer frhpc. Upgrade it."
             )
-        return msgspec.json.decode(content, type=kind)
-    except msgspec.DecodeError as error:
+        if found == 1 and (job := fields.get("job")):  # it kept the task's tables among its keys
+            names = job.keys() - Job.__struct_fields__
+            job["tables"] = {name: table for name in names if (table := job.pop(name))}
+        return msgspec.convert(fields | {"format": FORMAT}, kind)
+    except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is damaged ({error}). Restore it, or submit again.") from None

@@ -46,7 +46,7 @@ class WorkerReport(msgspec.Struct, kw_only=True):
 
 
 def stale_after_s(run: Run) -> float:
-    return run.job.stale_after_s or (12 if run.manifest.scheduler == "local" else 30)
+    return run.job.stale_after_s or (30 if run.scheduler.is_cluster else 12)
 
 
 def report_path(run: Run, name: str) -> Path:
@@ -63,7 +63,7 @@ def read_reports(run: Run) -> list[WorkerReport]:
 
 
 def is_known_dead(node: str, pid: int) -> bool:
-    """Of a process on this node we can tell at once; others have to fall silent."""
+    """Whether it was on this node and has ended. Of other nodes, only a heartbeat tells."""
     import psutil
 
     try:
@@ -120,7 +120,9 @@ class Heartbeat:
             content = msgspec.json.encode(self.report)
             try:
                 publish(self._path, content, durable=False)
-            except OSError:  # in place needs no room, and silence would make suspects of records
+            except OSError:
+                # On a full disk, overwriting still works. Without our last report we would be
+                # taken to have crashed, and the records in flight would be suspected of it.
                 with self._path.open("r+b") as file:
                     file.truncate(file.write(content))
 

@@ -86,7 +86,7 @@ def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> Plan:
 
 def _prerequisite(job: Job, of: Plan, known: list[Plan]) -> Plan:
     for plan in known:
-        if (plan.job.task, plan.job.index) == (job.task, job.index):
+        if (plan.job.task, plan.job.tables) == (job.task, job.tables):
             return plan
     name = job.task + (f"-{len(known) + 1}" if known else "")
     # With the job file, so that `resume` gives it new resources too.

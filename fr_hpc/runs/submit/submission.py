@@ -73,10 +73,9 @@ def _require_utf8(*values: object) -> None:
 
 
 def _write_first_scripts(run: Run, note: Note) -> None:
-    scheduler = rounds.scheduler_of(run)
     for role in ("worker", "gather"):
-        rounds.write_script(run, scheduler, 1, role)
-    workers = rounds.count_workers(run, scheduler)
+        rounds.write_script(run, 1, role)
+    workers = rounds.count_workers(run)
     if workers < min(run.job.resources.workers, run.slices):
         note(f"An array here holds at most {workers} workers; they will do all the slices.")
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping
-from pathlib import Path
+from io import FileIO
 from typing import Any
 
 import orjson
@@ -27,12 +27,13 @@ class Attempt:
         self.failed = self.history.failed
         self._to_do = len(self.left)
         self._started_at, self._born = time.time(), time.monotonic()
-        self._rows = _Appender(run.attempt_file(slice_, number, "jsonl"))
-        self._journal = _Appender(run.attempt_file(slice_, number, "started"))
+        # Unbuffered, so that SIGKILL loses nothing that was written.
+        self._rows = FileIO(run.attempt_file(slice_, number, "jsonl"), "a")
+        self._journal = FileIO(run.attempt_file(slice_, number, "started"), "a")
         self._reused = None
         if run.manifest.reuses:
             other = Run.open(run.path / run.manifest.reuses)
-            self._reused = read_history(other, slice_, _count_attempts(other, slice_))
+            self._reused = read_history(other, slice_, other.latest_attempts().get(slice_, 0))
         for position in self.history.killers:
             self.save_error(position, KILLED_ITS_WORKER)
 
@@ -41,7 +42,7 @@ class Attempt:
 
     def note_start(self, position: int, *, alone: bool) -> None:
         """Should the worker die, the journal tells which records it had in flight."""
-        self._journal.write(b"%d%s\n" % (position, ALONE if alone else b""))
+        _append(self._journal, b"%d%s\n" % (position, ALONE if alone else b""))
         self.started.add(position)
 
     def record(self, position: int) -> Record:
@@ -76,7 +77,7 @@ class Attempt:
 
     def close(self, worker: Mapping[str, Any]) -> None:
         """`worker` is the worker's account so far, which overlapping slices share."""
-        self._rows.sync()  # the rows reach the disk before the marker that vouches for them
+        os.fsync(self._rows)  # the rows must be on the disk before the slice is marked done
         self._rows.close()
         self._journal.close()
         timings = {
@@ -93,32 +94,13 @@ class Attempt:
             self.run.mark_done(self.slice, self.failed)
 
     def _save(self, position: int, line: bytes) -> None:
-        self._rows.write(line)
+        _append(self._rows, line)
         self.left.remove(position)
 
 
-class _Appender:
-    """Unbuffered, so that SIGKILL loses nothing that was written."""
-
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("ab", buffering=0)
-
-    def write(self, line: bytes) -> None:
-        while line:
-            line = line[self._file.write(line) :]
-
-    def sync(self) -> None:
-        os.fsync(self._file.fileno())
-
-    def close(self) -> None:
-        self._file.close()
-
-
-def _count_attempts(run: Run, slice_: int) -> int:
-    count = 0
-    while run.lease(slice_, count + 1).exists():
-        count += 1
-    return count
+def _append(file: FileIO, line: bytes) -> None:
+    while line:
+        line = line[file.write(line) :]
 
 
 def _encodable(text: str) -> str:

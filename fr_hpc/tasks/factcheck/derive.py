@@ -26,7 +26,7 @@ def derive_row(row: Row, settings: CheckSettings) -> Row:
 
 
 def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> CheckSettings:
-    if run.job.task != "factcheck":
+    if not load_task(run.job).has_verdicts:
         raise SettingsError(f"--set derives a fact-check's verdicts, but this ran {run.job.task}.")
     valid = sorted(f"factcheck.{key}" for key in VERDICT_SETTINGS)
     for key in overrides:
@@ -34,8 +34,9 @@ def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> CheckSettings:
             raise SettingsError(
                 f"Changing {key} needs a new run. Gather can set: {', '.join(valid)}."
             )
-    table = run.job.factcheck | {key.removeprefix("factcheck."): v for key, v in overrides.items()}
-    return read_options(msgspec.structs.replace(run.job, factcheck=table, where="--set"))
+    changes = {key.removeprefix("factcheck."): value for key, value in overrides.items()}
+    job = msgspec.structs.replace(run.job, where="--set")
+    return read_options(job.with_table("factcheck", **changes))
 
 
 def derive_results(

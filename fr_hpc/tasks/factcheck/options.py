@@ -32,7 +32,7 @@ class FactCheckOptions(CheckSettings, frozen=True):
 
 def read_options(job: Job) -> FactCheckOptions:
     where = f"{job.where}, [factcheck]"
-    table = dict(job.factcheck)
+    table = job.table("factcheck")
     for key in ("stores", "corpus"):
         if isinstance(table.get(key), str):
             table[key] = [table[key]]

@@ -15,19 +15,22 @@ def share(variants: Sequence[Job], position: int) -> tuple[Job, int | None]:
     job = variants[position]
     if (judging := _judging_variant(variants, job)) != position:
         light = replace(job, resources=replace(job.resources, gpus=0), is_light=True)
-        return _keeping(light, claims=SENTENCES, judge="nli"), judging
+        return _using_only(light, claims=SENTENCES, judge="nli"), judging
     options = read_options(job)
     first = next(other for other in variants if _extraction(other) == _extraction(job))
     if (
         options.claims != SENTENCES
         and (extracting := _judging_variant(variants, first)) != position
     ):
-        return _keeping(job, claims=SENTENCES, judge=options.judge), extracting
-    return _keeping(job, claims=options.claims, judge=options.judge), None
+        return _using_only(job, claims=SENTENCES, judge=options.judge), extracting
+    return _using_only(job, claims=options.claims, judge=options.judge), None
 
 
 def _judging_variant(variants: Sequence[Job], job: Job) -> int:
-    """Of those alike but for thresholds, the strictest: it searches widest, so it serves all."""
+    """The strictest of the variants that differ from `job` only in thresholds.
+
+    It searches widest, so the others' verdicts can be derived from its evidence.
+    """
 
     def strictness(position: int) -> tuple[float, ...]:
         o = read_options(variants[position])
@@ -39,10 +42,10 @@ def _judging_variant(variants: Sequence[Job], job: Job) -> int:
 
 
 def _judging(job: Job) -> tuple[Any, ...]:
-    """Everything but the thresholds: a sweep over resources is there to be timed."""
+    """All but the thresholds. Resources count too, since a sweep over them is run for timings."""
     options = asdict(read_options(job))
     rest = {key: value for key, value in options.items() if key not in VERDICT_SETTINGS}
-    return rest, replace(job, factcheck={})
+    return rest, replace(job, tables=job.tables | {"factcheck": {}})
 
 
 def _extraction(job: Job) -> tuple[Any, ...]:
@@ -51,16 +54,15 @@ def _extraction(job: Job) -> tuple[Any, ...]:
     return job.input, job.text_field, job.id_field, job.limit, job.in_flight, extractor
 
 
-def _keeping(job: Job, *, claims: str, judge: str) -> Job:
+def _using_only(job: Job, *, claims: str, judge: str) -> Job:
     """Drop the servers that this variant won't call, and the GPUs that only they had."""
     gpus = job.resources.gpus
     servers = {name: spec for name, spec in job.servers.items() if name in (claims, judge)}
-    job_table = job.factcheck | {"claims": claims, "judge": judge}
     if gpus and servers.keys() != job.servers.keys() and not read_options(job).device:
         used = sorted({gpu for spec in servers.values() for gpu in spec.positions(gpus)})
         for name, spec in servers.items():
             if spec.positions(gpus):
                 servers[name] = replace(spec, gpus=tuple(map(used.index, spec.positions(gpus))))
         gpus = max(len(used), 1)  # the embedded models may still want one
-    resources = replace(job.resources, gpus=gpus)
-    return replace(job, servers=servers, factcheck=job_table, resources=resources)
+    job = replace(job, servers=servers, resources=replace(job.resources, gpus=gpus))
+    return job.with_table("factcheck", claims=claims, judge=judge)

@@ -12,13 +12,14 @@ import msgspec
 
 from fr_hpc.errors import BackendError, CheckError, InputError, SettingsError, StoreError
 from fr_hpc.models import gpus
+from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
-from fr_hpc.tasks.factcheck import sharing
+from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
 from fr_hpc.tasks.factcheck.options import NLI, SENTENCES, read_options
-from fr_hpc.tasks.index import index_job, store_for
+from fr_hpc.tasks.index import store_for
 from fr_hpc.validation import prompts
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import embedded_judge
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
     from fr_hpc.validation import FactChecker
 
 _SPEED_ONLY = ("device", "max_concurrent")
+_REMARKS = {
+    "without_claims": "Answers with no factual claim, which score 1.0",
+    "empty": "Empty answers, which are errors and have no score",
+    "with_unknown_sources": "Answers whose `sources` name a document in no store",
+}
 _ADVICE = {
     "claims": "Raise the concurrency of what factcheck.claims names.",
     "search": "Raise resources.cpus, or index with --approximate.",
@@ -38,8 +44,9 @@ _ADVICE = {
 
 
 class FactCheckTask(Task):
-    needs_text = True
-    unit = "answers"
+    tables = ("factcheck",)
+    needs_text = has_verdicts = True
+    unit, verb = "answers", "checked"
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -62,22 +69,19 @@ class FactCheckTask(Task):
             )
         if not options.corpus:
             return job, None
-        store, corpus_id, is_built = store_for(options.corpus, options.embedding_model, shared)
-        table = job.factcheck | {"stores": [*options.stores, str(store)], "corpus": []}
-        job = msgspec.structs.replace(job, factcheck=table)
-        if is_built:
+        store, indexing = store_for(job, options.corpus, options.embedding_model, shared)
+        if not indexing:
             note(f"The corpus is unchanged: using its store, {store}.")
-            return job, None
-        return job, index_job(job, options.corpus, store, options.embedding_model, corpus_id)
+        return job.with_table("factcheck", stores=[*options.stores, store], corpus=[]), indexing
 
     def records(self, note: Note) -> Iterator[Record]:
         records = super().records(note)
-        return records if self.options.stores else _bringing_contexts(records)
+        return records if self.options.stores or self.options.corpus else _require_contexts(records)
 
     def default_in_flight(self) -> int:
         if self.job.servers:
             return super().default_in_flight()
-        # Large batches pay on a GPU. On a CPU they only put more work at risk.
+        # Large batches speed up a GPU. On a CPU they only add to the work that a crash loses.
         return 256 if self.job.resources.gpus or self.options.providers else 16
 
     def models(self) -> list[str]:
@@ -88,7 +92,8 @@ class FactCheckTask(Task):
             models.append(embedded_judge(self.options))
         if self.options.search_type != "keyword":
             models += [info.embedding_model for info in self._built_stores().values()]
-            models += [self.options.embedding_model] if self.options.corpus else []
+        if self.options.corpus:
+            models.append(self.options.embedding_model)
         return list(dict.fromkeys(models))
 
     def settings(self) -> dict[str, Any]:
@@ -106,6 +111,25 @@ class FactCheckTask(Task):
 
     def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
         return sharing.share(variants, variants.index(self.job))
+
+    def models_to_stage(self) -> list[str]:
+        if self.options.stores and all(Path(store).exists() for store in self.options.stores):
+            return self.models()
+        return [*self.models(), self.options.embedding_model]  # for a store yet to be built
+
+    def check_setup(self, report: Report) -> None:
+        checks.check_stores(report, self.options)
+
+    def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
+        if self.options.judge in self.job.servers.keys() - up.keys():
+            return None
+        job = checks.without_broken_parts(report, self.job, up)
+        prepared, indexing = FactCheckTask(job).prepare(folder.parent, lambda _: None)
+        return checks.with_sample_store(report, job, folder / "store") if indexing else prepared
+
+    async def check_results(self, report: Report, handler: Handler) -> None:
+        with report.trying("known claims"):
+            await checks.judge_known_claims(report, handler)
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
@@ -184,17 +208,11 @@ class FactCheckTask(Task):
         grounded, contradicted, ungrounded = (
             counts.get(polarity, 0) for polarity in ("supports", "contradicts", "unrelated")
         )
-        lines = [
+        return [
             f"Claims: {grounded:,} grounded, {contradicted:,} contradicted, "
-            f"{ungrounded:,} ungrounded."
+            f"{ungrounded:,} ungrounded.",
+            *(f"{words}: {counts[key]:,}." for key, words in _REMARKS.items() if counts.get(key)),
         ]
-        if number := counts.get("without_claims"):
-            lines.append(f"Answers with no factual claim, which score 1.0: {number:,}.")
-        if number := counts.get("empty"):
-            lines.append(f"Empty answers, which are errors and have no score: {number:,}.")
-        if number := counts.get("with_unknown_sources"):
-            lines.append(f"Answers whose `sources` name a document in no store: {number:,}.")
-        return lines
 
     def advice(self, stage: str) -> str:
         if stage == "judge" and self.options.judge == NLI:
@@ -214,7 +232,7 @@ class FactCheckTask(Task):
         return built
 
 
-def _bringing_contexts(records: Iterator[Record]) -> Iterator[Record]:
+def _require_contexts(records: Iterator[Record]) -> Iterator[Record]:
     """Without a store, the first record shows whether there is anything to check against."""
     for first in records:
         if "contexts" not in first:

@@ -1,4 +1,4 @@
-"""What `frhpc check` found."""
+"""What `frhpc check` found. Tasks add findings of their own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from fr_hpc.errors import FrhpcError
+from fr_hpc.runs.state.directory import explain
 
 
 class Finding(msgspec.Struct):
@@ -51,8 +51,4 @@ class Report(msgspec.Struct):
         try:
             yield
         except Exception as error:  # a user's task or a model's library may raise anything
-            self.failed(subject, describe(error))
-
-
-def describe(error: BaseException) -> str:
-    return str(error) if isinstance(error, FrhpcError) else f"{type(error).__name__}: {error}"
+            self.failed(subject, explain(error))
