@@ -8,9 +8,11 @@ from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from
 from fr_hpc.cli.output import console, note
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
+from fr_hpc.runs.job import load_job
 from fr_hpc.runs.submit.submission import RUNS_FOLDER, submit
+from fr_hpc.schedulers import Site
 from fr_hpc.store.embedding import DEFAULT_MODEL
-from fr_hpc.tasks.index import index_here
+from fr_hpc.tasks.index import IndexTask
 
 
 @click.command("index")
@@ -41,27 +43,19 @@ def command(
       frhpc index docs/ --store kb
       frhpc index wiki.jsonl.gz --store kb --scheduler slurm --workers 32 --set resources.gpus=1
     """
+    overrides = overrides_from(text_field=text_field, id_field=id_field, **flags) | {
+        "task": "index",
+        "input": from_here(corpus),
+        "index.store": from_here([store])[0],
+        "index.embedding_model": embedding_model,
+        "index.approximate": approximate,
+    }
     if run or dry_run or any(flags.values()):
         if (run or RUNS_FOLDER).resolve().is_relative_to(store.resolve()):
             raise UsageError(f"A store holds nothing else. Give --run a folder outside {store}.")
-        overrides = overrides_from(text_field=text_field, id_field=id_field, **flags) | {
-            "task": "index",
-            "input": from_here(corpus),
-            "index.store": from_here([store])[0],
-            "index.embedding_model": embedding_model,
-            "index.approximate": approximate,
-        }
         path = submit(None, overrides, run, dry_run=dry_run, note=note)
         sys.exit(after_submission(path, dry_run=dry_run, wait=wait))
+    task = IndexTask(load_job(None, overrides, Site()))
     with console(stderr=True).status("Reading") as spinner:
-        info = index_here(
-            corpus,
-            store,
-            embedding_model=embedding_model,
-            approximate=approximate,
-            text_field=text_field,
-            id_field=id_field,
-            note=note,
-            progress=lambda done: spinner.update(f"Embedded {done:,} documents"),
-        )
+        info = task.build_here(note, lambda done: spinner.update(f"Embedded {done:,} documents"))
     click.echo(f"{store} holds {info.documents:,} documents in {info.chunks:,} chunks.")

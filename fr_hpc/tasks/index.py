@@ -53,11 +53,7 @@ class IndexTask(Task):
     def records(self, note: Note) -> Iterator[Record]:
         from fr_hpc.store import build
 
-        job = self.job
-        documents = read_documents(
-            job.input, text_field=job.text_field, id_field=job.id_field, note=note
-        )
-        for number, shard in enumerate(build.shards(documents), 1):
+        for number, shard in enumerate(build.shards(self._documents(note)), 1):
             yield {"id": number, "documents": shard}
 
     def default_in_flight(self) -> int:
@@ -102,41 +98,33 @@ class IndexTask(Task):
             return [f"{self.store} is left as it was until every shard is done."]
         return [f"Documents embedded for {self.store}: {summary.counts.get('documents', 0):,}."]
 
+    def build_here(self, note: Note, progress: Callable[[int], None]) -> "StoreInfo":
+        """Build the store in this process. `progress` is told how many documents are done."""
+        from fr_hpc.store import build
 
-def index_here(
-    corpus: Sequence[Path],
-    store: Path,
-    *,
-    embedding_model: str,
-    approximate: bool,
-    text_field: str | None,
-    id_field: str | None,
-    note: Note,
-    progress: Callable[[int], None],
-) -> "StoreInfo":
-    """Build the store in this process. `progress` is told how many documents are done."""
-    from fr_hpc.store import build
+        done = 0
 
-    def documents(note: Note) -> Iterator[Record]:
-        return read_documents(corpus, text_field=text_field, id_field=id_field, note=note)
+        def count(more: int) -> None:
+            nonlocal done
+            progress(done := done + more)
 
-    done = 0
+        # Read through first: a broken last line shouldn't be found after hours of embedding.
+        if not sum(1 for _ in self._documents(note)):
+            raise InputError(f"{', '.join(self.job.input)}: there is no document in it.")
+        return build.build_store(
+            self.store,
+            self._documents(lambda _: None),
+            embedding_model=self.options.embedding_model,
+            corpus=fingerprint(self.job.input),
+            approximate=self.options.approximate,
+            progress=count,
+        )
 
-    def count(more: int) -> None:
-        nonlocal done
-        progress(done := done + more)
-
-    # Read through first: a broken last line shouldn't be found after hours of embedding.
-    if not sum(1 for _ in documents(note)):
-        raise InputError(f"{', '.join(map(str, corpus))}: there is no document in it.")
-    return build.build_store(
-        store,
-        documents(lambda _: None),
-        embedding_model=embedding_model,
-        corpus=fingerprint(corpus),
-        approximate=approximate,
-        progress=count,
-    )
+    def _documents(self, note: Note) -> Iterator[Record]:
+        job = self.job
+        return read_documents(
+            job.input, text_field=job.text_field, id_field=job.id_field, note=note
+        )
 
 
 def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tuple[str, Job | None]:

@@ -22,9 +22,9 @@ IDS_NAMED = 10
 class _Merge:
     def __init__(self, run: Run) -> None:
         self.run, self.task = run, load_task(run.job)
-        self.rows = self.failed = self.missing = 0
         self.counts: Counter[str] = Counter()
-        self.first_error: str | None = None
+        self.summary = Summary(0, 0, self.counts)
+        self.missing = 0
         self.missing_ids: list[object] = []
         self.unfinished_slices: list[int] = []
         # Read first: a slice that a worker finishes while we merge is not a damaged one.
@@ -45,12 +45,12 @@ class _Merge:
 
     def _count(self, history: History) -> None:
         rows = history.rows.values()
-        self.rows += len(rows)
+        self.summary.records += len(rows)
         errors = [row.line for row in rows if not row.ok]
-        self.failed += len(errors)
-        if errors and not self.first_error:
+        self.summary.failed += len(errors)
+        if errors and not self.summary.first_error:
             error = orjson.loads(errors[0])
-            self.first_error = f"{_shown(error['id'])}: {error['error']}"
+            self.summary.first_error = f"{_shown(error['id'])}: {error['error']}"
         if type(self.task).tally is not Task.tally:  # otherwise no row needs parsing
             for row in rows:
                 self.task.tally(orjson.loads(row.line), self.counts)
@@ -77,9 +77,6 @@ class _Merge:
             "`frhpc gather --partial` writes what there is."
         )
 
-    def summary(self) -> Summary:
-        return Summary(self.rows, self.failed, dict(self.counts), self.first_error)
-
 
 def _shown(record_id: object) -> str:
     return str(record_id) if str(record_id).isprintable() else repr(record_id)
@@ -96,14 +93,14 @@ def gather(run: Run) -> Summary:
         if not run.is_finished:  # otherwise a quicker gather has cleared our draft away
             raise
     if not run.is_finished:  # or gathering an old index job again would bring back its store
-        merge.task.finish(run.results, merge.failed)
+        merge.task.finish(run.results, merge.summary.failed)
     timings = merge_timings(run, merge.task, read_rounds(run), read_reports(run), merge.effort)
     save(run.timings, timings)
     publish(run.timings_page, timings_page(timings).encode())
-    save(run.summary, merge.summary())
+    save(run.summary, merge.summary)
     for leftover in (run.partial_results, *run.path.glob(f".{run.results.name}.*.tmp")):
         leftover.unlink(missing_ok=True)  # the draft of a gather that was killed can be huge
-    return merge.summary()
+    return merge.summary
 
 
 def gather_partial(run: Run) -> tuple[Path, Summary]:
@@ -111,4 +108,4 @@ def gather_partial(run: Run) -> tuple[Path, Summary]:
     merge = _Merge(run)
     with publishing(run.partial_results) as file:
         merge.write(file)
-    return run.partial_results, merge.summary()
+    return run.partial_results, merge.summary

@@ -47,10 +47,10 @@ class SweepManifest(msgspec.Struct, frozen=True, kw_only=True):
     variants: list[str]
 
 
-class Summary(msgspec.Struct, frozen=True):
+class Summary(msgspec.Struct):
     records: int
     failed: int
-    counts: dict[str, int]
+    counts: dict[str, int]  # what the task has tallied
     first_error: str | None = None
 
 

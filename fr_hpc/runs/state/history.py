@@ -12,7 +12,7 @@ import orjson
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_report
 
-# A lease that no worker holds. Error rows from before it are to be tried again.
+# The owner of a lease that only marks the slice: error rows from before it are to be redone.
 RETRY = "retry-failed"
 ALONE = b" alone"
 DEATHS_TO_FAIL = 2
@@ -88,8 +88,10 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
                 history.to_retry.discard(position)
         journal = _whole_lines(run.attempt_file(slice_, attempt, "started"))
         history.started[attempt] = len(journal)
-        if len(journal) > len(saved) and _died_unexplained(run, owner):
-            _blame(history, journal, saved)
+        if len(journal) > len(saved):
+            report = read_report(run, owner)
+            if report is None or report.state in ("starting", "working"):  # it gave no warning
+                _blame(history, journal, saved)
     return history
 
 
@@ -103,11 +105,6 @@ def _blame(history: History, journal: list[bytes], saved: set[int]) -> None:
         if number.isdigit() and (position := int(number)) not in saved:
             history.suspects.add(position)
             history.deaths[position] += entry.endswith(ALONE)
-
-
-def _died_unexplained(run: Run, owner: str) -> bool:
-    report = read_report(run, owner)
-    return report is None or report.state in ("starting", "working")
 
 
 def _whole_rows(path: Path) -> Iterator[tuple[bytes, _Head]]:

@@ -42,7 +42,7 @@ class Leases:
         self._watches: dict[str, _Watch] = {}
         # Workers start far apart, so that they seldom reach for the same slice.
         self._start = max(me.index - 1, 0) / run.job.resources.workers % 1
-        self.rest_is_in_good_hands = False
+        self.all_holders_are_alive = False
 
     def take(self) -> tuple[int, int] | None:
         """Lease a slice, and return it with the number of this attempt at it."""
@@ -64,7 +64,7 @@ class Leases:
             others = set(owners.values()) - {self._me.name}
             gone = {owner for owner in others if self._is_gone(owner)}
             found = [s for s, owner in owners.items() if owner in gone]
-            self.rest_is_in_good_hands = not gone and all(map(self._is_beating, others))
+            self.all_holders_are_alive = not gone and all(map(self._is_beating, others))
         self._available = deque((s, attempts.get(s, 0) + 1) for s in found)
         self._available.rotate(-int(self._start * len(found)))
         return bool(found)

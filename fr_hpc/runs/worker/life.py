@@ -81,13 +81,13 @@ class WorkerProcess:
         if self.report.state != "stopping":
             log.info("Stopping: %s.", reason)
             self.report.state, self.report.reason = "stopping", reason
-            self.heartbeat.beat()  # from here on, our death is explained
+            self.heartbeat.beat()  # so that a kill from now on makes no record a suspect
         if self.flight:
             self.flight.is_closed = True
         asyncio.get_running_loop().call_later(grace_s if self.flight else 0, self._cancel_work)
 
     def _cancel_work(self) -> None:
-        if self._work and not self._work.cancelling():  # once: a second would cut its clean-up
+        if self._work and not self._work.cancelling():  # a second one would end its clean-up
             self._work.cancel()
 
     async def _start_and_work(self, stack: AsyncExitStack) -> None:
@@ -114,7 +114,7 @@ class WorkerProcess:
             if found := await asyncio.to_thread(look):
                 return found
             was_busy = self._is_busy()
-            if self.leases.rest_is_in_good_hands and not was_busy:
+            if self.leases.all_holders_are_alive and not was_busy:
                 break
             look_again_at = time.monotonic() + self.heartbeat.interval_s / 2
             while time.monotonic() < look_again_at and self._is_busy() == was_busy:
