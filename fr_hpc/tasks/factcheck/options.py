@@ -10,10 +10,10 @@ from fr_hpc.models.providers import ProviderSpec
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.settings import parse, suggest
 from fr_hpc.store.embedding import DEFAULT_MODEL
-from fr_hpc.validation.settings import CheckSettings, embedded_judge
+from fr_hpc.validation.judges import JUDGES, BaseJudge
+from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings, embedded_judge
 
 SENTENCES = "sentences"
-NLI = "nli"
 
 
 class FactCheckOptions(CheckSettings, frozen=True):
@@ -21,13 +21,19 @@ class FactCheckOptions(CheckSettings, frozen=True):
     corpus: tuple[str, ...] = ()  # documents to build a store from on the way
     embedding_model: str = DEFAULT_MODEL  # for that store
     claims: str = SENTENCES  # or the name of a server or provider
-    judge: str = NLI  # likewise
+    judge: str = DEFAULT_JUDGE  # likewise, or any installed judge
     providers: dict[str, ProviderSpec] = {}
     max_concurrent: int = 0  # in a run, `in_flight` and each server's `concurrency` are the caps
 
     def check_settings(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in CheckSettings.__struct_fields__}
         return settings | {"max_concurrent": self.max_concurrent or 1_000_000}
+
+    def installed_judge(self, job: Job) -> BaseJudge | None:
+        """None where the judge is one of the job's servers or providers."""
+        if self.judge in job.servers or self.judge in self.providers:
+            return None
+        return JUDGES.load(self.judge)(self.judge, self)
 
 
 def read_options(job: Job) -> FactCheckOptions:
@@ -44,11 +50,12 @@ def read_options(job: Job) -> FactCheckOptions:
     options = parse(FactCheckOptions, table, where)
     if twice := options.providers.keys() & job.servers.keys():
         raise SettingsError(f"{where}: '{min(twice)}' is both a server and a provider. Rename one.")
-    for key, embedded in (("claims", SENTENCES), ("judge", NLI)):
-        name, valid = getattr(options, key), [embedded, *job.servers, *options.providers]
+    for key, own in (("claims", [SENTENCES]), ("judge", JUDGES.names())):
+        name, valid = getattr(options, key), [*own, *job.servers, *options.providers]
         if name not in valid:
             raise SettingsError(
-                f"{where}: {key}: no server or provider is called '{name}'. {suggest(name, valid)}"
+                f"{where}: {key}: no server or provider is called '{name}', and nothing that is "
+                f"installed. {suggest(name, valid, show_all=True)}"
             )
     if options.claims in job.servers and job.servers[options.claims].api == "systemone":
         raise SettingsError(

@@ -7,7 +7,7 @@ from msgspec.structs import asdict, replace
 
 from fr_hpc.runs.job import Job
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
-from fr_hpc.validation.settings import VERDICT_SETTINGS
+from fr_hpc.validation.settings import DEFAULT_JUDGE, VERDICT_SETTINGS
 
 
 def share(variants: Sequence[Job], position: int) -> tuple[Job, int | None]:
@@ -15,7 +15,7 @@ def share(variants: Sequence[Job], position: int) -> tuple[Job, int | None]:
     job = variants[position]
     if (judging := _judging_variant(variants, job)) != position:
         light = replace(job, resources=replace(job.resources, gpus=0), is_light=True)
-        return _using_only(light, claims=SENTENCES, judge="nli"), judging
+        return _using_only(light, claims=SENTENCES, judge=DEFAULT_JUDGE), judging
     options = read_options(job)
     first = next(other for other in variants if _extraction(other) == _extraction(job))
     if (

@@ -18,11 +18,10 @@ from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
-from fr_hpc.tasks.factcheck.options import NLI, SENTENCES, read_options
+from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.index import store_for
 from fr_hpc.validation import prompts
 from fr_hpc.validation.roles import Claim
-from fr_hpc.validation.settings import embedded_judge
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -51,6 +50,8 @@ class FactCheckTask(Task):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.options = read_options(job)
+        self._judge = self.options.installed_judge(job)
+        self._is_embedded = bool(self._judge and self._judge.is_embedded)
         self._checker: FactChecker | None = None
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
@@ -87,9 +88,7 @@ class FactCheckTask(Task):
     def models(self) -> list[str]:
         if self.job.is_light:
             return []
-        models = super().models()
-        if self.options.judge == NLI:
-            models.append(embedded_judge(self.options))
+        models = super().models() + (self._judge.weights() if self._judge else [])
         if self.options.search_type != "keyword":
             models += [info.embedding_model for info in self._built_stores().values()]
         if self.options.corpus:
@@ -105,7 +104,7 @@ class FactCheckTask(Task):
     def versions(self) -> dict[str, str | None]:
         versions = super().versions()
         versions |= {f"the store {p}": info.revision for p, info in self._built_stores().items()}
-        if (self.options.claims, self.options.judge) != (SENTENCES, NLI):
+        if self.options.claims != SENTENCES or not self._judge:
             versions["the prompts"] = prompts.digest()
         return versions
 
@@ -134,7 +133,7 @@ class FactCheckTask(Task):
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
             return self._derive
-        if self.options.judge == NLI and self.job.resources.gpus and self.options.device != "cpu":
+        if self._is_embedded and self.job.resources.gpus and self.options.device != "cpu":
             await asyncio.to_thread(_require_cuda)
         checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
 
@@ -161,6 +160,7 @@ class FactCheckTask(Task):
         from fr_hpc.store import LocalVectorDB
         from fr_hpc.validation import FactChecker
         from fr_hpc.validation.claims.llm import LLMExtractor
+        from fr_hpc.validation.judges.base import GivenJudge
         from fr_hpc.validation.judges.llm import LLMJudge
         from fr_hpc.validation.judges.served import served_extractor, served_judge
 
@@ -173,10 +173,11 @@ class FactCheckTask(Task):
                 return served(servers[name])
             return hosted(providers[name]) if name in providers else None
 
+        scorer = part(options.judge, served_judge, LLMJudge)
         checker = FactChecker(
             [LocalVectorDB(path, device=options.device, create=False) for path in options.stores],
             extractor=part(options.claims, served_extractor, LLMExtractor),
-            judge=part(options.judge, served_judge, LLMJudge),
+            judge=self._judge or GivenJudge(options.judge, options, scorer),
             **options.check_settings(),
         )
         checker.load()
@@ -215,7 +216,7 @@ class FactCheckTask(Task):
         ]
 
     def advice(self, stage: str) -> str:
-        if stage == "judge" and self.options.judge == NLI:
+        if stage == "judge" and self._is_embedded:
             more = (
                 "raise resources.workers" if self.job.resources.gpus else "set resources.gpus = 1"
             )
