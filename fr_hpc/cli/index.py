@@ -20,6 +20,7 @@ from fr_hpc.tasks.index import IndexTask
 @click.option("--store", type=PATH, metavar="DIR", required=True, help="Where the store goes.")
 @click.option("--embedding-model", default=DEFAULT_MODEL, metavar="NAME", show_default=True)
 @click.option("--approximate", is_flag=True, help="Add an index for millions of chunks.")
+@click.option("--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1250.")
 @cluster_options
 def command(
     corpus: tuple[Path, ...],
@@ -29,8 +30,6 @@ def command(
     run: Path | None,
     dry_run: bool,
     wait: bool,
-    text_field: str | None,
-    id_field: str | None,
     **flags: Any,
 ) -> None:
     """Build a store from your documents, replacing what it held.
@@ -43,14 +42,14 @@ def command(
       frhpc index docs/ --store kb
       frhpc index wiki.jsonl.gz --store kb --scheduler slurm --workers 32 --set resources.gpus=1
     """
-    overrides = overrides_from(text_field=text_field, id_field=id_field, **flags) | {
+    overrides = overrides_from(**flags) | {
         "task": "index",
         "input": from_here(corpus),
         "index.store": from_here([store])[0],
         "index.embedding_model": embedding_model,
         "index.approximate": approximate,
     }
-    if run or dry_run or any(flags.values()):
+    if run or dry_run or any(flags[key] for key in ("scheduler", "site", "workers", "assignments")):
         if (run or RUNS_FOLDER).resolve().is_relative_to(store.resolve()):
             raise UsageError(f"A store holds nothing else. Give --run a folder outside {store}.")
         path = submit(None, overrides, run, dry_run=dry_run, note=note)

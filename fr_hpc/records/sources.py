@@ -48,9 +48,9 @@ def find_files(sources: Sequence[str | Path]) -> list[Source]:
     return list(found.values())
 
 
-def fingerprint(sources: Sequence[str | Path]) -> str:
+def fingerprint(sources: Sequence[str | Path], encoding: str | None = None) -> str:
     """A digest that changes when the records or documents in `sources` may have."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256((encoding or "").encode())
     for source in find_files(sources):
         if source.is_page:
             digest.update(source.name.encode() + b"\0")

@@ -22,6 +22,7 @@ class JobFile(Settings, frozen=True, kw_only=True):
     input: tuple[str, ...] = ()
     text_field: str | None = None
     id_field: str | None = None
+    encoding: str | None = None
     limit: Count | None = None
     task: str = "factcheck"
     in_flight: Count | None = None
@@ -40,6 +41,10 @@ class Job(JobFile, frozen=True, kw_only=True):
     folder: str  # what the task's own paths and module are relative to
     where: str  # how errors name the job file
     is_light: bool = False  # calls no model, so it runs where gather does
+
+    def reading(self) -> dict[str, Any]:
+        """How `input` is read."""
+        return {key: getattr(self, key) for key in ("text_field", "id_field", "encoding")}
 
     def table(self, name: str) -> dict[str, Any]:
         return dict(self.tables.get(name, {}))

@@ -63,13 +63,7 @@ class Task:
         from fr_hpc.records import read_records
 
         job = self.job
-        return read_records(
-            job.input,
-            text_field=job.text_field,
-            id_field=job.id_field,
-            need_text=self.needs_text,
-            note=note,
-        )
+        return read_records(job.input, need_text=self.needs_text, note=note, **job.reading())
 
     def default_in_flight(self) -> int:
         """Enough that a request is waiting for each slot of a server that falls free."""

@@ -47,7 +47,8 @@ class IndexTask(Task):
         from fr_hpc.store import build
 
         build.check_destination(self.store)
-        job = self.job.with_table("index", fingerprint=fingerprint(self.job.input))
+        corpus_id = fingerprint(self.job.input, self.job.encoding)
+        job = self.job.with_table("index", fingerprint=corpus_id)
         return msgspec.structs.replace(job, slice_size=1), None
 
     def records(self, note: Note) -> Iterator[Record]:
@@ -115,16 +116,13 @@ class IndexTask(Task):
             self.store,
             self._documents(lambda _: None),
             embedding_model=self.options.embedding_model,
-            corpus=fingerprint(self.job.input),
+            corpus=fingerprint(self.job.input, self.job.encoding),
             approximate=self.options.approximate,
             progress=count,
         )
 
     def _documents(self, note: Note) -> Iterator[Record]:
-        job = self.job
-        return read_documents(
-            job.input, text_field=job.text_field, id_field=job.id_field, note=note
-        )
+        return read_documents(self.job.input, note=note, **self.job.reading())
 
 
 def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tuple[str, Job | None]:
@@ -134,7 +132,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     """
     from fr_hpc.store import build
 
-    corpus_id = fingerprint(corpus)
+    corpus_id = fingerprint(corpus, job.encoding)
     key = hashlib.sha256(f"{model}\n{corpus_id}".encode()).hexdigest()[:12]
     name = Path(corpus[0]).name.partition(".")[0]
     store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
@@ -144,6 +142,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     return store, Job(
         task="index",
         input=tuple(corpus),
+        encoding=job.encoding,
         tables={"index": {"store": store, "embedding_model": model, "fingerprint": corpus_id}},
         slice_size=1,
         stale_after_s=job.stale_after_s,

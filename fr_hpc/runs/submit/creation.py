@@ -80,7 +80,7 @@ def _write_run(
 ) -> None:
     job, task, folder = plan.job, load_task(plan.job), draft / plan.name
     folder.mkdir(exist_ok=True)
-    source = (job.task, job.input, job.text_field, job.id_field, job.limit)
+    source = (job.task, job.input, *job.reading().values(), job.limit)
     if plan.variant and (twin := written.get(source)):
         _link_or_copy(twin.input, folder / twin.input.name)
         records, size = twin.manifest.records, twin.manifest.slice_size

@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Container
 from pathlib import Path
 
-from fr_hpc.errors import InputError
 from fr_hpc.records import read_documents
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Handler
-from fr_hpc.tasks.factcheck.options import SENTENCES, FactCheckOptions, read_options
+from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 
 _SAMPLE_DOCUMENTS = 200
 _EVIDENCE = "The Varnby Bridge was opened in 1932. The Varnby Bridge is made of steel."
@@ -20,16 +19,16 @@ _KNOWN_CLAIMS = {
 }
 
 
-def check_stores(report: Report, options: FactCheckOptions) -> None:
+def check_stores(report: Report, job: Job) -> None:
     from fr_hpc.store import build
 
+    options = read_options(job)
     for path in options.stores:
         with report.trying("store"):
             report.passed("store", f"{path} has {build.describe(path).documents:,} documents.")
     if options.corpus:
         with report.trying("store"):
-            if not (count := sum(1 for _ in read_documents(options.corpus, note=lambda _: None))):
-                raise InputError(f"{', '.join(options.corpus)}: there is no document in it.")
+            count = sum(1 for _ in read_documents(options.corpus, encoding=job.encoding))
             report.passed("store", f"The corpus has {count:,} documents.")
 
 
@@ -47,7 +46,7 @@ def with_sample_store(report: Report, job: Job, path: Path) -> Job:
     from fr_hpc.store import build
 
     options = read_options(job)
-    documents = read_documents(options.corpus, note=lambda _: None)
+    documents = read_documents(options.corpus, encoding=job.encoding)
     sample = itertools.islice(documents, _SAMPLE_DOCUMENTS)
     build.build_store(path, sample, embedding_model=options.embedding_model, corpus=None)
     report.skipped(

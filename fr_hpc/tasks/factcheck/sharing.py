@@ -51,7 +51,7 @@ def _judging(job: Job) -> tuple[Any, ...]:
 def _extraction(job: Job) -> tuple[Any, ...]:
     options = read_options(job)
     extractor = job.servers.get(options.claims) or options.providers.get(options.claims)
-    return job.input, job.text_field, job.id_field, job.limit, job.in_flight, extractor
+    return job.input, job.reading(), job.limit, job.in_flight, extractor
 
 
 def _using_only(job: Job, *, claims: str, judge: str) -> Job:

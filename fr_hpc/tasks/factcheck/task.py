@@ -117,7 +117,7 @@ class FactCheckTask(Task):
         return [*self.models(), self.options.embedding_model]  # for a store yet to be built
 
     def check_setup(self, report: Report) -> None:
-        checks.check_stores(report, self.options)
+        checks.check_stores(report, self.job)
 
     def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
         if self.options.judge in self.job.servers.keys() - up.keys():
