@@ -1,22 +1,14 @@
 """Schedulers, server kinds, judges and tasks, found by name through entry points."""
 
 from functools import cache
-from typing import TYPE_CHECKING, Generic, TypeVar
+from importlib.metadata import entry_points
+from typing import Generic, TypeVar
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import suggest
 
-if TYPE_CHECKING:
-    from importlib.metadata import EntryPoints
-
 Part = TypeVar("Part")
-
-
-@cache
-def _installed() -> "EntryPoints":
-    from importlib.metadata import entry_points
-
-    return entry_points()
+_installed = cache(entry_points)
 
 
 class Registry(Generic[Part]):

@@ -30,10 +30,8 @@ class Scores:
         if row["status"] != "ok":
             return cls(errors=1)
         claims = row["claims"]
-        grounded = contradicted = 0
-        for claim in claims:
-            grounded += claim["grounded"]
-            contradicted += claim["contradiction"]
+        grounded = sum(claim["grounded"] for claim in claims)
+        contradicted = sum(claim["contradiction"] for claim in claims)
         rest = len(claims) - grounded - contradicted
         return cls(
             1, 0, grounded, contradicted, rest, contradicted > 0, not claims, row["overall_score"]

@@ -21,11 +21,8 @@ DEVICES = "CUDA_VISIBLE_DEVICES"
 
 class Local(Scheduler):
     template = "local.sh"
-
-    @property
-    def max_array(self) -> int:
-        # The machine is divided among one array's elements, so all workers must be in one.
-        return sys.maxsize
+    # The machine is divided among one array's elements, so all workers must be in one.
+    max_array = sys.maxsize
 
     def check(self, resources: Resources) -> None:
         if not resources.gpus:

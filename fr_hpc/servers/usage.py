@@ -16,10 +16,6 @@ class GpuUsage(msgspec.Struct):
     use_sum: float = 0.0  # of shares from 0 to 1
     peak_mb: float = 0.0
 
-    @property
-    def mean_use(self) -> float | None:
-        return self.use_sum / self.samples if self.samples else None
-
 
 class Usage(msgspec.Struct):
     peak_host_mb: float = 0.0

@@ -67,8 +67,8 @@ def test_only_the_allocations_gpus_are_sampled(monkeypatch, install_nvml):
     assert sampler.sample() == 0.8
     ours.use, ours.used_mb = 40, 100
     sampler.sample()
-    seen = {uuid: (gpu.mean_use, gpu.peak_mb) for uuid, gpu in sampler.usage.gpus.items()}
-    assert seen == {"GPU-b": (pytest.approx(0.6), 900), "MIG-c": (None, 5)}
+    seen = {uuid: (g.samples, g.use_sum, g.peak_mb) for uuid, g in sampler.usage.gpus.items()}
+    assert seen == {"GPU-b": (2, pytest.approx(1.2), 900), "MIG-c": (0, 0, 5)}
 
 
 def test_host_memory_includes_children():
