@@ -4,10 +4,10 @@ A model is a folder, a repository's name, or `name@revision`.
 """
 
 import os
-import pickletools
+import pickle
 import zipfile
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -77,30 +77,41 @@ def _is_adapter(folder: Path) -> bool:
 
 def _base_of(folder: Path) -> str | None:
     """The model under an adapter, or the one whose tokenizer a full kev checkpoint borrows."""
-    head = _texts_in(folder / "head.pt")
+    head = _read_head(folder / "head.pt")
     if base := head.get("base"):
-        return f"{base}@{head['base_revision']}" if head.get("base_revision") else base
+        return f"{base}@{head['base_revision']}" if head.get("base_revision") else str(base)
     if _is_adapter(folder):
         config = orjson.loads((folder / "adapter_config.json").read_bytes())
         return config.get("base_model_name_or_path") or None
     return None
 
 
-def _texts_in(checkpoint: Path) -> dict[str, str | None]:
-    """What follows each text in a torch file. It is scanned, not unpickled, so it runs no code."""
+class _Inert(dict[Any, Any]):
+    """Stands in for every class and function that a pickle names, so that none is run."""
+
+    def __init__(self, *_: Any, **__: Any) -> None: ...
+
+    def __setstate__(self, _: Any) -> None: ...
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type:
+        return _Inert
+
+    def persistent_load(self, _: Any) -> None:
+        """A tensor's data."""
+
+
+def _read_head(checkpoint: Path) -> dict[str, Any]:
+    """The top level of kev's head.pt. The training arguments within it repeat some of its keys."""
     if not zipfile.is_zipfile(checkpoint):
         return {}
     with zipfile.ZipFile(checkpoint) as archive:
-        pickled = [archive.read(name) for name in archive.namelist() if name.endswith("data.pkl")]
-    values = [
-        argument if isinstance(argument, str) else None
-        for opcode, argument, _ in (pickletools.genops(pickled[0]) if pickled else ())
-        if "PUT" not in opcode.name and opcode.name not in ("MEMOIZE", "FRAME")
-    ]
-    following: dict[str, str | None] = {}
-    for text, value in pairwise(values):
-        following.setdefault(text or "", value)
-    return following
+        for name in archive.namelist():
+            if name.endswith("data.pkl"):
+                head = _PlainUnpickler(archive.open(name)).load()
+                return head if isinstance(head, dict) else {}
+    return {}
 
 
 def stage(model: str, *, with_weights: bool = True) -> str:

@@ -1,6 +1,8 @@
 import json
 import pickle
 import zipfile
+from collections import OrderedDict
+from pathlib import Path
 
 import pytest
 
@@ -20,10 +22,11 @@ def hub_on_loopback(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
 
-def kev_checkpoint(hub_cache, files):
-    """head.pt is laid out as torch.save does it."""
+def kev_checkpoint(hub_cache, files, revision="abc123"):
+    """head.pt is laid out as torch.save does it. The training arguments come first."""
     snapshot = hub_cache("o/kev", files)
-    meta = {"base": "o/base", "head": {"w": [1.0]}, "base_revision": "abc123", "lora": 16}
+    meta = {"args": {"base": "o/base", "base_revision": ""}, "head": OrderedDict(w=Path("w"))}
+    meta |= {"base": "o/base", "base_revision": revision}
     with zipfile.ZipFile(snapshot / "head.pt", "w") as archive:
         archive.writestr("head/data.pkl", pickle.dumps(meta, protocol=2))
 
@@ -66,6 +69,13 @@ def test_staging_kev_fetches_its_base_at_the_revision_in_its_head(
     monkeypatch.setattr(weights, "_download", download)
     assert weights.stage("o/kev") == "c0ffee"
     assert asked == [("o/kev", True), ("o/base@abc123", is_adapter)]
+    assert weights.is_staged("o/kev")
+
+
+@pytest.mark.parametrize("revision", ["", None])
+def test_a_kev_without_a_base_revision_takes_the_bases_main(hub_cache, revision):
+    kev_checkpoint(hub_cache, WEIGHTS | {"adapter_config.json": "{}"}, revision)
+    hub_cache("o/base", WEIGHTS)
     assert weights.is_staged("o/kev")
 
 
