@@ -22,6 +22,12 @@ def test_each_job_file_loads_and_renders(tmp_path, name, scheduler):
     assert sum(map(int, asked)) == GPUS[name]
 
 
+def test_kevs_environment_holds_what_its_commit_ran_with():
+    pins = (ROOT / "envs/kev.txt").read_text()
+    for pin in ("kev@2074cc4", "transformers==5.17.0", "peft==0.21.0", "torch==2.8.0"):
+        assert pin in pins
+
+
 @pytest.mark.parametrize("name", ["frhpc", "vllm", "kev", "ollama"])
 def test_each_environment_is_built_from_its_file(tmp_path, name):
     """The installers are stand-ins that say how they were called."""
