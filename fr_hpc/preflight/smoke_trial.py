@@ -13,7 +13,7 @@ from fr_hpc.runs.findings import Forecast, Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import explain
 from fr_hpc.runs.task import Handler, Record, load_task
-from fr_hpc.servers import Server, Servers, ServerSpec
+from fr_hpc.servers import Server, Servers, ServerSpec, launch, node
 
 _FEED_S = 30
 _LONGEST_TRIAL_S = 300
@@ -49,6 +49,9 @@ async def try_worker(
             report.skipped(f"server {name}", "Not started, for lack of its GPU.")
         elif not report.has_problem(f"server {name}"):
             specs[name] = spec
+            if spec.positions(allocated):
+                for problem in node.problems(spec, launch.find_program(spec)):
+                    report.failed(f"node, for server {name}", problem)
     servers = TrialServers(specs, folder / "server", report)
     async with AsyncExitStack() as stack:
         with report.trying("servers"):

@@ -6,6 +6,7 @@ A frozen vLLM answers /health with 200, so the evidence is a canary: a tiny real
 import asyncio
 import itertools
 import time
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,11 +17,13 @@ from fr_hpc.servers.instance import Instance
 from fr_hpc.servers.timings import Meter
 
 T = TypeVar("T")
+OnDeath = Callable[[int, set[Hashable]], None]  # the answers of its life, and who was waiting
 
 ATTEMPTS = 8  # on a server that is well, before the request gets the blame
 WAIT_SCALE = 1 / 30  # of a hosted model's waits: ours is close by, and its GPU must not idle
 _CANARY_TRIES = 10
 _CENSUS_S = 10.0
+_QUIET_S = 0.5
 # Of a server that speaks both, decisions make the better judge.
 _APIS: tuple[Api, ...] = ("systemone", "chat")
 
@@ -28,31 +31,51 @@ _APIS: tuple[Api, ...] = ("systemone", "chat")
 class Channel:
     """Open from the moment an instance is ready until it is found unwell."""
 
-    def __init__(self, instance: Instance, dialect: Dialect, meter: Meter) -> None:
+    def __init__(
+        self, instance: Instance, dialect: Dialect, meter: Meter, on_death: OnDeath
+    ) -> None:
         self.instance = instance
         self.in_flight = 0
         self.trouble: str | None = None
-        self._dialect, self._meter = dialect, meter
+        self.waiting: set[Hashable] = set()  # senders whose request it has got and not answered
+        self._dialect, self._meter, self._on_death = dialect, meter, on_death
         self._api: Api = "chat"
         self._canaries: dict[Api, asyncio.Task[Fault | None]] = {}
-        self._answers = 0
+        self.answers = 0
         self._silent_s = 0.0  # waited since any answer, a canary's included
         self._unanswered_s = 0.0  # waited since an answer to a caller
 
     def condemn(self, trouble: str) -> None:
-        self.trouble = self.trouble or trouble
+        if not self.trouble:
+            self.trouble = trouble
+            self._on_death(self.answers, self.waiting)
 
-    async def send(self, call: Call[T]) -> T:
+    async def send(self, call: Call[T], sender: Hashable) -> T:
         """One attempt. If it fails, a canary shows whether the server is to blame."""
         self._api, began = call.api, time.monotonic()
+        self.waiting.add(sender)
         try:
             with self._meter.request():
                 value, tokens = await self._post(call)
         except Fault as fault:
+            if not fault.was_sent or fault.is_busy:
+                self.waiting.discard(sender)
             raise await self._diagnose(fault, call.api, time.monotonic() - began) from None
         self._unanswered_s = 0
         self._meter.count_answer(time.monotonic() - began, *tokens)
         return value
+
+    async def prove(self, api: Api, canaries: int) -> None:
+        """Send canaries in turn. If it survives them, a death that follows had another cause."""
+        for _ in range(canaries):
+            await asyncio.shield(self._canary(api))
+
+    async def examine(self) -> None:
+        """Condemn it if it is dead or frozen. It gets a canary only if requests wait in vain."""
+        if not self.trouble and not await self.instance.is_alive():
+            self.condemn("it no longer answers.")
+        elif self.in_flight and self._silent_s > _QUIET_S:
+            await self.prove(self._api, 1)
 
     async def _diagnose(self, fault: Fault, api: Api, waited_s: float) -> Fault:
         if fault.blames_request:
@@ -79,7 +102,7 @@ class Channel:
             answer = call.read(reply), tokens_in(reply)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise Fault(f"a malformed reply: {reply!r:.200}") from None
-        self._answers += 1
+        self.answers += 1
         self._silent_s = 0
         return answer
 
@@ -103,11 +126,11 @@ class Channel:
         return self._canaries[api]
 
     async def _examine(self, api: Api) -> Fault | None:
-        answers = self._answers
+        answers = self.answers
         fault = await self._probe(api, _CANARY_TRIES)
         if fault and _is_refusal(fault):
             self._silent_s = 0
-        elif self._answers == answers:
+        elif self.answers == answers:
             self.condemn(f"it fails every request: {fault}.")
         return fault
 
@@ -145,7 +168,7 @@ class Channel:
             elif tree and (census_s := census_s + tick_s) > _CENSUS_S:
                 census_s = 0
                 tree.processes()  # remembers them, for the clean-up after a killed guardian
-            if self.instance.gpu_uuids is None and self._answers and not self.trouble:
+            if self.instance.gpu_uuids is None and self.answers and not self.trouble:
                 await self.instance.confirm_gpus()
             await self._time_silence(tick_s)
         return self.trouble
@@ -168,7 +191,7 @@ class Channel:
             self._canary(self._api)
 
     async def close(self) -> None:
-        self.condemn("it was stopped.")
+        self.trouble = self.trouble or "it was stopped."
         await self.instance.stop()
         await asyncio.gather(*self._canaries.values())
 

@@ -1,7 +1,7 @@
 """A worker's servers, started and stopped together."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from pathlib import Path
 
 from fr_hpc.loops import Lifetime, all_or_none
@@ -36,7 +36,24 @@ class Servers(Lifetime, Mapping[str, Server]):
 
     @property
     def restarts(self) -> int:
-        return sum(server._meter.totals.restarts for server in self._servers.values())
+        return sum(server.restarts for server in self.values())
+
+    def suspect(self, record: Hashable) -> int:
+        """Note that a record whose task has its own HTTP client was in flight at the latest death.
+
+        That death doesn't count against `max_restarts` until the record is settled. Returns how
+        many deaths the record has been in flight at.
+        """
+        ledgers = [server._deaths for server in self.values() if server._deaths.all]
+        if latest := max(ledgers, key=lambda deaths: deaths.all[-1].at, default=None):
+            latest.suspect(record)
+            latest.all[-1].may_be_explained = True
+        return sum(deaths.witnessed(record) for deaths in ledgers)
+
+    def settle(self, record: Hashable, *, guilty: bool) -> None:
+        """A record has ended. The deaths that a guilty one was in flight at never count."""
+        for server in self.values():
+            server._deaths.settle(record, guilty=guilty)
 
     async def recover(self) -> None:
         """Look at every server now, and return once all are ready, restarted where need be."""

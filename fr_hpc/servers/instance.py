@@ -8,7 +8,7 @@ from pathlib import Path
 from fr_hpc.errors import ServerError
 from fr_hpc.models import gpus
 from fr_hpc.models.client import Fault
-from fr_hpc.servers import launch
+from fr_hpc.servers import launch, node
 from fr_hpc.servers.kinds import HOST, Place, ServerKind
 from fr_hpc.servers.process import ProcessTree, free_port, is_listening
 
@@ -130,4 +130,7 @@ class Instance:
             return str(trouble)
         tail = self.tree.log_tail()
         tail = tail.replace(self._key, "(key)") if self._key else tail
+        trouble = (
+            f"{trouble} {cure}" if (cure := node.cure_in(self.tree.log_tail(200))) else trouble
+        )
         return f"{trouble}\nIts log, {self._log}, " + (f"ends:\n{tail}" if tail else "is empty.")

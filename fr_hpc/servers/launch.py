@@ -108,9 +108,19 @@ def without_proxy(variables: Mapping[str, str]) -> dict[str, str]:
     return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(hosts))
 
 
+def placed_cache(variable: str) -> str | None:
+    """The folder that the user has named for a cache, if this node can write there."""
+    if not (folder := os.environ.get(variable)):
+        return None
+    path = Path(folder).absolute()
+    nearest = next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
+    return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else None
+
+
 def _variables(spec: ServerSpec, place: Place, scratch: Path) -> dict[str, str]:
-    # A cache that the user has placed stays where it is.
-    variables = {name: str(scratch / name.lower()) for name in _CACHES} | dict(os.environ)
+    variables = os.environ | {
+        name: placed_cache(name) or str(scratch / name.lower()) for name in _CACHES
+    }
     variables |= without_proxy(variables) | dict.fromkeys(_NO_TELEMETRY, "1")
     variables |= {"TMPDIR": str(scratch), "VLLM_RPC_BASE_PATH": str(scratch)}
     variables |= {"PATH": _search_path(spec), "PYTHONUNBUFFERED": "1"}

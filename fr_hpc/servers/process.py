@@ -18,8 +18,6 @@ from fr_hpc.servers import guardian
 from fr_hpc.servers.kinds import HOST
 from fr_hpc.servers.launch import Launch
 
-_TAIL_LINES = 25
-
 
 def free_port() -> int:
     with socket.socket() as probe:
@@ -91,11 +89,11 @@ class ProcessTree:
                 return True
         return False
 
-    def log_tail(self) -> str:
+    def log_tail(self, lines: int = 25) -> str:
         """The last lines that this start wrote."""
         with suppress(OSError), self._log.open("rb") as file:
-            file.seek(max(self._log_start, self._log.stat().st_size - 8000))
-            return "\n".join(file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])
+            file.seek(max(self._log_start, self._log.stat().st_size - 320 * lines))
+            return "\n".join(file.read().decode(errors="replace").splitlines()[-lines:])
         return ""
 
     async def stop(self) -> None:

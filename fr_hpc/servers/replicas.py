@@ -8,14 +8,17 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 from fr_hpc.errors import ServerError
-from fr_hpc.loops import Lifetime, all_or_none
+from fr_hpc.loops import Lifetime, Slots, all_or_none
 from fr_hpc.models import gpus
 from fr_hpc.models.client.dialects import Dialect
+from fr_hpc.servers import node
 from fr_hpc.servers.channel import Channel
+from fr_hpc.servers.deaths import Deaths
 from fr_hpc.servers.instance import Instance
 from fr_hpc.servers.kinds import Place
 from fr_hpc.servers.launch import key_for, without_proxy
@@ -30,6 +33,9 @@ def assign_places(specs: Mapping[str, ServerSpec]) -> dict[str, list[Place]]:
     """A place for each replica, within this process's allocation."""
     entries = gpus.allocation() if specs else []
     shares = check_placement(specs, len(entries))
+    for position, names in node.exclusive_gpus(specs).items():
+        if len(names) > 1:
+            raise ServerError(f"Servers {', '.join(names)} share GPU {position}. {node.SHARE_GPU}")
     locks = [asyncio.Lock() for _ in entries]
     places: dict[str, list[Place]] = defaultdict(list)
     for name, spec in specs.items():
@@ -54,6 +60,7 @@ class Replicas(Lifetime):
         self._dialect = Dialect(spec.model or name)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._channels: dict[int, Channel] = {}
+        self._deaths = Deaths()
         self._keepers: list[asyncio.Task[None]] = []
 
     def __str__(self) -> str:
@@ -71,6 +78,11 @@ class Replicas(Lifetime):
         """The name that it answers to."""
         return self._dialect.model
 
+    @property
+    def restarts(self) -> int:
+        """It moves once a restart is over, so what the server then says comes from its new life."""
+        return self._meter.totals.restarts
+
     def timings(self) -> ServerTimings:
         timings, channels = self._meter.read(), list(self._channels.values())
         timings.gpus = sorted({uuid for each in channels for uuid in each.instance.gpu_uuids or ()})
@@ -81,8 +93,8 @@ class Replicas(Lifetime):
         self.key = key_for(self.spec)
         self._places, self._channels = places, {}
         self._failure_message: str | None = None
-        self._changed, self._finding_api = asyncio.Event(), asyncio.Lock()
-        self._slots = asyncio.Semaphore(self.spec.slots)
+        self._changed, self._finding_out = asyncio.Event(), asyncio.Lock()
+        self._slots = Slots(self.spec.slots)
         self._loop = asyncio.get_running_loop()
         if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
             os.environ.update(without_proxy(os.environ))  # for callers that use `url` themselves
@@ -130,9 +142,7 @@ class Replicas(Lifetime):
         raise ServerError(self._failure_message)
 
     async def _recover(self) -> None:
-        for channel in list(self._channels.values()):
-            if not channel.trouble and not await channel.instance.is_alive():
-                channel.condemn("it no longer answers.")
+        await all_or_none(channel.examine() for channel in list(self._channels.values()))
         while not self._failure_message and any(each.trouble for each in self._channels.values()):
             await self._changed.wait()
         await self._pick()
@@ -163,30 +173,30 @@ class Replicas(Lifetime):
             if isinstance(error, ServerError):
                 raise ServerError(instance.with_log(error)) from None
             raise
-        self._channels[index] = Channel(instance, self._dialect, self._meter)
+        on_death = partial(self._deaths.note, index)
+        self._channels[index] = Channel(instance, self._dialect, self._meter, on_death)
         self._announce()
 
     async def _keep(self, index: int) -> None:
         try:
-            await self._restart_while_allowed(index)
+            while True:
+                channel = self._channels[index]
+                trouble = await channel.watch()
+                await channel.close()
+                await self._restart(index, channel.instance.with_log(trouble))
         except Exception as error:  # whatever it is, callers must not wait for ever
             self._fail(f"failed: {error}")
 
-    async def _restart_while_allowed(self, index: int) -> None:
-        trouble = None
-        for _ in range(self.spec.max_restarts + 1):
-            if trouble:
-                _log.warning("Restarting server '%s': %s", self.name, trouble)
-                try:
-                    await self._start_one(index)
-                except ServerError as error:
-                    trouble = str(error)
-                    continue
-                finally:
-                    # Only now, so that whoever used the old address meanwhile sees the count move.
-                    self._meter.totals.restarts += 1
-            channel = self._channels[index]
-            trouble = await channel.watch()
-            await channel.close()
-            trouble = channel.instance.with_log(trouble)
-        raise ServerError(f"after {self.spec.max_restarts} restarts (`max_restarts`), {trouble}")
+    async def _restart(self, index: int, trouble: str) -> None:
+        limit = self.spec.max_restarts
+        while limit and self._deaths.unexplained(index) <= limit:
+            _log.warning("Restarting server '%s': %s", self.name, trouble)
+            try:
+                return await self._start_one(index)
+            except ServerError as error:
+                trouble = str(error)
+                self._deaths.note(index, 0, set())
+            finally:
+                # Only now, so that whoever used the old address meanwhile sees the count move.
+                self._meter.totals.restarts += 1
+        raise ServerError(f"after {self.restarts} restarts (`max_restarts` is {limit}), {trouble}")

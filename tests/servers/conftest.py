@@ -14,7 +14,7 @@ def no_gpus_and_short_pauses(monkeypatch):
 
 @pytest.fixture
 def install_nvml(monkeypatch):
-    return lambda *cards: monkeypatch.setitem(sys.modules, "pynvml", Nvml(*cards))
+    return lambda *cards, **more: monkeypatch.setitem(sys.modules, "pynvml", Nvml(*cards, **more))
 
 
 @pytest.fixture

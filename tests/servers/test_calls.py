@@ -40,6 +40,19 @@ async def test_any_number_of_questions_is_answered(server):
     assert await server.decide("state", {}) == {}
 
 
+async def test_the_first_tokens_logprobs_come_from_a_raw_or_a_chat_prompt(server):
+    assert await server.first_token("Is it so?") == {"Yes": -0.1, "No": -2.4}
+    assert stats(server.url)["last"]["prompt"] == "Is it so?"
+    assert (await server.first_token(say("Is it so?"), seed=1)).keys() == {"A", "B", "C"}
+
+
+async def test_a_server_whose_answers_depend_on_their_neighbours_is_asked_one_at_a_time():
+    questions = {f"q{n}": QUESTION | {"criteria": {f"x{n}": None, "y": None}} for n in range(9)}
+    async with Server(standin("--swayed")) as swayed:
+        answers = await swayed.decide("state", questions)
+    assert [answer["choice"] for answer in answers.values()] == [f"x{n}" for n in range(9)]
+
+
 async def test_a_cut_off_reply_is_never_an_answer(server):
     with pytest.raises(CutOffError):
         await server.chat(say("a long reply"), max_tokens=1)

@@ -1,6 +1,7 @@
 """What each kind is started with, and on which GPU."""
 
 import asyncio
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -48,6 +49,8 @@ async def test_vllm_starts_private_quiet_offline_and_pinned(tmp_path, monkeypatc
     assert not variables.keys() & {"ROCR_VISIBLE_DEVICES", "VLLM_PORT"}
     assert variables["VLLM_API_KEY"] == server.key not in " ".join(start["argv"])
     assert variables["VLLM_NO_USAGE_STATS"] == variables["HF_HUB_OFFLINE"] == "1"
+    assert variables["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
+    assert json.loads(after("--structured-outputs-config", start))["disable_any_whitespace"]
     assert variables["HF_TOKEN"] == "kept"
     assert len(variables["VLLM_RPC_BASE_PATH"]) < 60
     assert Path(variables["TRITON_CACHE_DIR"]).parent == Path(variables["TMPDIR"])
@@ -60,11 +63,23 @@ async def test_kev_may_fall_back_to_neither_another_model_nor_the_cpu(tmp_path, 
     spec = ServerSpec(kind="kev", model="a/b", revision="v1", env=env, gpus=[0, 1], replicas=2)
     async with Server(spec) as server:
         answers = await server.decide("s", {"q": {"type": "noul", "instructions": "?"}})
-    assert answers["q"]["noul"] == 0.5
+    assert answers["q"]["noul"] == 0.1
     assert {each["variables"]["CUDA_VISIBLE_DEVICES"] for each in starts(tmp_path)} == {"4", "6"}
     start = starts(tmp_path)[0]
     assert after("--run", start) == after("--fallback", start) == "a/b@v1"
     assert (after("-m", start), after("--device", start)) == ("kev.serve", "cuda")
+
+
+async def test_kev_is_warm_when_ready_and_keeps_its_kernels(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "file/unwritable"))
+    env = environment(tmp_path, "kev", "--compile-s", 0.3)
+    async with Server(ServerSpec(kind="kev", model="a/b", env=env, start_timeout_s=99)) as server:
+        assert stats(server.url)["requests"] == 2
+        assert server.timings().startup_s > 0.3
+    variables = starts(tmp_path)[0]["variables"]
+    assert variables["KEV_DEVICE_PROBE_TIMEOUT"] == "99"
+    assert os.access(variables["TRITON_CACHE_DIR"], os.W_OK)
 
 
 async def test_a_wrapper_goes_in_front_and_may_stay_the_parent(tmp_path):

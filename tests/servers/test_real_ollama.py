@@ -31,6 +31,11 @@ async def test_a_schema_is_followed(ollama):
     assert json.loads(reply)["colour"] in colour["enum"]
 
 
+async def test_a_raw_prompt_gets_no_chat_template(ollama):
+    logprobs = await ollama.first_token("One, two, three,")
+    assert max(logprobs, key=logprobs.get) == " four"
+
+
 async def test_a_long_prompt_is_refused_and_never_cut_even_behind_a_url(ollama):
     async with Server(ServerSpec(url=ollama.url)) as by_url:
         for server in (ollama, by_url):

@@ -25,7 +25,7 @@ from aiohttp import web
 
 MARKERS = {"FAULT-400": 400, "FAULT-403": 403, "FAULT-500": 500, "FAULT-503": 503}
 STRING = r'("(?:[^"\\]|\\.)*")'
-LABELS = ("supports", "contradicts", "unrelated")
+LABELS = ("entailment", "contradiction", "neutral")
 # Forks twice and leaves its session, as a daemon does.
 STUBBORN = """
 import os, signal, sys, time
@@ -49,6 +49,8 @@ def parse_arguments():
     add("--load-s", type=float, default=0, help="before it listens")
     add("--load-until", type=Path, help="listen once this file exists")
     add("--on-gpu", type=float, default=1, help="the share of its model that Ollama reports there")
+    add("--compile-s", type=float, default=0, help="that its first request takes, as kev's does")
+    add("--swayed", action="store_true", help="all questions of a request get the first's answer")
     add("--no-logprobs", action="store_true")
     add("--backlog", type=int, default=4096, help="connections that may wait to be accepted")
     add("--max-queue", type=int, help="answer 503 above this many requests")
@@ -60,9 +62,13 @@ def parse_arguments():
     return parser.parse_known_args()[0]
 
 
+def words(text):
+    return set(re.findall(r"\w+", text.lower()))
+
+
 def judge(evidence, claim):
     """Probabilities in the order of LABELS."""
-    have, want = (set(re.findall(r"\w+", text.lower())) for text in (evidence, claim))
+    have, want = words(evidence), words(claim)
     plain = {word for word in want if not word.isdigit() and word != "not"}
     if len(plain & have) < 0.7 * len(plain) or not plain:
         return 0.02, 0.03, 0.95
@@ -93,6 +99,8 @@ class StandIn:
         match request.method, request.path:
             case "POST", "/v1/chat/completions" if only != "systemone":
                 return await self.work(request, self.chat)
+            case "POST", "/v1/completions" if only != "systemone":
+                return await self.work(request, self.complete)
             case "POST", "/v1/systemone" if only != "chat":
                 return await self.work(request, self.decide)
             case "GET", "/health" if self.options.flavour != "kev":
@@ -152,7 +160,8 @@ class StandIn:
         stats["peak"] = max(stats["peak"], stats["in_flight"])
         try:
             async with self.slots:
-                await asyncio.sleep(options.delay_s)
+                await asyncio.sleep(options.delay_s + options.compile_s)
+                options.compile_s = 0
         finally:
             stats["in_flight"] -= 1
         return web.json_response(answer(body, len(text) // 4))
@@ -179,22 +188,30 @@ class StandIn:
         usage = {"prompt_tokens": prompt_tokens, "completion_tokens": generated}
         return {"model": body.get("model"), "choices": [choice], "usage": usage}
 
+    def complete(self, body, prompt_tokens):
+        logprobs = {"tokens": ["Yes"], "top_logprobs": [{"Yes": -0.1, "No": -2.4}]}
+        return {"choices": [{"text": "Yes", "logprobs": logprobs, "finish_reason": "length"}]}
+
     def decide(self, body, prompt_tokens):
         answers = {}
         for name, question in body["questions"].items():
             if question["type"] == "noul":
-                answers[name] = {"type": "noul", "noul": 0.5}
+                claim = quoted("Hypothesis", question["instructions"])
+                is_added = words(claim) - words(str(body["state"]))
+                answers[name] = {"type": "noul", "noul": 0.9 if is_added else 0.1}
                 continue
             choices = list(question["criteria"])
             shares = dict.fromkeys(choices, 1 / len(choices))
             if {choice.lower() for choice in choices} == set(LABELS):
-                claim = quoted("Claim", question["instructions"])
+                claim = quoted("Hypothesis", question["instructions"])
                 by_label = dict(zip(LABELS, judge(str(body["state"]), claim), strict=True))
                 shares = {choice: by_label[choice.lower()] for choice in choices}
             best, even = max(shares, key=shares.get), 1 / len(choices)
             confidence = (shares[best] - even) / (1 - even or 1)  # kev's own measure
             answer = {"choice": best, "probabilities": shares, "confidence": confidence}
             answers[name] = {"type": "choice", **answer}
+        if self.options.swayed:
+            answers = dict.fromkeys(answers, next(iter(answers.values())))
         usage = {"input_tokens": prompt_tokens, "output_tokens": len(answers)}
         return {"model": body.get("model"), "answers": answers, "usage": usage}
 

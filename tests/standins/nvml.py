@@ -14,14 +14,15 @@ class Card:
     name: str = "NVIDIA H100"
     use: int | None = 0  # None where NVML doesn't report it, as for MIG
     used_mb: int = 0
+    is_exclusive: bool = False
     pids: object = field(default=list)  # a function, asked at each call
 
 
 class Nvml:
     NVMLError = NVMLError
 
-    def __init__(self, *cards):
-        self.cards = cards
+    def __init__(self, *cards, cuda=13000):
+        self.cards, self.cuda = cards, cuda
 
     def nvmlInit(self):
         pass
@@ -30,7 +31,7 @@ class Nvml:
         return "580.65"
 
     def nvmlSystemGetCudaDriverVersion(self):
-        return 13000
+        return self.cuda
 
     def nvmlDeviceGetCount(self):
         return sum(card.uuid.startswith("GPU-") for card in self.cards)
@@ -46,6 +47,9 @@ class Nvml:
 
     def nvmlDeviceGetUUID(self, card):
         return card.uuid
+
+    def nvmlDeviceGetComputeMode(self, card):
+        return 3 if card.is_exclusive else 0
 
     def nvmlDeviceGetName(self, card):
         return card.name

@@ -114,7 +114,9 @@ def test_an_outage_is_retried_with_backoff_and_not_by_the_sdk_too(api, provider,
         (Fails(401), "API key"),
         (Fails(400, "API key not valid. Please pass a valid API key."), "API key"),
         (Fails(404), "model's name"),
+        (Fails(400, "The model `m` has been deprecated."), "retired"),
         (Fails(429, "insufficient_quota"), "billing"),
+        (Fails(400, "You have reached your specified API usage limits."), "spending cap"),
         (Fails(429, headers={"Retry-After": "86400"}), "86400 s"),
     ],
 )
@@ -202,7 +204,7 @@ def test_what_a_model_does_not_take_is_left_out_from_then_on(api):
         Fails(400, "'response_format' of type 'json_schema' is not supported with this model."),
         verdict,
     ]
-    judge = LLMJudge(as_provider(connect("openai", api.url)))
+    judge = LLMJudge(as_provider(connect("openai", api.url), "m"))
     for _ in range(2):
         assert asyncio.run(judge.judge([Pair("p", "c")]))[0].supports == 0.8
     assert len(api.requests) == 6
@@ -212,7 +214,7 @@ def test_what_a_model_does_not_take_is_left_out_from_then_on(api):
 @pytest.mark.parametrize("thoughts", ["", '["Oslo is', "<think>" + "Well... " * 99], ids=len)
 def test_a_model_that_spends_its_limit_on_thinking_gets_more(api, thoughts):
     api.script = [Says(thoughts, end="length"), Says('["Oslo is in Norway."]')]
-    extractor = LLMExtractor(as_provider(connect("openai", api.url)))
+    extractor = LLMExtractor(as_provider(connect("openai", api.url), "m"))
     for _ in range(2):
         assert len(asyncio.run(extractor.extract("Oslo is in Norway."))) == 1
     assert [sent["body"]["max_tokens"] for sent in api.requests] == [290, 8192, 8192]
@@ -230,8 +232,8 @@ def test_ollama_is_told_not_to_truncate_and_may_pad_its_json(api):
     ("kind", "model"),
     [
         ("anthropic", "claude-haiku-4-5-20251001"),
-        ("openai", "gpt-4o-mini"),
-        ("gemini", "gemini-2.0-flash"),
+        ("openai", "gpt-5.4-mini"),
+        ("gemini", "gemini-3.5-flash"),
     ],
 )
 @pytest.mark.parametrize("chosen", [None, "my-model"])
@@ -240,6 +242,38 @@ def test_the_model_is_the_default_unless_one_is_named(api, kind, model, chosen):
     complete(as_provider(connect(kind, api.url), chosen))
     sent = api.requests[0]
     assert sent["body"].get("model", sent["path"].split("/")[-1].split(":")[0]) == (chosen or model)
+
+
+@pytest.mark.parametrize(
+    ("model", "fields"),
+    [
+        (None, "max_completion_tokens reasoning_effort temperature logprobs top_logprobs"),
+        ("gpt-5-mini", "max_completion_tokens"),
+        ("o3", "max_completion_tokens"),
+        ("gpt-4.1", "max_tokens temperature logprobs top_logprobs"),
+    ],
+)
+def test_an_openai_model_gets_only_what_it_takes(api, model, fields):
+    asyncio.run(LLMJudge(as_provider(connect("openai", api.url), model)).judge([Pair("p", "c")]))
+    (sent,) = api.requests
+    assert sent["body"].keys() - {"model", "messages", "response_format"} == set(fields.split())
+
+
+@pytest.mark.parametrize(
+    ("model", "level"), [(None, "minimal"), ("gemini-3.7-flash", "low"), ("gemini-2.5-pro", None)]
+)
+def test_a_gemini_model_gets_only_what_it_takes(api, model, level):
+    asyncio.run(LLMJudge(as_provider(connect("gemini", api.url), model)).judge([Pair("p", "c")]))
+    config = api.requests[0]["body"]["generationConfig"]
+    assert config.get("thinkingConfig", {}).get("thinkingLevel") == level
+    assert ("temperature" in config) == ("logprobs" in config) == (level is None)
+
+
+def test_a_400_for_a_limit_that_thinking_used_up_is_no_bad_request(api):
+    words = "Could not finish the message because max_tokens or model output limit was reached."
+    api.script = [Fails(400, words), Says("Hi")]
+    assert complete(as_provider(connect("openai", api.url), "o3")) == "Hi"
+    assert [sent["body"]["max_completion_tokens"] for sent in api.requests] == [4096, 8192]
 
 
 def test_ollama_needs_a_model(api):

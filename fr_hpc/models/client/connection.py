@@ -8,7 +8,7 @@ import aiohttp
 import orjson
 
 from fr_hpc.errors import RequestError
-from fr_hpc.models.client.dialects import Dialect, OllamaDialect, VllmDialect
+from fr_hpc.models.client.dialects import Dialect, KevDialect, OllamaDialect, VllmDialect
 from fr_hpc.models.client.faults import Fault
 
 _DIALLING_AT_ONCE = 16
@@ -97,7 +97,10 @@ class Connection:
             listing = await self.request("/v1/models", timeout_s=_LOOK_S)
             first = (listing.get("data") or listing["models"])[0]
             model = model or first.get("id") or first["name"]
-            dialect = VllmDialect if first.get("owned_by") == "vllm" else dialect
+            if first.get("owned_by") == "vllm":
+                dialect = VllmDialect
+            elif first.get("name") == "kev-latest":
+                dialect = KevDialect
         with suppress(Fault, TypeError):
             if list(await self.request("/api/version", timeout_s=_LOOK_S)) == ["version"]:
                 dialect = OllamaDialect

@@ -15,7 +15,8 @@ Api = Literal["chat", "systemone"]
 Messages = Sequence[Mapping[str, Any]]
 Schema = Mapping[str, Any]
 
-TOP_LOGPROBS = 20  # the most that vLLM, Ollama, OpenAI and Gemini give
+MAX_QUESTIONS = 64  # in one request
+_TOP_LOGPROBS = 20  # the most that vLLM, Ollama and OpenAI's chat give
 _OLLAMA_OPTIONS = {"temperature", "seed", "top_p", "top_k", "min_p", "stop"}
 _OLLAMA_OPTIONS |= {"presence_penalty", "frequency_penalty"}
 # Below this the model was about to say something else, and the letters' ratios mean nothing.
@@ -55,11 +56,15 @@ class Reply(NamedTuple):
             raise CutOffError(f"The reply of {model} was cut off at {limit}.", self.text)
         return self
 
+    @property
+    def first_logprobs(self) -> dict[str, float]:
+        """Of the likeliest first tokens. Without logprobs, the text counts as certain."""
+        return (self.tokens[0].logprobs if self.tokens else {}) or {self.text: 0.0}
+
     def chances(self, letters: Sequence[str]) -> dict[str, float]:
-        """Each letter's probability as the first token. Without logprobs, the text decides."""
+        """Each letter's probability as the first token. They add up to 1."""
         mass = dict.fromkeys(letters, 0.0)
-        candidates = (self.tokens and self.tokens[0].logprobs) or {self.text: 0.0}
-        for token, logprob in candidates.items():
+        for token, logprob in self.first_logprobs.items():
             if (letter := token.strip(_DECORATION)) in mass:
                 mass[letter] += math.exp(min(logprob, 0))
         if (total := sum(mass.values())) < _LEAST_MASS:
@@ -80,7 +85,8 @@ class Call(NamedTuple, Generic[T]):
 class Dialect:
     """OpenAI's chat and /v1/systemone, with only their standard fields."""
 
-    max_questions = 64  # in one request
+    max_questions: int | None = None  # until it is known whether one can sway another
+    raw_logprobs = 5  # the most that OpenAI's completions give
 
     def __init__(self, model: str, **always: Any) -> None:
         self.model = model
@@ -97,14 +103,24 @@ class Dialect:
         return Call("chat", "/v1/chat/completions", body, _read_openai)
 
     def choose(self, messages: Messages, letters: Sequence[str]) -> Call[Reply]:
-        return self.chat(messages, 1, logprobs=True, top_logprobs=TOP_LOGPROBS)
+        return self.first_token(messages)
+
+    def first_token(self, prompt: str | Messages, **extra: Any) -> Call[Reply]:
+        if not isinstance(prompt, str):
+            wanted: dict[str, Any] = {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
+            return self.chat(prompt, 1, **wanted | extra)
+        body = {"model": self.model, "prompt": prompt, "max_tokens": 1, "temperature": 0}
+        body |= {"logprobs": self.raw_logprobs} | extra
+        return Call("chat", "/v1/completions", body, _read_raw)
 
     def decide(self, state: Any, questions: Mapping[str, Any]) -> Iterator[Call[Any]]:
-        names = list(questions)
-        for start in range(0, len(names), self.max_questions):
-            batch = {name: questions[name] for name in names[start : start + self.max_questions]}
-            body = {"model": self.model, "state": state, "questions": batch}
-            yield Call("systemone", "/v1/systemone", body, partial(_read_answers, list(batch)))
+        listed, size = list(questions.items()), self.max_questions or 1
+        for start in range(0, len(listed), size):
+            yield self.questions(state, dict(listed[start : start + size]))
+
+    def questions(self, state: Any, questions: dict[str, Any]) -> Call[Any]:
+        body = {"model": self.model, "state": state, "questions": questions}
+        return Call("systemone", "/v1/systemone", body, partial(_read_answers, list(questions)))
 
     def canary(self, api: Api) -> Call[Any]:
         """The smallest request that makes the model itself work."""
@@ -112,10 +128,17 @@ class Dialect:
             return self.chat([{"role": "user", "content": "Say yes."}], 1)
         colours = {"blue": "Blue is named", "red": "Red is named"}
         question = {"type": "choice", "instructions": "Which colour is named?", "criteria": colours}
-        return next(self.decide("The sky is blue.", {"colour": question}))
+        return self.questions("The sky is blue.", {"colour": question})
+
+
+class KevDialect(Dialect):
+    max_questions = MAX_QUESTIONS  # each sees only the state
 
 
 class VllmDialect(Dialect):
+    max_questions = MAX_QUESTIONS  # each is a request of its own to the engine
+    raw_logprobs = _TOP_LOGPROBS
+
     def __init__(self, model: str) -> None:
         super().__init__(model, chat_template_kwargs={"enable_thinking": False})
 
@@ -144,6 +167,13 @@ class OllamaDialect(Dialect):
         body["options"] = options | body.get("options", {})
         return Call("chat", "/api/chat", body, _read_ollama)
 
+    def first_token(self, prompt: str | Messages, **extra: Any) -> Call[Reply]:
+        if not isinstance(prompt, str):
+            return super().first_token(prompt, **extra)
+        body = super().first_token([], **extra).body | {"prompt": prompt, "raw": True}
+        del body["messages"]
+        return Call("chat", "/api/generate", body, _read_ollama)
+
 
 def _read_openai(reply: Any) -> Reply:
     if not reply["choices"]:
@@ -155,9 +185,20 @@ def _read_openai(reply: Any) -> Reply:
     return _reply(choice["message"]["content"], choice.get("finish_reason"), tokens)
 
 
+def _read_raw(reply: Any) -> Reply:
+    choice = reply["choices"][0]
+    logprobs = choice.get("logprobs") or {}
+    read = _reply(choice["text"], choice.get("finish_reason"), logprobs.get("content"))
+    if places := logprobs.get("top_logprobs"):  # llama.cpp gives chat's form instead
+        known = {token: logprob for token, logprob in places[0].items() if logprob is not None}
+        return read._replace(tokens=(Token(read.text, known),))
+    return read
+
+
 def _read_ollama(reply: Any) -> Reply:
     ending = reply.get("done_reason") if reply["done"] else "abort"
-    return _reply(reply["message"]["content"], ending, reply.get("logprobs"))
+    text = reply["response"] if "response" in reply else reply["message"]["content"]
+    return _reply(text, ending, reply.get("logprobs"))
 
 
 def _reply(text: Any, ending: str | None, tokens: Any) -> Reply:

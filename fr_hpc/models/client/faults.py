@@ -19,13 +19,22 @@ FIRST_WAIT_S = 0.5
 LONGEST_BACKOFF_S = 30.0
 LONGEST_RETRY_AFTER_S = 300.0
 
-# Gemini answers a bad key with 400, Anthropic an empty account with 400, and OpenAI that with 429.
+# The status alone doesn't tell: Gemini answers a bad key with 400, Anthropic an empty account or a
+# spending cap with 400, and OpenAI and Gemini those with 429.
 _BAD_KEY = re.compile(r"api[ _-]key", re.I)
-_NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.I)
-_BAD_MODEL = re.compile(
-    r"model_not_found|(invalid|unknown|not a valid) model|model \S+ (not found|does not exist)",
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance|usage limits|billing.hard.limit|spend(ing)?[ _](cap|limit)",
     re.I,
 )
+_BAD_MODEL = re.compile(
+    r"model_not_found|(invalid|unknown|not a valid) model|model:? \S+ (is |was |has been )?"
+    r"(not found|does not exist|deprecated|retired|decommissioned|shut down|no longer)",
+    re.I,
+)
+
+
+class FatalRequestError(RequestError):
+    """This request kills its server, so no part of it should be sent again."""
 
 
 @dataclass(eq=False)
@@ -75,11 +84,13 @@ class Fault(Exception):
         if status is None or self.is_endpoint_well or not self.cost:
             return None
         if status == 402 or _NO_CREDIT.search(message):
-            return "the account has no credit left. Check its billing."
+            return (
+                "the account has no credit left, or has reached its spending cap. See its billing."
+            )
         if status in (401, 403) or (status == 400 and _BAD_KEY.search(message)):
             return "the API key was refused. Check the key (a job's `key_env`) and what it may use."
-        if status in (404, 405, 501) or (status == 400 and _BAD_MODEL.search(message)):
-            return "the model or the route was not found. Check the model's name and the URL."
+        if status in (404, 405, 410, 501) or (status == 400 and _BAD_MODEL.search(message)):
+            return "the model or route is unknown or retired. Check the model's name and the URL."
         if self.retry_after_s > LONGEST_RETRY_AFTER_S:
             return f"it asks for a wait of {self.retry_after_s:.0f} s. Try again after that."
         return None

@@ -14,6 +14,7 @@ from fr_hpc.loops import PerLoop
 from fr_hpc.models.client import Client, Fault, Reply, Request
 
 THINKING_MAX_TOKENS = 8192
+TOP_LOGPROBS = 5  # the most that every hosted model gives
 
 
 @runtime_checkable
@@ -59,7 +60,7 @@ class Provider(Client, ABC):
         self._timeout_s = timeout_s
         self._retries = retries
         self._slots = PerLoop(lambda: asyncio.Semaphore(concurrency))
-        self._wanted = frozenset(self.optional)
+        self._wanted = frozenset(self.optional) - self._not_taken()
         self._least_tokens = 0
 
     async def complete(self, system: str, user: str) -> str:
@@ -87,6 +88,10 @@ class Provider(Client, ABC):
         connections = sdk.DefaultHttpxClient(**http)
         return sdk.Client(api_key=key or "none", base_url=url, http_client=connections)
 
+    def _not_taken(self) -> set[str]:
+        """The optional parts that this model is known to refuse. Its refusals tell of others."""
+        return set()
+
     @abstractmethod
     async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
         """Make one attempt, with only those optional parts that are `wanted`."""
@@ -97,7 +102,11 @@ class Provider(Client, ABC):
         try:
             return await self._send(request, wanted)
         except Exception as error:
-            refused = {part for part in wanted if Fault.of(error).refuses(self.optional[part])}
+            fault = Fault.of(error)
+            # OpenAI's way to say that thinking took all of the token limit.
+            if fault.refuses("output limit was reached"):
+                return Reply("", cut_off=True)
+            refused = {part for part in wanted if fault.refuses(self.optional[part])}
             if not refused:
                 raise
         self._wanted -= refused

@@ -1,9 +1,10 @@
 """Gemini, through the `google-genai` SDK."""
 
+import re
 from typing import Any
 
-from fr_hpc.models.client.dialects import TOP_LOGPROBS, Reply, Request, Token
-from fr_hpc.models.providers.base import Provider, call
+from fr_hpc.models.client.dialects import Reply, Request, Token
+from fr_hpc.models.providers.base import TOP_LOGPROBS, Provider, call
 
 
 class GeminiProvider(Provider):
@@ -12,8 +13,19 @@ class GeminiProvider(Provider):
     label = "Gemini model"
     sdk = "google.genai"
     key_variable = "GEMINI_API_KEY"
-    default_model = "gemini-2.0-flash"
-    optional = {"schema": "schema|json mode", "logprobs": "logprobs"}
+    default_model = "gemini-3.5-flash"
+    optional = {
+        "schema": "schema|json mode",
+        "logprobs": "logprobs",
+        "temperature": "temperature",
+        "least thinking": "thinking",
+    }
+
+    def _not_taken(self) -> set[str]:
+        # From Gemini 3 on, Google asks for no temperature, and thinking has levels.
+        if re.search(r"gemini-[3-9]", self.model):
+            return {"temperature", "logprobs"}
+        return {"least thinking"}
 
     @staticmethod
     def open_client(sdk: Any, url: str | None, key: str | None, **http: Any) -> Any:
@@ -24,10 +36,16 @@ class GeminiProvider(Provider):
         config: dict[str, Any] = {
             "system_instruction": request.system,
             "max_output_tokens": request.max_tokens,
-            "temperature": 0,
             "automatic_function_calling": {"disable": True},
             "http_options": {"retry_options": {"attempts": 1}},
         }
+        if "temperature" in wanted:
+            config["temperature"] = 0
+        if "least thinking" in wanted:
+            # Only Flash up to 3.6 has "minimal". It goes in the body, since older SDKs lack levels.
+            level = "minimal" if re.search(r"-3(\.[0-6])?-flash", self.model) else "low"
+            thinking = {"generationConfig": {"thinkingConfig": {"thinkingLevel": level}}}
+            config["http_options"]["extra_body"] = thinking
         if request.schema and "schema" in wanted:
             config["response_mime_type"] = "application/json"
             config["response_json_schema"] = request.schema

@@ -3,8 +3,8 @@
 from typing import Any
 
 from fr_hpc.models.client import Fault
-from fr_hpc.models.client.dialects import TOP_LOGPROBS, OllamaDialect, Reply, Request
-from fr_hpc.models.providers.base import Provider, call, headers_for
+from fr_hpc.models.client.dialects import OllamaDialect, Reply, Request
+from fr_hpc.models.providers.base import TOP_LOGPROBS, Provider, call, headers_for
 
 
 class OllamaProvider(Provider):

@@ -39,6 +39,8 @@ class ServerKind:
     served_name: ClassVar[str | None] = None  # where it does not answer to `model`
     ready_path: ClassVar[str | None] = None  # None: any answer to /health short of a 5xx
     key_variable: ClassVar[str | None] = None  # through which it takes an API key
+    # For one that compiles Triton kernels on a GPU: the CUDA major version of its usual build.
+    triton_cuda: ClassVar[int | None] = None
     # Twice a batch of some 256, so that the next request is already waiting at the server.
     concurrency: ClassVar[int] = 512
 

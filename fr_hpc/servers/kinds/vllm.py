@@ -1,5 +1,6 @@
 """vLLM, which is run as a program and never imported."""
 
+import os
 from pathlib import Path
 
 from fr_hpc.models import weights
@@ -8,6 +9,8 @@ from fr_hpc.servers.kinds import HOST, Place, ServerKind
 
 _PARALLEL_FLAGS = {"--tensor-parallel-size", "--pipeline-parallel-size", "--data-parallel-size"}
 _PARALLEL_FLAGS |= {"-tp", "-pp", "-dp"}
+# By default a schema allows any white space, in which a model can run on to its token limit.
+_COMPACT_JSON = '{"backend": "xgrammar", "disable_any_whitespace": true}'
 
 
 class Vllm(ServerKind):
@@ -23,6 +26,7 @@ class Vllm(ServerKind):
     dialect = VllmDialect
     ready_path = "/health"
     key_variable = "VLLM_API_KEY"
+    triton_cuda = 13
 
     def arguments(self, place: Place, port: int) -> list[str]:
         spec, (model,) = self.spec, self.models()
@@ -39,7 +43,14 @@ class Vllm(ServerKind):
             words += ["--tensor-parallel-size", str(len(place.gpus))]
         if spec.context_tokens:
             words += ["--max-model-len", str(spec.context_tokens)]
+        if not any(flag.startswith("--structured-outputs-config") for flag in spec.flags):
+            words += ["--structured-outputs-config", _COMPACT_JSON]
         return words
 
     def variables(self, port: int, scratch: Path) -> dict[str, str | None]:
-        return {"VLLM_HOST_IP": HOST, "GLOO_SOCKET_IFNAME": "lo"}
+        return {
+            "VLLM_HOST_IP": HOST,
+            "GLOO_SOCKET_IFNAME": "lo",
+            # FlashInfer's sampler is compiled at start-up, for minutes and with nvcc.
+            "VLLM_USE_FLASHINFER_SAMPLER": os.environ.get("VLLM_USE_FLASHINFER_SAMPLER", "0"),
+        }

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fr_hpc.errors import CheckError, ExtractionError
 from fr_hpc.loops import all_or_none
-from fr_hpc.models.client import Reply, Request
+from fr_hpc.models.client import FatalRequestError, Reply, Request
 from fr_hpc.models.providers import LLMProvider, as_provider
 from fr_hpc.text.sentences import split_sentences
 from fr_hpc.validation import prompts
@@ -63,8 +63,8 @@ class WindowExtractor:
             return await ask_until_read(
                 self._ask, request, lambda reply: _read(reply, window), ExtractionError, "claims"
             )
-        except CheckError:
-            if len(window) == 1:
+        except CheckError as error:
+            if len(window) == 1 or isinstance(error, FatalRequestError):
                 raise
         # Half as much may fit the model's context, its token limit or its attention.
         middle = len(window) // 2
