@@ -13,6 +13,12 @@ LABELS = {
     "unrelated": "The passage doesn't settle the claim, or is about another subject.",
 }
 LETTERS = ("A", "B", "C")
+# The options on which kev was trained, in their order, as kev/data.py has them for MultiNLI.
+RELATIONS = {
+    "entailment": "The hypothesis follows from the premise",
+    "neutral": "The hypothesis may or may not be true given the premise",
+    "contradiction": "The hypothesis contradicts the premise",
+}
 
 EXTRACT = """\
 You extract factual claims from a text so that each can be checked.
@@ -94,14 +100,26 @@ def choice(passage: str, claim: str) -> str:
     return f"Evidence: {_quote(passage)}\nClaim: {_quote(claim)}\nAnswer A, B or C."
 
 
-def decision(claim: str) -> dict[str, Any]:
-    """A /v1/systemone question, whose state is the passage."""
-    instructions = f"Going by the passage alone, how does it bear on this? Claim: {_quote(claim)}"
-    return {"type": "choice", "instructions": instructions, "criteria": LABELS}
+def relation(claim: str) -> dict[str, Any]:
+    """A /v1/systemone question in kev's own words. Its state, the premise, is the passage."""
+    instructions = f"Hypothesis: {_quote(claim)} How does it relate to the premise?"
+    return {"type": "choice", "instructions": instructions, "criteria": RELATIONS}
+
+
+def added_detail(claim: str) -> dict[str, Any]:
+    """Yes means that the claim says more than the passage, which entailment often lets pass."""
+    question = "Does it contain any detail that the premise does not establish?"
+    criteria = {
+        "true": "A detail is missing from the premise, differs from it, or is more definite",
+        "false": "The premise states or directly implies every detail, perhaps in other words",
+    }
+    instructions = f"Hypothesis: {_quote(claim)} {question}"
+    return {"type": "noul", "instructions": instructions, "criteria": criteria}
 
 
 def digest() -> str:
     """Changes when any prompt does, so that a run never mixes answers to different prompts."""
     fixed = [EXTRACT, EXTRACT_SCHEMA, JUDGE, JUDGE_SCHEMA, CHOOSE, REMINDER]
-    filled = [extraction(["s"], "e", "q"), judging(["p"], "c"), choice("p", "c"), decision("c")]
+    filled: list[Any] = [extraction(["s"], "e", "q"), judging(["p"], "c"), choice("p", "c")]
+    filled += [relation("c"), added_detail("c")]
     return hashlib.sha256(_quote([fixed, filled]).encode()).hexdigest()[:16]

@@ -61,8 +61,9 @@ async def test_a_chat_judge_generates_one_token_with_the_evidence_first(chat):
     assert prompt.index("Evidence.") < prompt.index("Statement.")
 
 
-async def test_a_decider_reads_a_passage_once_for_up_to_64_claims(decider):
-    await decider.api()
+async def test_a_decider_reads_a_passage_once_for_up_to_32_claims(decider):
+    judge = served_judge(decider)
+    await judge.judge([Pair(PASSAGE, WRONG)])
     before = stats(decider)["requests"]
     lengths = range(500, 600)
     pairs = [
@@ -70,11 +71,11 @@ async def test_a_decider_reads_a_passage_once_for_up_to_64_claims(decider):
         for n in lengths
         for passage in (PASSAGE, WRONG)
     ]
-    answers = await served_judge(decider).judge(pairs)
+    answers = await judge.judge(pairs)
     assert [pair for pair, answer in zip(pairs, answers, strict=True) if answer.supports > 0.5] == [
         Pair(PASSAGE, "The bridge is 563 metres long.")
     ]
-    assert stats(decider)["requests"] - before == 4
+    assert stats(decider)["requests"] - before == 8
     assert stats(decider)["last"]["state"] in (PASSAGE, WRONG)
 
 
@@ -99,18 +100,38 @@ async def test_a_decision_model_cannot_extract_claims(decider):
     "probabilities",
     [
         None,
-        {"supports": 1.0},
-        *(dict.fromkeys(prompts.LABELS, bad) for bad in (0, 95, -1, float("nan"), "0.3")),
+        {"entailment": 1.0},
+        *(dict.fromkeys(prompts.RELATIONS, bad) for bad in (0, 95, -1, float("nan"), "0.3")),
     ],
     ids=str,
 )
 async def test_a_decision_without_probabilities_is_an_error(probabilities):
+    with pytest.raises(JudgeError):
+        await answering(probabilities, noul=0.1).judge([Pair(PASSAGE, WRONG)])
+
+
+def answering(probabilities, noul):
     async def api():
         return "systemone"
 
     async def decide(state, questions):
-        answer = {"choice": "supports", "confidence": 0.99, "probabilities": probabilities}
+        answer = {"confidence": 0.99, "probabilities": probabilities, "noul": noul}
         return dict.fromkeys(questions, answer)
 
-    with pytest.raises(JudgeError):
-        await served_judge(SimpleNamespace(api=api, decide=decide)).judge([Pair(PASSAGE, WRONG)])
+    return served_judge(SimpleNamespace(api=api, decide=decide))
+
+
+async def test_a_model_that_sees_added_details_everywhere_is_not_asked_for_them(caplog):
+    judge = answering({"entailment": 0.9, "neutral": 0.1, "contradiction": 0}, noul=0.8)
+    assert await judge.judge([Pair(PASSAGE, PASSAGE)]) == [pytest.approx((0.9, 0, 0.1))]
+    assert "left out" in caplog.text
+
+
+async def test_kev_is_asked_in_its_words_and_an_added_detail_takes_support_away(decider):
+    claim = "The Tamar bridge is exactly 563 metres long."
+    assert await served_judge(decider).judge([Pair(PASSAGE, claim)]) == [
+        pytest.approx((0.1, 0.03, 0.87))
+    ]
+    relation = stats(decider)["last"]["questions"]["q0"]
+    assert relation["instructions"] == f'Hypothesis: "{claim}" How does it relate to the premise?'
+    assert list(relation["criteria"]) == ["entailment", "neutral", "contradiction"]

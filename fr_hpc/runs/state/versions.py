@@ -1,5 +1,6 @@
 """One result is never made of two different models, prompts or stores."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,11 @@ from fr_hpc.errors import UsageError
 from fr_hpc.runs.job import dotted
 from fr_hpc.runs.state.directory import Run, load, save
 from fr_hpc.runs.task import Task
+
+log = logging.getLogger(__name__)
+
+# What release 0.1.0 pinned and this one no longer has. Its runs go on, with a warning.
+_REPLACED = {"the prompts": "091dba9183eec6bd"}
 
 
 def pin_versions(run: Run, task: Task) -> None:
@@ -20,6 +26,14 @@ def pin_versions(run: Run, task: Task) -> None:
 def require_unchanged(run: Run, task: Task, settings: Mapping[str, Any] | None = None) -> None:
     """Refuse if the versions differ from those pinned, or `settings` from those submitted."""
     pinned = _pinned(run)
+    for name, _ in pinned.items() & _REPLACED.items():
+        del pinned[name]
+        log.warning(
+            "%s was begun by frhpc 0.1.0, and %s have changed since. Its saved rows stand, and the "
+            "rest get the new ones. To have all rows alike, submit a new run.",
+            run.path,
+            name,
+        )
     changes = [
         f"{name} ({pinned[name][:12]}, now {version[:12]})"
         for name, version in task.versions().items()

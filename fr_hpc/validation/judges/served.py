@@ -1,11 +1,13 @@
 """Extractors and judges on the model servers that a worker starts."""
 
+import asyncio
+import logging
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import JudgeError, SettingsError
-from fr_hpc.loops import all_or_none
+from fr_hpc.loops import PerLoop, all_or_none
 from fr_hpc.models.client import Reply, Request
 from fr_hpc.validation import prompts
 from fr_hpc.validation.claims.llm import WindowExtractor
@@ -14,6 +16,9 @@ from fr_hpc.validation.roles import Extractor, Pair, Probabilities
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
 
+_log = logging.getLogger(__name__)
+
+_PLAIN_FACT = "The Varnby Bridge was opened in 1932."
 WINDOWS_PER_TEXT = 64  # the server's own concurrency is the cap over all texts
 
 
@@ -37,6 +42,8 @@ class ServedJudge:
 
     def __init__(self, server: "Server") -> None:
         self._server = server
+        self._minds_details: bool | None = None  # until it has been tried
+        self._trying = PerLoop(asyncio.Lock)
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         claims_of: dict[str, list[str]] = {}
@@ -60,22 +67,47 @@ class ServedJudge:
 
     async def _decide(self, passage: str, claims: Sequence[str]) -> list[Probabilities]:
         """The passage is the state, and the claims that need it are its questions."""
-        questions = {f"q{n}": prompts.decision(claim) for n, claim in enumerate(claims)}
+        questions = {f"q{n}": prompts.relation(claim) for n, claim in enumerate(claims)}
+        if await self._can_tell_details():
+            questions |= {f"d{n}": prompts.added_detail(claim) for n, claim in enumerate(claims)}
         answers = await self._server.decide(passage, questions)
-        return [_read_answer(answers[name]) for name in questions]
+        return [_verdict(answers[f"q{n}"], answers.get(f"d{n}")) for n in range(len(claims))]
+
+    async def _can_tell_details(self) -> bool:
+        """A model that finds added details in a word-for-word copy would ground nothing."""
+        async with self._trying.get():
+            if self._minds_details is None:
+                question = {"d": prompts.added_detail(_PLAIN_FACT)}
+                answer = (await self._server.decide(_PLAIN_FACT, question))["d"]
+                self._minds_details = _chance(answer.get("noul"), answer) <= 0.5
+                if not self._minds_details:
+                    _log.warning("The judge fails the question on details, which is left out.")
+        return self._minds_details
 
 
 served_judge = ServedJudge
 
 
-def _read_answer(answer: dict[str, Any]) -> Probabilities:
-    # Never its `confidence`, which each server computes in its own way.
-    given = answer.get("probabilities")
-    chances: list[Any] = [isinstance(given, dict) and given.get(label) for label in prompts.LABELS]
+def _verdict(relation: dict[str, Any], added_detail: dict[str, Any] | None) -> Probabilities:
+    # Never the answer's `confidence`, which each server computes in its own way.
+    given = relation.get("probabilities")
+    given = given if isinstance(given, dict) else {}
+    chances = [_chance(given.get(name), relation) for name in prompts.RELATIONS]
+    if not (total := math.fsum(chances)):
+        raise _unusable(relation)
+    entailment, _, contradiction = (chance / total for chance in chances)
+    # The question was measured at a threshold of 0.5, so only a yes takes support away.
+    if added_detail is not None and (yes := _chance(added_detail.get("noul"), added_detail)) > 0.5:
+        entailment = min(entailment, 1 - yes)
+    return Probabilities(entailment, contradiction, max(0.0, 1 - entailment - contradiction))
+
+
+def _chance(given: Any, answer: object) -> float:
     # The slack is for rounding: kev gives four decimals.
-    valid = all(isinstance(chance, int | float) and 0 <= chance < 1.001 for chance in chances)
-    if not (valid and (total := math.fsum(chances)) > 0):
-        raise JudgeError(
-            f"The judge's answer has no usable probabilities: {str(answer)[:200]}", str(answer)
-        )
-    return Probabilities(*(chance / total for chance in chances))
+    if not (isinstance(given, int | float) and 0 <= given < 1.001):
+        raise _unusable(answer)
+    return min(float(given), 1.0)
+
+
+def _unusable(answer: object) -> JudgeError:
+    return JudgeError(f"The judge gave no usable probabilities: {answer!s:.200}", str(answer))
