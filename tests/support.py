@@ -17,6 +17,17 @@ def frhpc(*args, expect=0, **options):
     return done
 
 
+def call(*args, expect=0, **options):
+    """Run a command in this process, which is quicker, and check its exit status."""
+    from click.testing import CliRunner
+
+    from fr_hpc.cli import main
+
+    done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
+    assert done.exit_code == expect, done.output
+    return done
+
+
 def wait_until(condition, timeout_s=90):
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + timeout_s

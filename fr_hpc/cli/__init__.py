@@ -21,7 +21,9 @@ COMMANDS = {
     "cancel": "Stop a run and all its later rounds.",
     "gather": "Merge a run's slices, or derive verdicts at other thresholds.",
     "eval": "Score a run against its gold labels.",
-    "report": "Write an HTML page or a table of claims.",
+    "report": "Write an HTML page, a table of claims, or JUnit XML.",
+    "compare": "Compare runs or groups of answers, with intervals.",
+    "label": "Label a random sample of a run's answers.",
     "verify": "Fact-check one text.",
 }
 

@@ -13,11 +13,18 @@ PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
 
 run_argument = click.argument("run", type=PATH)
+runs_argument = click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
 wait_option = click.option("--wait", is_flag=True, help="Show progress until the run ends.")
 
 
 def json_option(help: str) -> Callable[[F], F]:
     return click.option("--json", "as_json", is_flag=True, help=help)
+
+
+def labels_option(help: str) -> Callable[[F], F]:
+    return click.option(
+        "--labels", "label_files", type=PATH, multiple=True, metavar="FILE", help=help
+    )
 
 
 def set_option(help: str) -> Callable[[F], F]:

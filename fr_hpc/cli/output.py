@@ -1,5 +1,6 @@
 """Results go to stdout and everything else to stderr; a pipe gets no colour."""
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,16 @@ def console(*, stderr: bool = False) -> "Console":
 
     # Users' text must stay text, so rich may not read markup in it.
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def show(*parts: str | tuple[str, str]) -> None:
+    """Print one line that holds users' text. A part is text, or text and its style."""
+    from rich.text import Text
+
+    line = Text.assemble(*parts)
+    # A document could hold escape codes, which the terminal would obey.
+    line.plain = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", line.plain)
+    console().print(line, soft_wrap=True)
 
 
 def note(message: str) -> None:

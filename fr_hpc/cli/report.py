@@ -1,19 +1,21 @@
+import sys
 from pathlib import Path
 
 import click
 
-from fr_hpc.cli.options import COUNT, PATH
+from fr_hpc.cli.gate import fail_under_option, gate_status
+from fr_hpc.cli.options import COUNT, runs_argument
 from fr_hpc.cli.output import note
 from fr_hpc.errors import UsageError
 
 
 @click.command("report")
-@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
+@runs_argument
 @click.option(
     "--out",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="A .html page, or a .csv or .parquet table with one row a claim. "
+    help="A .html page, a .csv or .parquet table with one row a claim, or JUnit .xml. "
     "By default report.html: in the run's folder, or here for several runs.",
 )
 @click.option(
@@ -28,28 +30,37 @@ from fr_hpc.errors import UsageError
     metavar="N",
     help="The most answers that the page shows of each run. By default 1,000; fewer for many runs.",
 )
+@fail_under_option
 def command(
-    runs: tuple[Path, ...], out: Path | None, group_by: tuple[str, ...], answers: int | None
+    runs: tuple[Path, ...],
+    out: Path | None,
+    group_by: tuple[str, ...],
+    answers: int | None,
+    fail_under: float | None,
 ) -> None:
-    """Write an HTML page about finished runs or sweeps, or a table of their claims.
+    """Write an HTML page about finished runs or sweeps, a table of claims, or JUnit XML.
 
     \b
     Examples:
       frhpc report runs/first
       frhpc report runs/first runs/second --out compared.html
       frhpc report runs/first --out claims.csv
+      frhpc report runs/first --out junit.xml --fail-under 0.9
     """
     from fr_hpc.reports.export import export_claims
     from fr_hpc.reports.finished import open_finished
+    from fr_hpc.reports.junit import write_junit
     from fr_hpc.reports.page import write_page
 
     out = out or (runs[0] if len(runs) == 1 and runs[0].is_dir() else Path()) / "report.html"
-    if out.suffix.lower() not in (".html", ".htm", ".csv", ".parquet"):
-        raise UsageError(f"--out {out} must end in .html, .csv or .parquet.")
+    if out.suffix.lower() not in (".html", ".htm", ".csv", ".parquet", ".xml"):
+        raise UsageError(f"--out {out} must end in .html, .csv, .parquet or .xml.")
     finished = open_finished(runs, note)
     out.parent.mkdir(parents=True, exist_ok=True)
     if out.suffix.lower().startswith(".htm"):
         write_page(finished, out, answers=answers, group_by=group_by)
+    elif out.suffix.lower() == ".xml":
+        write_junit(finished, out)
     else:
         totals = export_claims(finished, out)
         note(
@@ -57,3 +68,5 @@ def command(
             f"and {totals.without_claims:,} answers that have no claim."
         )
     click.echo(out)
+    if fail_under is not None:
+        sys.exit(gate_status(finished, fail_under))

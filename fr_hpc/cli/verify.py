@@ -2,18 +2,18 @@
 
 import json
 import os
-import re
 import sys
 from pathlib import Path
 
 import click
 import msgspec
-from rich.text import Text
 
+from fr_hpc.cli.gate import TOO_FEW_GROUNDED, fail_under_option
 from fr_hpc.cli.options import PATH, json_option, set_option
-from fr_hpc.cli.output import console, print_json
+from fr_hpc.cli.output import note, print_json, show
 from fr_hpc.errors import InputError
 from fr_hpc.reports.finished import verdict_of
+from fr_hpc.reports.gate import Grounding
 from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
 from fr_hpc.validation import ClaimResult, FactCheckResult
@@ -38,16 +38,18 @@ _COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
 )
 @set_option("A setting of FactChecker.")
 @json_option("Print the whole result as JSON.")
+@fail_under_option
 def command(
     text: str,
     stores: tuple[Path, ...],
     sources: tuple[str, ...],
     assignments: tuple[str, ...],
     as_json: bool,
+    fail_under: float | None,
 ) -> None:
     """Fact-check TEXT, or standard input if TEXT is -, with the embedded models.
 
-    It exits with 0 whatever the verdicts are.
+    Without --fail-under, it exits with 0 whatever the verdicts are.
 
     \b
     Examples:
@@ -64,6 +66,11 @@ def command(
         print_json(result.to_dict())
     else:
         _show(result)
+    if fail_under is not None:
+        grounded = sum(claim.grounded for claim in result.claims)
+        passes, why = Grounding(grounded, len(result.claims)).verdict(fail_under)
+        note(why)
+        sys.exit(0 if passes else TOO_FEW_GROUNDED)
 
 
 def _read(text: str) -> str:
@@ -80,29 +87,25 @@ def _read(text: str) -> str:
 
 
 def _show(result: FactCheckResult) -> None:
-    lines = [line for claim in result.claims for line in _lines(claim)]
+    for claim in result.claims:
+        _show_claim(claim)
     if result.unknown_sources:
-        lines.append(Text(f"In no store: {', '.join(result.unknown_sources)}", "yellow"))
+        show((f"In no store: {', '.join(result.unknown_sources)}", "yellow"))
     grounded = sum(claim.grounded for claim in result.claims)
     contradicted = sum(claim.contradiction for claim in result.claims)
     tally = f"{grounded} of {len(result.claims)} claims grounded, {contradicted} contradicted"
     summary = tally if result.claims else "no factual claims"
-    lines.append(Text(f"Score {result.overall_score:.2f}: {summary}.", "bold"))
+    show((f"Score {result.overall_score:.2f}: {summary}.", "bold"))
     if result.annotated_text:
-        lines += [Text(), Text(result.annotated_text)]
-    for line in lines:
-        # A document could hold escape codes, which the terminal would obey.
-        line.plain = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", line.plain)
-        console().print(line, soft_wrap=True)
+        show(f"\n{result.annotated_text}")
 
 
-def _lines(claim: ClaimResult) -> list[Text]:
+def _show_claim(claim: ClaimResult) -> None:
     verdict = verdict_of(vars(claim))
+    colour = _COLOURS[verdict]
     notes = f" {claim.confidence:.2f}" * claim.grounded + " (disputed)" * claim.disputed
-    head = Text.assemble((f"{verdict}{notes}: ", "bold"), " ".join(claim.claim.split()))
-    head.stylize(_COLOURS[verdict])
-    if not (claim.source_excerpt and (claim.grounded or claim.contradiction)):
-        return [head, Text()]
-    quotation = " ".join(claim.source_excerpt.split())
-    source = f" {claim.source_id} ({claim.database_name})"
-    return [head, Text.assemble(f'  "{quotation}"', (source, "dim")), Text()]
+    show((f"{verdict}{notes}: ", f"bold {colour}"), (" ".join(claim.claim.split()), colour))
+    if claim.source_excerpt and (claim.grounded or claim.contradiction):
+        quotation = " ".join(claim.source_excerpt.split())
+        show(f'  "{quotation}"', (f" {claim.source_id} ({claim.database_name})", "dim"))
+    show()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 RESAMPLES = 1000
 MAX_GROUPS = 5000
-_SEED = 0
+SEED = 0
 
 Floats = NDArray[np.float64]
 
@@ -46,7 +46,7 @@ class Tally:
     def __init__(self, width: int) -> None:
         self.records = 0
         self._sums = np.zeros((MAX_GROUPS, width))
-        self._random = random.Random(_SEED)
+        self._random = random.Random(SEED)
 
     def add(self, sums: Floats) -> int:
         """Returns the record's group."""
@@ -57,12 +57,17 @@ class Tally:
 
     def resample(self) -> tuple[Floats, Floats]:
         """How often each group is drawn, and the totals: first as they are, then by resample."""
-        groups = max(1, min(self.records, MAX_GROUPS))
-        draws = np.ones((1 + RESAMPLES, groups))
-        generator = np.random.default_rng(_SEED)
-        for row in draws[1:]:
-            row[:] = np.bincount(generator.integers(groups, size=groups), minlength=groups)
-        return draws, draws @ self._sums[:groups]
+        draws = draws_of(max(1, min(self.records, MAX_GROUPS)))
+        return draws, draws @ self._sums[: draws.shape[1]]
+
+
+def draws_of(groups: int) -> Floats:
+    """How often each group is drawn: once each in the first row, then in each resample."""
+    draws = np.ones((1 + RESAMPLES, groups))
+    generator = np.random.default_rng(SEED)
+    for row in draws[1:]:
+        row[:] = np.bincount(generator.integers(groups, size=groups), minlength=groups)
+    return draws
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:

@@ -70,7 +70,7 @@ def _card(row: Row, *, is_sampled: bool) -> Card:
         question=clip(fields.pop("question", ""), _QUOTE_CHARS),
         fields={name: clip(value, 60) for name, value in list(fields.items())[:12] if value},
         pieces=list(_pieces(clip(record.get("text", ""), _TEXT_CHARS), claims[:_CLAIMS])),
-        claims=[_claim(claim) for claim in claims[:_CLAIMS]],
+        claims=[claim_view(claim) for claim in claims[:_CLAIMS]],
         verdicts=sorted(set(map(verdict_of, claims))),
         claims_left_out=len(claims[_CLAIMS:]),
         unknown_sources=clip(", ".join(row.get("unknown_sources", ())), _QUOTE_CHARS),
@@ -91,7 +91,7 @@ def _pieces(text: str, claims: Sequence[Row]) -> Iterator[Piece]:
         yield Piece(text[left:right], min(over, key=VERDICTS.index, default=None), ends)
 
 
-def _claim(claim: Row) -> ClaimView:
+def claim_view(claim: Row) -> ClaimView:
     verdict, evidence = verdict_of(claim), claim.get("evidence", [])
     quotation, source = claim["source_excerpt"], claim["source_id"]
     probability = claim["confidence"]

@@ -3,7 +3,7 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -40,7 +40,7 @@ def export_claims(runs: Sequence[Finished], out: Path) -> Scores:
                 if name in fields or len(fields) < MAX_FIELDS:
                     fields[name] = _common_type(fields.get(name), value)
     columns = _OF_THE_ANSWER | _OF_THE_CLAIM | {f"input.{n}": kind for n, kind in fields.items()}
-    write = _write_parquet if out.suffix.lower() == ".parquet" else _write_csv
+    write = _write_parquet if out.suffix.lower() == ".parquet" else write_csv
     with publishing(out) as file:
         write(columns, _claim_rows(runs, fields), file)
     return totals
@@ -68,7 +68,7 @@ def _claim_rows(runs: Sequence[Finished], fields: dict[str, type]) -> Iterator[l
                 yield [*answer, *map(claim.get, _OF_THE_CLAIM), *inputs]
 
 
-def _write_csv(columns: dict[str, type], rows: Iterator[list[Any]], file: BinaryIO) -> None:
+def write_csv(columns: Iterable[str], rows: Iterable[list[Any]], file: BinaryIO) -> None:
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     csv.writer(codecs.getwriter("utf-8-sig")(file)).writerow(columns)
     writer = csv.writer(codecs.getwriter("utf-8")(file), quoting=csv.QUOTE_NONNUMERIC)

@@ -80,3 +80,9 @@ def test_a_missing_store_is_not_created(tmp_path):
     done = verify(OFFICE, "--store", tmp_path / "typo", "--json", expect=2)
     assert "typo" in json.loads(done.stdout)["error"]
     assert not (tmp_path / "typo").exists()
+
+
+def test_fail_under_gives_3_where_too_few_claims_are_grounded(store):
+    assert "Passed" in verify(TEXT, "--store", store, "--fail-under", "0.3").stderr
+    failed = verify(TEXT, "--store", store, "--fail-under", "0.5", "--json", expect=3)
+    assert len(json.loads(failed.stdout)["claims"]) == 3

@@ -6,12 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 import fr_hpc
-from fr_hpc.cli import main
 from tests.release.samples import SAMPLES, unpack
-from tests.support import frhpc, read_jsonl, wait_until
+from tests.support import call, frhpc, read_jsonl, wait_until
 
 SAID = json.loads((SAMPLES / "said.json").read_text())
 IDS = ["a1", "a2", "a3", "a4", "a5"]
@@ -21,12 +19,6 @@ IDS = ["a1", "a2", "a3", "a4", "a5"]
 def here(tmp_path, monkeypatch):
     unpack(tmp_path)
     monkeypatch.chdir(tmp_path)
-
-
-def call(*args, expect=0):
-    result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
-    assert result.exit_code == expect, result.output
-    return result.stdout
 
 
 def keeps(now, before):
@@ -62,10 +54,12 @@ def test_a_finished_run_is_read_scored_and_reported():
     for row in rows:
         result = fr_hpc.FactCheckResult.from_dict(row)
         assert keeps(row | json.loads(json.dumps(result.to_dict())), row)
-    status = json.loads(call("status", "runs/finished", "--json"))
+    status = json.loads(call("status", "runs/finished", "--json").stdout)
     assert keys_of(SAID["status"]) <= keys_of(status)
     assert (status["state"], status["done"]) == ("finished", fr_hpc.status("runs/finished").records)
-    assert keys_of(SAID["eval"]) <= keys_of(json.loads(call("eval", "runs/finished", "--json")))
+    assert keys_of(SAID["eval"]) <= keys_of(
+        json.loads(call("eval", "runs/finished", "--json").stdout)
+    )
 
     call("report", "runs/finished")
     assert "The island museum opened in 1995." in Path("runs/finished/report.html").read_text()
@@ -120,14 +114,14 @@ def test_a_cancelled_run_resumes_to_the_full_result(name):
 @pytest.mark.parametrize("site", ["lsf", "openlava", "slurm"])
 @pytest.mark.parametrize("job", ["cpu", "h100-smoke", "ollama-decision", "vllm", "vllm-kev"])
 def test_each_job_file_renders_with_each_site_profile(job, site):
-    shown = call("submit", f"jobs/{job}.toml", "--site", f"sites/{site}.toml", "--dry-run")
+    shown = call("submit", f"jobs/{job}.toml", "--site", f"sites/{site}.toml", "--dry-run").stdout
     assert ("#SBATCH" if site == "slurm" else "#BSUB") in shown
 
 
 def test_every_key_of_a_job_file_and_a_site_profile_is_still_taken():
     for path in Path(__file__).parent.glob("every-key*.toml"):
         shutil.copy(path, ".")
-    shown = call("submit", "every-key.toml", "--run", "all", "--dry-run")
+    shown = call("submit", "every-key.toml", "--run", "all", "--dry-run").stdout
     for words in ("-q gpu", "-q short", "-app lab", "mode=exclusive_process", "export LAB=1"):
         assert words in shown
     call("submit", "every-key-index.toml", "--run", "indexing", "--dry-run")

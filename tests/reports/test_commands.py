@@ -5,24 +5,16 @@ import json
 
 import pyarrow.parquet as pq
 import pytest
-from click.testing import CliRunner
 
-from fr_hpc.cli import main
 from fr_hpc.reports.sweep import format_sweep, sweep_table
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
-from tests.support import write_jsonl
+from tests.support import call, write_jsonl
 
 ROWS = [
     result_row("a", [SUPPORTED, UNRELATED], gold_labels=["supports", "supports"], bad="Y", n=1),
     result_row("b", [CONTRADICTED], gold_labels=["contradicts"], bad="N", n=2.5),
     error_row("c"),
 ]
-
-
-def call(*args, expect=0):
-    done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
-    assert done.exit_code == expect, done.output
-    return done
 
 
 def test_eval_prints_each_figure_with_its_interval_and_denominator(finish):

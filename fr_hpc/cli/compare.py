@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import click
+
+from fr_hpc.cli.options import PATH, json_option, labels_option, runs_argument
+from fr_hpc.cli.output import note, print_json
+
+
+@click.command("compare")
+@runs_argument
+@click.option("--by", metavar="FIELD", help="Group each run's answers by this input field.")
+@labels_option("Labels for a random sample of the answers, to correct the judge's rate.")
+@click.option(
+    "--out",
+    "-o",
+    "outs",
+    type=PATH,
+    multiple=True,
+    metavar="FILE",
+    help="Also write a table (.md, .csv, .tex), a plot (.pdf, .png, .svg), or everything with "
+    "the method record (.json). Repeat it for several.",
+)
+@json_option("Print the figures and the method record as JSON.")
+def command(
+    runs: tuple[Path, ...],
+    by: str | None,
+    label_files: tuple[Path, ...],
+    outs: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Compare runs, a sweep's variants or groups of answers, with 95% intervals.
+
+    \b
+    Examples:
+      frhpc compare runs/small runs/large --out table.tex --out plot.pdf
+      frhpc compare runs/first --by model --labels runs/first/labels.jsonl
+    """
+    import msgspec
+
+    from fr_hpc.reports import comparison_views as views
+    from fr_hpc.reports.comparison import compare_runs
+    from fr_hpc.reports.finished import open_finished
+
+    for out in outs:
+        views.check_suffix(out)
+    comparison = compare_runs(open_finished(runs, note), by, label_files)
+    for out in outs:
+        views.write_view(comparison, out)
+    if as_json:
+        print_json(msgspec.to_builtins(comparison))
+    else:
+        click.echo(views.as_text(comparison))
+    for warning in comparison["warnings"]:
+        note(f"Warning: {warning}")
+    for out in outs:
+        note(f"Wrote {out}.")

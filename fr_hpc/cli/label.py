@@ -1,0 +1,119 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from fr_hpc.cli.options import COUNT, PATH, runs_argument
+from fr_hpc.cli.output import note, show
+from fr_hpc.errors import UsageError
+
+if TYPE_CHECKING:
+    from fr_hpc.reports.sample import Drawn, Progress
+
+_KEYS = {"s": "supports", "c": "contradicts", "u": "unrelated", "k": "skip"}
+_PROMPT = "[s]upported  [c]ontradicted  [u]nsupported  s[k]ip  [b]ack  [q]uit: "
+
+
+@click.command("label")
+@runs_argument
+@click.option(
+    "--sample", type=COUNT, default=100, show_default=True, metavar="N", help="Answers to draw."
+)
+@click.option("--seed", default=0, show_default=True, help="Another seed draws another sample.")
+@click.option(
+    "--out",
+    "-o",
+    type=PATH,
+    metavar="FILE",
+    help="By default labels.jsonl: in the run's folder, or here for several runs.",
+)
+@click.option("--sheet", type=PATH, metavar="FILE", help="Write a .csv to fill in elsewhere.")
+def command(
+    runs: tuple[Path, ...], sample: int, seed: int, out: Path | None, sheet: Path | None
+) -> None:
+    """Label a random sample of answers, one key a claim, for `compare` and `calibrate`.
+
+    The judge's verdicts are hidden. Each label is saved at once, and the same command carries on
+    where you stopped.
+
+    \b
+    Examples:
+      frhpc label runs/first --sample 300
+      frhpc label runs/first --sheet to-label.csv
+    """
+    from fr_hpc.reports.finished import open_finished
+    from fr_hpc.reports.sample import Progress, draw, write_sheet
+
+    drawn = draw(open_finished(runs, note), sample, seed)
+    if sheet:
+        write_sheet(drawn, sheet)
+        note(
+            f"Wrote {len(drawn):,} answers to {sheet}. In its first column, write supports, "
+            "contradicts or unrelated for each claim, and save it as CSV."
+        )
+    else:
+        out = out or (runs[0] if len(runs) == 1 and runs[0].is_dir() else Path()) / "labels.jsonl"
+        if out.suffix != ".jsonl":
+            raise UsageError(f"--out {out} must end in .jsonl. For a spreadsheet, use --sheet.")
+        left = _ask(drawn, Progress(out))
+        note(f"\nClaims left to label: {left:,}." + " The same command carries on." * bool(left))
+    if (written := sheet or out) and written.exists():
+        words = ["frhpc", "compare", *map(str, runs), "--labels", str(written)]
+        note(f"To use the labels: {shlex.join(words)}")
+
+
+def _ask(sample: list["Drawn"], progress: "Progress") -> int:
+    """Returns how many claims are still without a label."""
+    claims = [(n, answer, at) for n, answer in enumerate(sample) for at in range(len(answer.items))]
+
+    def unlabelled() -> list[int]:
+        return [place for place, (_, a, at) in enumerate(claims) if not progress.label_of(a, at)]
+
+    place, shown = next(iter(unlabelled()), None), None
+    while place is not None:
+        number, answer, at = claims[place]
+        if answer is not shown:
+            _show_answer(shown := answer, f"Answer {number + 1} of {len(sample)}")
+        _show_claim(answer, at, progress.label_of(answer, at))
+        if (key := _read_key()) == "q":
+            break
+        if key == "b":
+            place = max(0, place - 1)
+        else:
+            progress.save(answer, at, _KEYS[key])
+            place = next(iter(unlabelled()), None)
+    return len(unlabelled())
+
+
+def _show_answer(answer: "Drawn", title: str) -> None:
+    # Its id and fields stay hidden, since they may name the model that wrote it.
+    show((f"\n── {title} ──", "bold"))
+    if answer.question:
+        show((answer.question, "italic"))
+    show(answer.text)
+
+
+def _show_claim(answer: "Drawn", at: int, label: str | None) -> None:
+    claim, passages = answer.items[at]
+    show((f"\nClaim {at + 1} of {len(answer.items)}: ", "dim"), (claim, "bold"))
+    for source, passage in passages:
+        show((f"  {source}: ", "cyan"), " ".join(passage.split()))
+    if not passages:
+        show(("  The search found no passage.", "dim"))
+    if label:
+        show((f"  You said: {label}", "dim"))
+
+
+def _read_key() -> str:
+    """One key press at a terminal, or the next character of a pipe. Ctrl-C and its end quit."""
+    click.echo(_PROMPT, nl=False)
+    key = ""
+    while key not in (*_KEYS, "b", "q"):
+        try:
+            key = (click.getchar() if sys.stdin.isatty() else sys.stdin.read(1)).lower() or "q"
+        except (KeyboardInterrupt, EOFError):
+            key = "q"
+    click.echo(key)
+    return key

@@ -1,0 +1,223 @@
+"""Groups of answers side by side: each figure with its interval, and the differences.
+
+Questions are resampled, each with all its answers in every group. That keeps the claims of an
+answer and the samples of a prompt together, and pairs groups wherever they share questions.
+"""
+
+import hashlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fr_hpc.errors import UsageError
+from fr_hpc.reports.bootstrap import MAX_GROUPS, Figure, Floats, draws_of, ratio
+from fr_hpc.reports.finished import Finished, Row
+from fr_hpc.reports.gold import Gold
+from fr_hpc.reports.labels import LabelFiles
+from fr_hpc.reports.method import judged_differently, method_record
+from fr_hpc.reports.scores import as_label, plain_fields
+from fr_hpc.settings import suggest
+
+CORRECTED = "corrected_hallucination_rate"
+MAX_COMPARED = 100
+MAX_IN_ALL_PAIRS = 12  # with more groups, each is compared with the first alone
+FEW_ANSWERS = 30
+_SHARES = ("factscore", "hallucination_rate", "abstention_rate", "error_rate")
+
+
+class Answer(NamedTuple):
+    """What one row adds to its group. An error row adds to `records` alone."""
+
+    records: int = 1
+    checked: int = 0
+    with_claims: int = 0
+    claims: int = 0
+    grounded_share: float = 0.0
+    flagged: int = 0
+    # Labelled answers, by the judge's verdict and by the label.
+    passed_faithful: int = 0
+    passed_hallucinated: int = 0
+    flagged_faithful: int = 0
+    flagged_hallucinated: int = 0
+
+    @classmethod
+    def of(cls, row: Row, hallucinated: bool | None) -> "Answer":
+        if row["status"] != "ok":
+            return cls()
+        claims = len(row["claims"])
+        grounded = sum(claim["grounded"] for claim in row["claims"])
+        flagged, labelled = grounded < claims, [0, 0, 0, 0]
+        if hallucinated is not None:
+            labelled[2 * flagged + hallucinated] = 1
+        return cls(1, 1, claims > 0, claims, grounded / (claims or 1), flagged, *labelled)
+
+
+@dataclass
+class Group:
+    """The answers of one group, packed so that millions fit in memory."""
+
+    _answers: "array[float]" = field(default_factory=lambda: array("d"))
+    _keys: "array[int]" = field(default_factory=lambda: array("q"))
+
+    def add(self, answer: Answer, question: str, id_: str) -> None:
+        self._answers.extend(answer)
+        self._keys.extend((_hashed(f"q{question}") if question else 0, _hashed(f"i{id_}")))
+
+    def answers(self) -> Floats:
+        return np.frombuffer(self._answers).reshape(-1, len(Answer._fields))
+
+    def questions(self) -> NDArray[np.int64]:
+        """Each answer's question. Its id stands in for a missing or stock one ("Summarise.")."""
+        questions, ids = np.frombuffer(self._keys, np.int64).reshape(-1, 2).T
+        _, places, counts = np.unique(questions, return_inverse=True, return_counts=True)
+        is_stock = counts[places] > max(5, len(ids) / 10)
+        return np.where(is_stock | (questions == 0), ids, questions)
+
+
+def _hashed(text: str) -> int:
+    """The same in every process, unlike hash(), so that the intervals repeat."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def compare_runs(
+    runs: Sequence[Finished], by: str | None, label_files: Sequence[Path]
+) -> dict[str, Any]:
+    """All that `frhpc compare --json` prints."""
+    labels = LabelFiles(label_files, Gold()) if label_files else None
+    comparison = compare(_read_groups(runs, by, labels))
+    warnings = list(judged_differently(runs))
+    if few := [n for n, g in comparison["groups"].items() if g["factscore"].n < FEW_ANSWERS]:
+        warnings.append(
+            f"Under {FEW_ANSWERS} answers have claims in {', '.join(few)}. With so few, intervals "
+            "come out too narrow."
+        )
+    if labels:
+        labels.tell_unmatched(warnings.append)
+        warnings += _too_few_labels(comparison["groups"])
+    return comparison | {"warnings": warnings, "method": method_record(runs, by, label_files)}
+
+
+def _read_groups(
+    runs: Sequence[Finished], by: str | None, labels: LabelFiles | None
+) -> dict[str, Group]:
+    groups: dict[str, Group] = {}
+    for results in runs:
+        results.require_factcheck()
+        found: dict[str, Group] = defaultdict(Group)
+        fields: set[str] = set()
+        for row in results.rows():
+            record, name = row.get("input", {}), results.name
+            if by:
+                values = dict(plain_fields(record))
+                fields.update(values)
+                value = as_label(values.get(by, "(none)"))
+                name = value if len(runs) == 1 else f"{name} / {value}"
+            given = labels and labels.of(results, row)
+            answer = Answer.of(row, given.hallucinated if given else None)
+            found[name].add(answer, str(record.get("question") or ""), str(row["id"]))
+            if len(groups) + len(found) > MAX_COMPARED:
+                raise UsageError(
+                    f"That makes over {MAX_COMPARED} groups. Name fewer runs, or a field with "
+                    "fewer values."
+                )
+        if not found:
+            raise UsageError(f"{results.file} has no rows yet.")
+        if by and by not in fields:
+            raise UsageError(f"No record of {results.name} has '{by}'. {suggest(by, fields)}")
+        groups |= sorted(found.items())
+    return groups
+
+
+class Resampled(NamedTuple):
+    values: Floats  # on the answers as they are, then on each resample
+    n: int
+
+
+def compare(groups: dict[str, Group]) -> dict[str, Any]:
+    """Each group's figures, and the differences between groups."""
+    questions = {name: group.questions() for name, group in groups.items()}
+    known = np.unique(np.concatenate(list(questions.values())))
+    # Past MAX_GROUPS questions, those that share a bundle are drawn together.
+    draws, random = draws_of(min(len(known), MAX_GROUPS)), np.random.default_rng(0)
+    measures = {}
+    for name, group in groups.items():
+        bundles = np.zeros((draws.shape[1], len(Answer._fields)))
+        np.add.at(bundles, known.searchsorted(questions[name]) % MAX_GROUPS, group.answers())
+        measures[name] = dict(_measures(draws @ bundles, random))
+
+    pairs = list(combinations(groups, 2))
+    differences = []
+    for a, b in pairs if len(groups) <= MAX_IN_ALL_PAIRS else pairs[: len(groups) - 1]:
+        shared = len(np.intersect1d(questions[a], questions[b]))
+        figures = {
+            key: _figure(one.values - other.values, one.n + other.n)
+            for key, one in measures[a].items()
+            if (other := measures[b].get(key))
+        }
+        differences.append(
+            {"a": a, "b": b, "paired": shared > 0, "shared_questions": shared, **figures}
+        )
+    figures_of = {
+        name: {key: _figure(*measure, is_share=key in _SHARES) for key, measure in found.items()}
+        for name, found in measures.items()
+    }
+    return {"groups": figures_of, "differences": differences}
+
+
+def _measures(totals: Floats, random: np.random.Generator) -> Iterator[tuple[str, Resampled]]:
+    records, checked, with_claims, claims, grounded_share, flagged = totals[:, :6].T
+
+    def mean(part: Floats, whole: Floats) -> Resampled:
+        return Resampled(ratio(part, whole), int(whole[0]))
+
+    yield "factscore", mean(grounded_share, with_claims)
+    yield "hallucination_rate", (raw := mean(flagged, checked))
+    if (labelled := totals[:, 6:].reshape(-1, 2, 2))[0].any():
+        yield CORRECTED, Resampled(_corrected(raw.values, labelled, random), int(labelled[0].sum()))
+    yield "claims_per_answer", mean(claims, with_claims)
+    yield "abstention_rate", mean(checked - with_claims, checked)
+    yield "error_rate", mean(records - checked, records)
+
+
+def _corrected(flagged: Floats, labelled: Floats, random: np.random.Generator) -> Floats:
+    """Prediction-powered inference, with the judge weighted as well as it predicts the labels.
+
+    For a yes-or-no judge that is the labelled rate among flagged answers and among passed ones,
+    weighted by how many of each there are in all. `labelled` counts by verdict, then by label.
+    """
+    # A kind of mistake that no label happens to show could still be common, and resampling alone
+    # would never draw it. Half an answer of each kind (Jeffreys' prior) widens the interval to fit.
+    unseen = random.gamma(0.5, size=labelled.shape)
+    unseen[0] = 0
+    counts = labelled + unseen
+    rates = ratio(counts[:, :, 1], counts.sum(2))
+    passed_rate, flagged_rate = np.where(np.isnan(rates), [0, 1], rates).T  # no label: as judged
+    corrected: Floats = (1 - flagged) * passed_rate + flagged * flagged_rate
+    return corrected
+
+
+def _figure(values: Floats, n: int, *, is_share: bool = False) -> Figure:
+    figure = Figure.of(values, n)
+    value, low, high = figure.value, figure.low, figure.high
+    if value is None or low is None or high is None:
+        return figure
+    if is_share and value in (0, 1):
+        # Every resample agrees, which is no proof. This is Clopper and Pearson's exact bound.
+        margin = 1 - 0.025 ** (1 / n)
+        low, high = (0, margin) if value == 0 else (1 - margin, 1)
+    return Figure(value, float(min(low, value)), float(max(high, value)), n)
+
+
+def _too_few_labels(groups: dict[str, dict[str, Figure]]) -> Iterator[str]:
+    for name, figures in groups.items():
+        if CORRECTED not in figures:
+            yield f"No checked answer of {name} has a label, so its rate is not corrected."
+        elif (count := figures[CORRECTED].n) < FEW_ANSWERS:
+            yield f"Only {count} answers of {name} have labels. Label {FEW_ANSWERS} or more."
