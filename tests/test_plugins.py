@@ -64,8 +64,10 @@ def test_a_job_runs_on_an_outside_scheduler_server_and_task(lab, tmp_path):
     assert "Did you mean 'language'" in mistyped.stderr
 
 
-def test_a_fact_check_runs_on_an_outside_judge(lab, tmp_path):
-    lab("submit", "check.toml", "--run", tmp_path, "--wait")
+def test_a_fact_check_runs_on_an_outside_judge_and_is_gated(lab, tmp_path):
+    gate = ["--fail-under", 0.6]
+    assert "Add --wait" in lab("submit", "check.toml", *gate, expect=2).stderr
+    lab("submit", "check.toml", "--run", tmp_path, "--wait", *gate, expect=3)
     (row,) = read_jsonl(tmp_path / "results.jsonl")
     assert [claim["confidence"] for claim in row["claims"]] == [1, 0]
 

@@ -9,9 +9,9 @@ import msgspec
 
 from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
 from fr_hpc.cli.output import note, print_json
-from fr_hpc.cli.run_view import duration
 from fr_hpc.files import shipped
 from fr_hpc.preflight.smoke import check
+from fr_hpc.reports.tables import duration
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.submit.submission import RUNS_FOLDER
 

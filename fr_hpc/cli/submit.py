@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from fr_hpc.cli.gate import fail_under_option, status_after_waiting
 from fr_hpc.cli.options import COUNT, DEFAULT_JOB, PATH, cluster_options, from_here, overrides_from
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import after_submission
@@ -20,6 +21,7 @@ from fr_hpc.runs.submit.submission import submit
 @click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records.")
 @click.option("--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1250.")
 @cluster_options
+@fail_under_option
 def command(
     job: Path | None,
     inputs: tuple[Path, ...],
@@ -28,6 +30,7 @@ def command(
     run: Path | None,
     dry_run: bool,
     wait: bool,
+    fail_under: float | None,
     **flags: Any,
 ) -> None:
     """Run a job here or on a cluster.
@@ -42,6 +45,8 @@ def command(
     """
     if job and job.suffix in (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".gz", ".zst"):
         raise UsageError(f"JOB is a TOML file. For records, write: --input {job}")
+    if fail_under is not None and not (wait or dry_run):
+        raise UsageError("--fail-under needs the result. Add --wait, or give it to `frhpc report`.")
     overrides = overrides_from(**flags)
     if inputs:
         overrides["input"] = from_here(inputs)
@@ -50,4 +55,5 @@ def command(
     if corpus or stores:
         overrides |= {"factcheck.corpus": from_here(corpus), "factcheck.stores": from_here(stores)}
     path = submit(job, overrides, run, dry_run=dry_run, note=note)
-    sys.exit(after_submission(path, dry_run=dry_run, wait=wait))
+    status = after_submission(path, dry_run=dry_run, wait=wait)
+    sys.exit(status_after_waiting(path, status, fail_under))

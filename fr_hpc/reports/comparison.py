@@ -119,9 +119,10 @@ def _read_groups(
                 fields.update(values)
                 value = as_label(values.get(by, "(none)"))
                 name = value if len(runs) == 1 else f"{name} / {value}"
+            id_ = record.get("prompt_id", row["id"])  # generated samples share their prompt's
             given = labels and labels.of(results, row)
             answer = Answer.of(row, given.hallucinated if given else None)
-            found[name].add(answer, str(record.get("question") or ""), str(row["id"]))
+            found[name].add(answer, str(record.get("question") or ""), str(id_))
             if len(groups) + len(found) > MAX_COMPARED:
                 raise UsageError(
                     f"That makes over {MAX_COMPARED} groups. Name fewer runs, or a field with "
