@@ -1,8 +1,16 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
-from fr_hpc.cli.options import PATH, json_option, labels_option, runs_argument
+from fr_hpc.cli.options import (
+    PATH,
+    gold_from,
+    gold_options,
+    json_option,
+    labels_option,
+    runs_argument,
+)
 from fr_hpc.cli.output import note, print_json
 
 
@@ -20,6 +28,7 @@ from fr_hpc.cli.output import note, print_json
     help="Also write a table (.md, .csv, .tex), a plot (.pdf, .png, .svg), or everything with "
     "the method record (.json). Repeat it for several.",
 )
+@gold_options
 @json_option("Print the figures and the method record as JSON.")
 def command(
     runs: tuple[Path, ...],
@@ -27,6 +36,7 @@ def command(
     label_files: tuple[Path, ...],
     outs: tuple[Path, ...],
     as_json: bool,
+    **fields: Any,
 ) -> None:
     """Compare runs, a sweep's variants or groups of answers, with 95% intervals.
 
@@ -43,7 +53,7 @@ def command(
 
     for out in outs:
         views.check_suffix(out)
-    comparison = compare_runs(open_finished(runs, note), by, label_files)
+    comparison = compare_runs(open_finished(runs, note), by, label_files, gold_from(**fields))
     for out in outs:
         views.write_view(comparison, out)
     if as_json:

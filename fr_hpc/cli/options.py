@@ -1,10 +1,15 @@
 """Arguments that several commands share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from fr_hpc.errors import SettingsError
+
+if TYPE_CHECKING:
+    from fr_hpc.reports.gold import Gold
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,6 +64,40 @@ def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
         (flags["site"],) = from_here([flags["site"]])
     given = {key: value for key, value in flags.items() if value is not None}
     return parse_assignments(assignments) | given
+
+
+def gold_options(command: F) -> F:
+    """Where records keep their labels. `gold_from` takes the keyword arguments."""
+    command = click.option(
+        "--label",
+        "spellings",
+        multiple=True,
+        metavar="WORD=MEANING",
+        help="What a label of yours means: supports, contradicts, unrelated, unsupported, "
+        "hallucinated, faithful or skip.",
+    )(command)
+    for name, meaning in (
+        ("hallucinated", "Whether the answer holds a hallucination."),
+        ("sources", "The ids of the documents that hold the evidence."),
+        ("labels", "One label for each of a record's claims."),
+    ):
+        flag, default = f"--{name}-field", f"gold_{name}"
+        option = click.option(
+            flag, default=default, show_default=True, metavar="FIELD", help=meaning
+        )
+        command = option(command)
+    return command
+
+
+def gold_from(spellings: Sequence[str], **fields: str) -> "Gold":
+    from fr_hpc.reports.gold import Gold
+
+    for label in spellings:
+        if "=" not in label:
+            raise SettingsError(
+                f"--label {label} is not WORD=MEANING, such as REFUTED=contradicts."
+            )
+    return Gold(**fields, spellings=dict(label.rsplit("=", 1) for label in spellings))
 
 
 def from_here(paths: Iterable[str | Path]) -> list[str]:

@@ -87,10 +87,10 @@ def _hashed(text: str) -> int:
 
 
 def compare_runs(
-    runs: Sequence[Finished], by: str | None, label_files: Sequence[Path]
+    runs: Sequence[Finished], by: str | None, label_files: Sequence[Path], gold: Gold
 ) -> dict[str, Any]:
     """All that `frhpc compare --json` prints."""
-    labels = LabelFiles(label_files, Gold()) if label_files else None
+    labels = LabelFiles(label_files, gold) if label_files else None
     comparison = compare(_read_groups(runs, by, labels))
     warnings = list(judged_differently(runs))
     if few := [n for n, g in comparison["groups"].items() if g["factscore"].n < FEW_ANSWERS]:

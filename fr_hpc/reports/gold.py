@@ -74,7 +74,8 @@ class Gold:
             ours = "|".join([*(CLAIM_LABELS if kind == "claim" else ANSWER_LABELS), *_NO_LABEL])
             raise BadRow(
                 f"has the unknown {kind} label {label!r}. Say what it means with "
-                f"`frhpc eval --label '{label}=MEANING'`, where MEANING is {ours}."
+                f"--label '{label}=MEANING' (in eval, compare or calibrate), where "
+                f"MEANING is {ours}."
             )
         return None if meaning == "skip" else meaning
 
