@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -12,11 +13,13 @@ from fr_hpc.cli.gate import TOO_FEW_GROUNDED, fail_under_option
 from fr_hpc.cli.options import PATH, json_option, set_option
 from fr_hpc.cli.output import note, print_json, show
 from fr_hpc.errors import InputError
-from fr_hpc.reports.finished import verdict_of
+from fr_hpc.reports.cards import claim_view, clip
+from fr_hpc.reports.finished import Row
 from fr_hpc.reports.gate import Grounding
 from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
-from fr_hpc.validation import ClaimResult, FactCheckResult
+from fr_hpc.store import LocalVectorDB
+from fr_hpc.validation import FactCheckResult
 from fr_hpc.validation.settings import CheckSettings
 
 _COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
@@ -56,7 +59,7 @@ def command(
       frhpc verify "Staff get 25 days of leave." --store kb
       frhpc verify - --store kb --set top_k=3 --json < answer.txt
     """
-    from fr_hpc import FactChecker, LocalVectorDB
+    from fr_hpc import FactChecker
 
     table = parse_assignments(each.removeprefix("factcheck.") for each in assignments)
     settings = msgspec.structs.asdict(parse(CheckSettings, table, "--set"))
@@ -65,7 +68,7 @@ def command(
     if as_json:
         print_json(result.to_dict())
     else:
-        _show(result)
+        _show(result, databases)
     if fail_under is not None:
         grounded = sum(claim.grounded for claim in result.claims)
         passes, why = Grounding(grounded, len(result.claims)).verdict(fail_under)
@@ -86,9 +89,14 @@ def _read(text: str) -> str:
     return text
 
 
-def _show(result: FactCheckResult) -> None:
+def _show(result: FactCheckResult, stores: Sequence[LocalVectorDB]) -> None:
     for claim in result.claims:
-        _show_claim(claim)
+        _show_claim(claim.to_dict(), stores)
+    row = result.to_dict()
+    for part in row.get("unchecked", ()):
+        show((f"unchecked ({part['reason']}): {clip(' '.join(part['text'].split()), 200)}", "dim"))
+    for warning in row.get("warnings", ()):
+        show((f"Warning: {warning}", "yellow"))
     if result.unknown_sources:
         show((f"In no store: {', '.join(result.unknown_sources)}", "yellow"))
     grounded = sum(claim.grounded for claim in result.claims)
@@ -100,12 +108,18 @@ def _show(result: FactCheckResult) -> None:
         show(f"\n{result.annotated_text}")
 
 
-def _show_claim(claim: ClaimResult) -> None:
-    verdict = verdict_of(vars(claim))
-    colour = _COLOURS[verdict]
-    notes = f" {claim.confidence:.2f}" * claim.grounded + " (disputed)" * claim.disputed
-    show((f"{verdict}{notes}: ", f"bold {colour}"), (" ".join(claim.claim.split()), colour))
-    if claim.source_excerpt and (claim.grounded or claim.contradiction):
-        quotation = " ".join(claim.source_excerpt.split())
-        show(f'  "{quotation}"', (f" {claim.source_id} ({claim.database_name})", "dim"))
+def _show_claim(claim: Row, stores: Sequence[LocalVectorDB]) -> None:
+    view = claim_view(claim)
+    colour = _COLOURS[view.verdict]
+    notes = f" {claim['confidence']:.2f}" * claim["grounded"]
+    notes += f" ({', '.join(view.marks)})" * bool(view.marks)
+    show((f"{view.verdict}{notes}: ", f"bold {colour}"), (" ".join(claim["claim"].split()), colour))
+    if view.cited:
+        show((f"  Not every source that it cites supports it: {view.cited}.", "yellow"))
+    for number, quoted in enumerate(view.quotations if view.verdict != "ungrounded" else ()):
+        store = next(s for s in stores if s.name == quoted.database and quoted.source in s)
+        document = store.get(quoted.source).content
+        parts = " … ".join(" ".join(document[start:end].split()) for start, end in quoted.spans)
+        lead = f"  but this {quoted.side} it: " if number else "  "
+        show(lead, f'"{parts}"', (f" {quoted.source} ({quoted.database})", "dim"))
     show()

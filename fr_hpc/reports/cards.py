@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fr_hpc.reports.digest import Digest
-from fr_hpc.reports.finished import VERDICTS, Row, verdict_of
+from fr_hpc.reports.finished import VERDICTS, Row, deciding_evidence, marks_of, verdict_of
 from fr_hpc.reports.scores import as_label, plain_fields
 
 _TEXT_CHARS, _QUOTE_CHARS, _CLAIMS = 20_000, 800, 100
@@ -19,13 +19,22 @@ class Piece(NamedTuple):
     ends: list[int]  # the numbers of the claims that end here
 
 
+class Quotation(NamedTuple):
+    text: str
+    source: str
+    database: str
+    side: str  # "supports" or "contradicts"
+    probability: float
+    spans: list[list[int]]  # of the source: the quotation, and the headings or rows that go with it
+    passage: str  # all those spans as the judge read them; empty if the quotation is all
+
+
 class ClaimView(NamedTuple):
     text: str
     verdict: str
-    disputed: bool
-    probability: float | None  # of the verdict; of support where it is ungrounded
-    quotation: str | None  # for an ungrounded claim, the passage that came closest
-    source: str | None
+    marks: list[str]
+    cited: str  # the sources that the answer cites, where it is miscited
+    quotations: list[Quotation]  # the deciding or closest evidence, then a dispute's other side
 
 
 class Card(NamedTuple):
@@ -37,13 +46,18 @@ class Card(NamedTuple):
     pieces: list[Piece]
     claims: list[ClaimView]
     verdicts: list[str]
+    marks: list[str]
+    unchecked: list[tuple[str, str]]  # each part's reason and text
+    warnings: list[str]
     claims_left_out: int
     unknown_sources: str
 
     @property
     def chars(self) -> int:
-        quoted = sum(300 + len(claim.text) + len(claim.quotation or "") for claim in self.claims)
-        return quoted + sum(len(piece.text) for piece in self.pieces)
+        texts = [part.text for part in self.pieces] + [text for _, text in self.unchecked]
+        for claim in self.claims:
+            texts += [claim.text, *(quoted.text + quoted.passage for quoted in claim.quotations)]
+        return 300 * len(self.claims) + sum(map(len, texts))
 
 
 def cards_of(digest: Digest, answers: int) -> list[Card]:
@@ -62,6 +76,7 @@ def clip(text: str, chars: int) -> str:
 
 def _card(row: Row, *, is_sampled: bool) -> Card:
     record, claims = row.get("input", {}), row["claims"]
+    unchecked = row.get("unchecked", [])
     fields = {name: as_label(value) for name, value in plain_fields(record)}
     return Card(
         id=clip(str(row["id"]), 200),
@@ -72,6 +87,9 @@ def _card(row: Row, *, is_sampled: bool) -> Card:
         pieces=list(_pieces(clip(record.get("text", ""), _TEXT_CHARS), claims[:_CLAIMS])),
         claims=[claim_view(claim) for claim in claims[:_CLAIMS]],
         verdicts=sorted(set(map(verdict_of, claims))),
+        marks=sorted({mark for claim in claims for mark in marks_of(claim)}),
+        unchecked=[(part["reason"], clip(part["text"], 200)) for part in unchecked[:_CLAIMS]],
+        warnings=row.get("warnings", []),
         claims_left_out=len(claims[_CLAIMS:]),
         unknown_sources=clip(", ".join(row.get("unknown_sources", ())), _QUOTE_CHARS),
     )
@@ -92,20 +110,28 @@ def _pieces(text: str, claims: Sequence[Row]) -> Iterator[Piece]:
 
 
 def claim_view(claim: Row) -> ClaimView:
-    verdict, evidence = verdict_of(claim), claim.get("evidence", [])
-    quotation, source = claim["source_excerpt"], claim["source_id"]
-    probability = claim["confidence"]
-    if verdict == "contradicted":
-        deciding = (e for e in evidence if (e["excerpt"], e["source_id"]) == (quotation, source))
-        probability = max((item["contradicts"] for item in deciding), default=None)
-    elif verdict == "ungrounded":
-        nearest: Row = max(evidence, key=lambda item: item["supports"], default={})
-        quotation, source, probability = map(nearest.get, ("excerpt", "source_id", "supports"))
+    sides = ["contradicts", "supports"] if claim["contradiction"] else ["supports", "contradicts"]
+    shown = [deciding_evidence(claim)]
+    if claim.get("disputed"):
+        shown.append(max(claim["evidence"], key=lambda item: item[sides[1]]))
     return ClaimView(
         text=clip(claim["claim"], _QUOTE_CHARS),
-        verdict=verdict,
-        disputed=claim.get("disputed", False),
-        probability=probability,
-        quotation=quotation and clip(quotation, _QUOTE_CHARS),
-        source=source and clip(source, 200),
+        verdict=verdict_of(claim),
+        marks=marks_of(claim),
+        cited=clip(", ".join(claim["cited"]), 200) if claim.get("miscited") else "",
+        quotations=[_quotation(e, side) for e, side in zip(shown, sides, strict=False) if e],
+    )
+
+
+def _quotation(evidence: Row, side: str) -> Quotation:
+    spans = evidence.get("excerpt_spans") or [evidence["excerpt_span"]]
+    is_whole = len(spans) == 1 and spans[0][1] - spans[0][0] <= len(evidence["excerpt"])
+    return Quotation(
+        text=clip(evidence["excerpt"], _QUOTE_CHARS),
+        source=evidence["source_id"],
+        database=evidence["database_name"],
+        side=side,
+        probability=evidence[side],
+        spans=spans,
+        passage="" if is_whole else clip(evidence["passage"], 2 * _QUOTE_CHARS),
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from fr_hpc.errors import InputError
 from fr_hpc.reports.accuracy import Scorer
-from fr_hpc.reports.finished import Finished, Row
+from fr_hpc.reports.finished import Finished, Row, marks_of
 from fr_hpc.reports.scores import BINS, Groups, Scores
 
 ERRORS_SHOWN = 100
@@ -53,6 +53,7 @@ class Digest:
         self.scores = Scores()
         self.histogram = [0] * BINS
         self.groups = Groups(group_by)
+        self.marks: Counter[str] = Counter()
         self.error_kinds: Counter[str] = Counter()
         self.first_errors: list[tuple[Any, str]] = []
         self.label_problem: str | None = None
@@ -75,6 +76,7 @@ class Digest:
             self.groups.add(row.get("input", {}), scores)
             if scores.answers:
                 self.histogram[min(int(scores.score_sum * BINS), BINS - 1)] += 1
+                self.marks.update(mark for claim in row["claims"] for mark in marks_of(claim))
                 self._selector.add(offset, scores)
         if self.label_problem is None:
             try:

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from fr_hpc.files import publishing
-from fr_hpc.reports.finished import Finished, verdict_of
+from fr_hpc.reports.finished import Finished, Row, deciding_evidence, verdict_of
 from fr_hpc.reports.scores import MAX_FIELDS, Scores, as_label, plain_fields
+from fr_hpc.reports.tables import cell
 
 _OF_THE_ANSWER = {"run": str, "id": str, "overall_score": float}
 _OF_THE_CLAIM = {
@@ -26,6 +27,8 @@ _OF_THE_CLAIM = {
     "similarity": float,
     "original_sentence": str,
 }
+# Lists are written as JSON.
+_DETAILS = {"miscited": bool, "cited": str, "judge": str, "excerpt_spans": str, "unchecked": str}
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[-=+@＝＋－＠]")
 
 
@@ -40,6 +43,7 @@ def export_claims(runs: Sequence[Finished], out: Path) -> Scores:
                 if name in fields or len(fields) < MAX_FIELDS:
                     fields[name] = _common_type(fields.get(name), value)
     columns = _OF_THE_ANSWER | _OF_THE_CLAIM | {f"input.{n}": kind for n, kind in fields.items()}
+    columns |= _DETAILS  # last, so that the released columns keep their places
     write = _write_parquet if out.suffix.lower() == ".parquet" else write_csv
     with publishing(out) as file:
         write(columns, _claim_rows(runs, fields), file)
@@ -65,7 +69,15 @@ def _claim_rows(runs: Sequence[Finished], fields: dict[str, type]) -> Iterator[l
             answer = [results.name, str(row["id"]), row["overall_score"]]
             for number, claim in enumerate(row["claims"], 1):
                 claim |= {"claim_number": number, "verdict": verdict_of(claim)}
-                yield [*answer, *map(claim.get, _OF_THE_CLAIM), *inputs]
+                yield [*answer, *map(claim.get, _OF_THE_CLAIM), *inputs, *_details(claim, row)]
+
+
+def _details(claim: Row, row: Row) -> list[Any]:
+    evidence = deciding_evidence(claim) if claim["source_id"] is not None else {}
+    unchecked = [[*part["span"], part["reason"]] for part in row.get("unchecked", ())]
+    lists = claim.get("cited"), evidence.get("excerpt_spans"), unchecked
+    cited, spans, parts = (cell(each) if each else None for each in lists)
+    return [claim.get("miscited", False), cited, evidence.get("judge"), spans, parts]
 
 
 def write_csv(columns: Iterable[str], rows: Iterable[list[Any]], file: BinaryIO) -> None:

@@ -18,12 +18,26 @@ from fr_hpc.validation.settings import CheckSettings
 
 Row = dict[str, Any]
 VERDICTS = ("contradicted", "ungrounded", "grounded")  # the worst first
+MARKS = ("disputed", "miscited")  # which a claim may have beside its verdict
 
 
 def verdict_of(claim: Row) -> str:
     if claim["contradiction"]:
         return "contradicted"
     return "grounded" if claim["grounded"] else "ungrounded"
+
+
+def marks_of(claim: Row) -> list[str]:
+    return [mark for mark in MARKS if claim.get(mark)]
+
+
+def deciding_evidence(claim: Row) -> Row:
+    """What decided a claim; for an ungrounded one, what came closest. Empty if none was judged."""
+    evidence, side = claim["evidence"], "contradicts" if claim["contradiction"] else "supports"
+    if claim["source_id"] is not None:
+        quoted = claim["source_excerpt"], claim["source_id"]
+        evidence = [item for item in evidence if (item["excerpt"], item["source_id"]) == quoted]
+    return max(evidence, key=lambda item: item[side], default={})
 
 
 @dataclass(frozen=True)

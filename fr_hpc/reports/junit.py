@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import quoteattr
 
 from fr_hpc.files import publishing
-from fr_hpc.reports.cards import ClaimView, claim_view
-from fr_hpc.reports.finished import Finished, Row
+from fr_hpc.reports.cards import claim_view
+from fr_hpc.reports.finished import Finished, Row, marks_of
 
 # XML 1.0 has no way to write these, even escaped.
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -52,13 +52,21 @@ def _case(run: str, row: Row) -> Element:
         case "skipped":
             SubElement(case, "skipped", message="It has no factual claim.")
         case "failure":
-            failing = [claim_view(claim) for claim in row["claims"] if not claim["grounded"]]
+            failing = [claim for claim in row["claims"] if not claim["grounded"]]
             message = f"Not grounded: {len(failing)} of {len(row['claims'])} claims."
             SubElement(case, "failure", message=message).text = "\n\n".join(map(_told, failing))
+    remarks = [_told(c) for c in row.get("claims", ()) if c["grounded"] and marks_of(c)]
+    remarks += [
+        f"unchecked ({part['reason']}): {part['text']}" for part in row.get("unchecked", ())
+    ]
+    if remarks := remarks + row.get("warnings", []):
+        SubElement(case, "system-out").text = "\n\n".join(remarks)
     return case
 
 
-def _told(claim: ClaimView) -> str:
-    lead = "closest passage, in " if claim.verdict == "ungrounded" else ""
-    evidence = f'"{claim.quotation}" ({lead}{claim.source})' if claim.quotation else "No evidence."
-    return f"{claim.verdict}: {claim.text}\n  {evidence}"
+def _told(claim: Row) -> str:
+    view = claim_view(claim)
+    lead = "closest passage, in " if view.verdict == "ungrounded" else ""
+    quotations = [f'"{quoted.text}" ({lead}{quoted.source})' for quoted in view.quotations]
+    head = f"{', '.join([view.verdict, *view.marks])}: {view.text}"
+    return "\n  ".join([head, *(quotations or ["No passage was found."])])

@@ -10,7 +10,7 @@ from fr_hpc.errors import UsageError
 from fr_hpc.reports.finished import open_finished
 from fr_hpc.reports.page import write_page
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
-from tests.support import frhpc, write_jsonl
+from tests.support import call, frhpc, write_jsonl
 
 MARKUP = '</script><img src=x onerror="document.title=1"> {{ 7*7 }} &amp;'
 ROWS = [
@@ -158,3 +158,32 @@ def test_filter_and_search_in_a_browser(finish, planned, page_of, tmp_path):
         ["other"],
     ]
     assert (title, images) == ("2 runs · frhpc report", 0)
+
+
+def test_disputes_citations_unchecked_parts_and_every_span_are_shown(finish, page_of, tmp_path):
+    row = result_row("a", [SUPPORTED], ["Leave is 25 days [old]."], quote="25 days", source="new")
+    (claim,) = row["claims"]
+    (support,) = claim["evidence"]
+    support |= {"passage": "Leave: 25 days", "excerpt_spans": [[2, 7], [30, 37]], "judge": "nli"}
+    against = {"excerpt": "20 days", "source_id": "old", "supports": 0.1, "contradicts": 0.8}
+    claim["evidence"] = [support, support | against]
+    claim |= {"disputed": True, "miscited": True, "cited": ["old"]}
+    row["unchecked"] = [{"span": [0, 5], "text": "<Hi!>", "reason": "small talk"}]
+    run = finish([row])
+    page = page_of(run.path)
+    (card,) = texts(page, "article")
+    for words in ("grounded, disputed, miscited", "supports it: old.", "small talk: <Hi!>"):
+        assert words in card
+    first, second = texts(page, "blockquote")
+    assert "characters 2–7, 30–37" in first
+    assert "Leave: 25 days" in first
+    assert second.startswith("20 days old · contradicts 0.80")
+    assert "1claims miscited" in texts(page, ".tiles div")
+
+    call("report", run.path, "--out", tmp_path / "claims.csv")
+    exported = (tmp_path / "claims.csv").read_text("utf-8-sig").strip()
+    assert exported.endswith(
+        'True,"[""old""]","nli","[[2, 7], [30, 37]]","[[0, 5, ""small talk""]]"'
+    )
+    call("report", run.path, "--out", tmp_path / "junit.xml")
+    assert "unchecked (small talk): &lt;Hi!&gt;" in (tmp_path / "junit.xml").read_text()
