@@ -24,7 +24,7 @@ def call(*args, expect=0, **options):
     from fr_hpc.cli import main
 
     done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
-    assert done.exit_code == expect, done.output
+    assert expect is None or done.exit_code == expect, done.output
     return done
 
 
