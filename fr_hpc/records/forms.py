@@ -1,6 +1,6 @@
 """The normal form of a record and of a document, made from one row of a file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Annotated, Any
@@ -8,11 +8,17 @@ from typing import Annotated, Any
 import msgspec
 
 from fr_hpc.records.columns import Columns
-from fr_hpc.records.lists import as_claims, as_contexts, as_id, as_sources
+from fr_hpc.records.lists import as_claims, as_contexts, as_id, as_json, as_list, as_sources
+from fr_hpc.records.names import ANSWERS
+from fr_hpc.records.paths import offer
 from fr_hpc.records.rows import BadRow, Row, kind_of
+from fr_hpc.records.sources import Source
 
 # Names that are also used for other things: such a field is taken only where its value fits.
-_LOOSE_NAMES = ("user_input", "prompt", "input", "query", "context")
+_LOOSE_NAMES = ("user_input", "prompt", "input", "query", "context", "docs", "retrieved_context")
+# A field that was passed over, such as ALCE's ideal `claims`, must not keep one of these names.
+_CHECKED = ("text", "question", "claims", "contexts", "sources")
+_JOINED_BY_BARS = ("retrieval_context", "retrievalcontext")  # as DeepEval saves a list
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -33,16 +39,23 @@ class Form:
 
     shape: Any = None  # of rows that are in normal form already
 
-    def __init__(self, columns: Columns, layout: str) -> None:
-        self.columns, self.layout = columns, layout
+    def __init__(self, columns: Columns, layout: str, source: Source) -> None:
+        self.columns, self.layout, self.source = columns, layout, source
+
+    def describe(self, first_row: Row) -> str:
+        """What was chosen. It raises BadRow if a field that this form needs wasn't found."""
+        return self.columns.describe()
 
     def normal_rows(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
         """`first` is the position of the first row."""
-        return rows if self.are_normal(rows) else map(self.normal, rows, count(first))
+        lifted = map(self.columns.lift, rows)
+        return rows if self.are_normal(rows) else map(self.normal, lifted, count(first))
 
     def are_normal(self, rows: Sequence[Row]) -> bool:
         """Whether all rows can pass as they are. Checking many at once is much quicker."""
         if self.layout == "table" or self.columns.id != "id" or self.shape is None:
+            return False
+        if self.columns.is_adapted:
             return False
         found = {pair for shape in set(map(tuple, rows)) for pair in self.columns.of(shape).items()}
         with suppress(msgspec.ValidationError):
@@ -75,8 +88,8 @@ class Form:
             return text
         if text is None and null_is_empty:
             return ""
-        advice = ' Write "" for an empty answer.' if text is None else ""
-        raise BadRow(f"no text: {field!r} is {kind_of(text)}.{advice}")
+        advice = 'Write "" for an empty answer.' if text is None else offer(row, "text")
+        raise BadRow(f"no text: {field!r} is {kind_of(text)}. {advice}")
 
     def _optional(self, row: Row, role: str, field: str) -> Any:
         """None where the row leaves the field blank."""
@@ -85,12 +98,16 @@ class Form:
             return None
         if role == "question":
             if isinstance(value, dict | list):
-                raise BadRow(f"must be text, not {kind_of(value)}.")
+                raise BadRow(f"must be text, not {kind_of(value)}. {offer(row, role)}")
             return str(value)
         if role == "sources":
             return as_sources(value, split=self.layout == "table")
         if role == "contexts":
+            if field.lower() in _JOINED_BY_BARS and as_list(value) == [value]:
+                value = value.split("|") if isinstance(value, str) else value
             return as_contexts(value, row.get("retrieved_context_ids"))
+        if role == "turns":
+            return value
         claims = as_claims(value)
         return claims if claims or field.lower() != "atoms" else None  # not yet atomised
 
@@ -98,7 +115,15 @@ class Form:
 class RecordForm(Form):
     """A record to check."""
 
-    shape = list[_NormalRecord]
+    shape: Any = list[_NormalRecord]
+
+    def describe(self, first_row: Row) -> str:
+        if self.columns.text is None:
+            raise BadRow(
+                f"no text: none of its fields ({', '.join(first_row)[:300]}) is named "
+                f"{', '.join(ANSWERS)}. {offer(first_row, 'text')}"
+            )
+        return super().describe(first_row)
 
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
@@ -107,18 +132,37 @@ class RecordForm(Form):
             # Parquet has no way to leave a field out, and pandas saves an empty cell as null.
             "text": self._text(row, found.get("text"), null_is_empty=self.layout == "parquet"),
         }
+        return self._with_the_rest(record, row, found)
+
+    def _with_the_rest(self, record: Row, row: Row, found: dict[str, str]) -> Row:
         for role, field in found.items():
             if role not in ("id", "text"):
                 try:
                     if (value := self._optional(row, role, field)) is not None:
                         record[role] = value
                 except BadRow as problem:
-                    if field.lower() in _LOOSE_NAMES:
+                    if field.lower() in _LOOSE_NAMES and role not in self.columns.told:
                         continue
                     raise BadRow(f"{field!r} {problem}") from None
             if field.lower() != "atoms":  # they hold labels too
                 del row[field]
-        return _joined(record, row)
+        return _joined(record, row, _CHECKED)
+
+
+class PromptForm(RecordForm):
+    """A record whose answer is yet to be written."""
+
+    shape = None
+
+    def describe(self, first_row: Row) -> str:
+        return self.columns.describe()
+
+    def normal(self, row: Row, position: int) -> Row:
+        found = self.columns.of(tuple(row))
+        record = self._with_the_rest({"id": self._id(row, found.get("id"), position)}, row, found)
+        if not record.get("question", "").strip():
+            raise BadRow(f"no prompt. {offer(row, 'question')}")
+        return record
 
 
 class TaskForm(Form):
@@ -142,12 +186,35 @@ class TaskForm(Form):
 
 
 class DocumentForm(Form):
+    """A row without a text, such as a product's data, is a document too: its text is its JSON."""
+
+    _done = 0
+
+    def describe(self, first_row: Row) -> str:
+        if self.columns.text:
+            return super().describe(first_row)
+        advice = offer(first_row, "text").removesuffix(".")
+        return f"no field has a text's name, so each row is read whole, as JSON. {advice}"
+
+    def normal_rows(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+        documents = super().normal_rows(rows, first)
+        if self.columns.text or (self.columns.id and not self.source.in_folder):
+            return documents
+        # Named after the file, since the ids of unrelated tables in a folder would clash.
+        name, start, self._done = self.source.name, self._done + 1, self._done + len(rows)
+        return (
+            {"id": f"{name}#{number}" if self._done > 1 else name, "text": as_json(row)}
+            for number, row in enumerate(rows, start)
+        )
+
     def normal(self, row: Row, position: int) -> Row:
         found = self.columns.of(tuple(row))
-        document: Row = {
-            "id": str(self._id(row, found.get("id"), position)),
-            "text": self._text(row, found.get("text"), null_is_empty=True),
-        }
+        document: Row = {"id": str(self._id(row, found.get("id"), position))}
+        if ("text" not in found and self.layout != "table") or not self.columns.text:
+            return document | {"text": as_json(row)}
+        if isinstance(row.get(found.get("text", "")), dict):
+            row[found["text"]] = as_json(row[found["text"]])
+        document["text"] = self._text(row, found.get("text"), null_is_empty=True)
         if "title" in found and row[found["title"]] not in (None, ""):
             document["title"] = str(row[found["title"]])
             if not document["text"].strip():  # as some in BEIR's corpora are
@@ -159,10 +226,10 @@ class DocumentForm(Form):
         return {**document, "metadata": row} if row else document
 
 
-def _joined(record: Row, others: Row) -> Row:
+def _joined(record: Row, others: Row, reserved: Container[str] = ()) -> Row:
     """`record` with the other fields; one whose name is taken becomes `original_NAME`."""
     for name, value in others.items():
-        if name in record:
+        if name in record or name in reserved:
             while name in record or name in others:
                 name = f"original_{name}"
         record[name] = value

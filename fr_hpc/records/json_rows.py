@@ -11,6 +11,8 @@ import json_stream
 import orjson
 
 from fr_hpc.errors import InputError
+from fr_hpc.records.chats import is_chat
+from fr_hpc.records.names import CHATS, matching
 from fr_hpc.records.rows import MAX_DEPTH, BadRow, Row, Rows, check_size, kind_of, plain
 from fr_hpc.records.streams import blocks
 
@@ -117,6 +119,8 @@ def _explained(error: Exception) -> BadRow:
 
 
 def _as_row(value: Any) -> Row:
+    if isinstance(value, list) and is_chat(value):
+        value = {"messages": value}
     if not isinstance(value, dict):
         raise BadRow(f'expected an object such as {{"text": "..."}}, not {kind_of(value)}.')
     return plain(value)  # type: ignore[no-any-return]
@@ -126,6 +130,8 @@ def _unwrap(whole: Row, known: Collection[str]) -> list[Row]:
     """The rows of a file that is one object: by column, by id, under one key, or just itself."""
     values = list(whole.values())
     are_objects = all(isinstance(value, dict) for value in values)
+    if any(is_chat(whole[name]) for name in matching(CHATS, whole)):
+        return [whole]
     if any(name.lower() in known for name in whole):
         if are_objects and all(value.keys() == values[0].keys() for value in values):  # pandas
             return [{name: whole[name][index] for name in whole} for index in values[0]]
@@ -135,4 +141,6 @@ def _unwrap(whole: Row, known: Collection[str]) -> list[Row]:
     if are_objects:
         return [{"id": key, **row} for key, row in whole.items()]
     lists = [v for v in values if isinstance(v, list) and v and set(map(type, v)) == {dict}]
+    if len(lists) > 1:  # such as test cases beside their metrics
+        lists = [rows for rows in lists if any(name.lower() in known for name in rows[0])]
     return lists[0] if len(lists) == 1 else [whole]

@@ -18,6 +18,8 @@ def as_list(value: Any, *, split: bool = False) -> list[Any]:
 
     `split` is for short items such as ids, which people also type with `;`, `|` or `,` between.
     """
+    if isinstance(value, dict) and _is_by_column(value):
+        return [dict(zip(value, item, strict=True)) for item in zip(*value.values(), strict=True)]
     if not isinstance(value, str):
         return value if isinstance(value, list) else [] if value is None else [value]
     text = value.strip()
@@ -26,6 +28,14 @@ def as_list(value: Any, *, split: bool = False) -> list[Any]:
     if split:
         return _split(text)
     return [value] if text else []
+
+
+def _is_by_column(value: Row) -> bool:
+    """Hugging Face saves a list of objects as an object of lists."""
+    lengths = {len(column) if isinstance(column, list) else -1 for column in value.values()}
+    return (
+        len(lengths) == 1 and -1 not in lengths and bool(value.keys() & {*_PASSAGE_FIELDS, "value"})
+    )
 
 
 def _split(text: str) -> list[str]:
@@ -52,6 +62,11 @@ def _python_list(text: str) -> Any:
         return ast.literal_eval(text)
 
 
+def as_json(record: Any) -> str:
+    """The text of a passage or document that is only fields."""
+    return json.dumps(record, ensure_ascii=False)
+
+
 def as_id(value: Any) -> str | int:
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         return int(value)  # pandas writes whole numbers so once a column has had a gap
@@ -72,7 +87,9 @@ def as_sources(value: Any, *, split: bool) -> list[str]:
 def as_claims(value: Any) -> list[str]:
     claims = [item.get("text", item) if isinstance(item, dict) else item for item in as_list(value)]
     for number, claim in enumerate(claims, 1):
-        if not isinstance(claim, str):
+        if isinstance(claim, list) and list(map(type, claim)) == [str] * 3:
+            claims[number - 1] = " ".join(claim)  # RefChecker's subject, predicate and object
+        elif not isinstance(claim, str):
             raise BadRow(f"must be a list of texts, but item {number} is {kind_of(claim)}.")
     return claims
 
@@ -88,13 +105,14 @@ def as_contexts(value: Any, ids: Any = None) -> list[Row]:
 def _context(item: Any, name: Any) -> Row:
     if isinstance(item, str):
         return {"id": str(name), "text": item}
-    fields = [f for f in _PASSAGE_FIELDS if isinstance(item, dict) and isinstance(item.get(f), str)]
-    if not fields:
-        found = "an object without one" if isinstance(item, dict) else kind_of(item)
-        raise BadRow(f"must be a list of texts, or of objects with a 'text', but holds {found}.")
+    if not isinstance(item, dict):
+        raise BadRow(f"must be a list of texts or of objects, but holds {kind_of(item)}.")
     context = dict(item)
-    # FactReasoner leaves `text` empty where it fetched only a search engine's snippet.
-    context["text"] = context.pop(next((f for f in fields if item[f].strip()), fields[0]))
+    if fields := [field for field in _PASSAGE_FIELDS if isinstance(item.get(field), str)]:
+        # FactReasoner leaves `text` empty where it fetched only a search engine's snippet.
+        context["text"] = context.pop(next((f for f in fields if item[f].strip()), fields[0]))
+    else:
+        context["text"] = as_json(item)
     own_names = (item.get(field) for field in ("id", "_id", "doc_id"))
     context["id"] = str(next((own for own in own_names if own is not None), name))
     if (title := context.pop("title", None)) is not None:

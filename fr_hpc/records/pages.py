@@ -1,27 +1,20 @@
-"""The title and text of a file that is one document: plain text, Markdown, HTML or PDF."""
+"""The title and text of a file that is one document: text, Markdown, HTML, PDF or Office."""
 
 import io
 import logging
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import InputError
 from fr_hpc.records.rows import Note, plain
-from fr_hpc.records.sources import Source
+from fr_hpc.records.sources import OFFICE_SUFFIXES, Source
 from fr_hpc.records.streams import unpacked, utf8_pieces
 
 MAX_PAGE_BYTES = 256 * 2**20
-
-_UNSEEN = "head, script, style, template, noscript, svg, nav, [hidden]"
-_BLOCKS = (
-    "address, article, aside, blockquote, caption, dd, details, div, dl, dt, figcaption, figure, "
-    "footer, form, h1, h2, h3, h4, h5, h6, header, hr, li, main, ol, p, pre, section, summary, "
-    "table, tr, ul"
-)
-# Stand-ins for our own breaks while the page's white space, which means nothing, is collapsed.
-_PARAGRAPH, _LINE = "\ufdd0", "\ufdd1"
 
 
 class Page(NamedTuple):
@@ -33,11 +26,13 @@ def read_page(source: Source, encoding: str | None, note: Note) -> Page:
     path = source.path
     if source.suffix == ".pdf":
         return _pdf(path, note)
+    if source.suffix in OFFICE_SUFFIXES:
+        return _office(source)
     text = _whole(path, utf8_pieces(path, encoding, note)).decode()
     if text.count("\0") * 20 > len(text):
         raise InputError(f"{path} is binary, not text.")
     if "htm" in source.suffix:
-        return _html(text)
+        return _html(path, text)
     return Page(text, _markdown_title(text) if source.suffix in (".md", ".markdown") else "")
 
 
@@ -57,24 +52,32 @@ def _markdown_title(text: str) -> str:
     return title[1].strip().strip("\"'") if title else ""
 
 
-def _html(markup: str) -> Page:
-    from selectolax.lexbor import LexborHTMLParser
+def _html(path: Path, markup: str) -> Page:
+    from fr_hpc.records.html import read_html
 
-    tree = LexborHTMLParser(markup)
-    heading = tree.css_first("head > title") or tree.css_first("h1")
-    title = " ".join(heading.text().split()) if heading else ""
-    for node in reversed(tree.css(_UNSEEN)):  # inner ones first
-        node.decompose()
-    for selector, gap in ((_BLOCKS, _PARAGRAPH), ("br", _LINE), ("td, th", " ")):
-        for node in tree.css(selector):
-            node.insert_before(gap)
-            node.insert_after(gap)
-    text = " ".join(tree.body.text().split()) if tree.body else ""
-    paragraphs = (
-        "\n".join(filter(None, map(str.strip, paragraph.split(_LINE))))
-        for paragraph in text.split(_PARAGRAPH)
-    )
-    return Page("\n\n".join(filter(None, paragraphs)), title)
+    try:
+        return Page(*read_html(markup))
+    except RecursionError:
+        raise InputError(f"{path} has tags nested hundreds deep. Save it as text.") from None
+
+
+def _office(source: Source) -> Page:
+    from fr_hpc.records import office
+
+    readers = {".docx": office.read_word, ".pptx": office.read_slides}
+    file = io.BytesIO(_whole(source.path, unpacked(source.path)))
+    try:
+        if sum(part.file_size for part in zipfile.ZipFile(file).filelist) > 4 * MAX_PAGE_BYTES:
+            raise ValueError(f"it unpacks to more than {4 * MAX_PAGE_BYTES >> 20} MB")
+        with warnings.catch_warnings(action="ignore"):  # about features that hold no text
+            text = readers.get(source.suffix, office.read_workbook)(file)
+    except Exception as error:  # a damaged file can raise anything
+        raise InputError(
+            f"{source.path} can't be read as {source.suffix}: {error}. "
+            "Open it, and save it again without a password."
+        ) from None
+    # The first heading of slides or sheets is about the first of them only.
+    return Page(plain(text), _markdown_title(text) if source.suffix == ".docx" else "")
 
 
 def _pdf(path: Path, note: Note) -> Page:
@@ -92,4 +95,7 @@ def _pdf(path: Path, note: Note) -> Page:
         raise InputError(f"{path} has no text layer. If it is a scan, run OCR on it.")
     if empty := pages.count(""):
         note(f"{path}: {empty} of its {len(pages)} pages gave no text.")
-    return Page(plain("\n".join(pages)), plain(title).strip() if isinstance(title, str) else "")
+    return Page(
+        plain("\n\n".join(filter(None, pages))),
+        plain(title).strip() if isinstance(title, str) else "",
+    )

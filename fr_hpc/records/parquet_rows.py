@@ -1,6 +1,8 @@
-"""Rows from Parquet, with its dates, decimals and bytes turned into text."""
+"""Rows from Parquet and Arrow, with their dates, decimals and bytes turned into text."""
 
 import tempfile
+from collections.abc import Iterator
+from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
 
@@ -14,37 +16,56 @@ MAGIC = b"PAR1"
 _BATCH_BYTES = 2**22
 
 
-def parquet_rows(path: Path) -> Rows:
-    import pyarrow.parquet
+def parquet_rows(path: Path, *, is_arrow: bool) -> Rows:
+    import pyarrow
 
     number = 1
     try:
         with path.open("rb") as file, tempfile.TemporaryFile() as copy:
-            if is_packed := file.read(len(MAGIC)) != MAGIC:  # Parquet is read from its end
-                copy.writelines(unpacked(path))
-            table = pyarrow.parquet.ParquetFile(
-                copy if is_packed else file, buffer_size=2**20, pre_buffer=False
-            )
-            if len(set(names := table.schema_arrow.names)) < len(names):
-                raise BadRow("two columns have the same name. Rename one.")
-            for index in range(table.num_row_groups):
-                group = table.metadata.row_group(index)
-                row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
-                check_size(path, number, row_bytes, unit="row")
-                size = max(1, min(256, _BATCH_BYTES // row_bytes))
-                for batch in table.iter_batches(size, row_groups=[index], use_threads=False):
-                    may_be_large = batch.get_total_buffer_size() > MAX_RECORD_BYTES
-                    for row in map(plain, _with_readable_times(batch).to_pylist()):
-                        if may_be_large:
-                            check_size(path, number, len(orjson.dumps(row)), unit="row")
-                        yield number, row
-                        number += 1
+            if is_packed := not file.peek().startswith(next(unpacked(path), b"")[:4]):
+                copy.writelines(unpacked(path))  # both formats are read out of order
+                copy.seek(0)
+            read = _arrow_batches if is_arrow else _parquet_batches
+            for batch in read(copy if is_packed else file):
+                if len(set(names := batch.schema.names)) < len(names):
+                    raise BadRow("two columns have the same name. Rename one.")
+                may_be_large = batch.nbytes > MAX_RECORD_BYTES
+                for row in map(plain, _with_readable_times(batch).to_pylist()):
+                    if may_be_large:
+                        check_size(path, number, len(orjson.dumps(row)), unit="row")
+                    yield number, row
+                    number += 1
     except BadRow as problem:
         raise problem.at(path, number, "row") from None
     except InputError:
         raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise InputError(f"{path} can't be read as Parquet from row {number}: {error}") from None
+        kind = "Arrow" if is_arrow else "Parquet"
+        raise InputError(f"{path} can't be read as {kind} from row {number}: {error}") from None
+
+
+def _parquet_batches(file: BufferedIOBase) -> Iterator[Any]:
+    import pyarrow.parquet
+
+    table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+    for index in range(table.num_row_groups):
+        group = table.metadata.row_group(index)
+        row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
+        if row_bytes > MAX_RECORD_BYTES:
+            raise BadRow(f"the records here are over the limit of {MAX_RECORD_BYTES >> 20} MB.")
+        size = max(1, min(256, _BATCH_BYTES // row_bytes))
+        yield from table.iter_batches(size, row_groups=[index], use_threads=False)
+
+
+def _arrow_batches(file: BufferedIOBase) -> Iterator[Any]:
+    """Hugging Face saves a stream of batches, and Feather a file with an index of them."""
+    from pyarrow import ipc
+
+    is_indexed = file.read(6) == b"ARROW1"
+    file.seek(0)
+    reader = ipc.open_file(file) if is_indexed else ipc.open_stream(file)
+    for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_indexed else reader:
+        yield from (batch.slice(start, 256) for start in range(0, batch.num_rows, 256))
 
 
 def _with_readable_times(batch: Any) -> Any:

@@ -1,5 +1,6 @@
 """Stream records or documents out of any number of files, with each id there once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -8,14 +9,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.columns import DOCUMENT_COLUMNS, RECORD_COLUMNS, Columns, NoTextColumn, Wanted
-from fr_hpc.records.forms import DocumentForm, Form, RecordForm, TaskForm
+from fr_hpc.records.chats import is_chat
+from fr_hpc.records.columns import Columns
+from fr_hpc.records.forms import DocumentForm, Form, PromptForm, RecordForm, TaskForm
 from fr_hpc.records.json_rows import json_rows, jsonl_rows, looks_like_json, spans_lines
+from fr_hpc.records.names import DOCUMENT_COLUMNS, PROMPT_COLUMNS, RECORD_COLUMNS, Wanted
 from fr_hpc.records.pages import read_page
 from fr_hpc.records.parquet_rows import MAGIC, parquet_rows
 from fr_hpc.records.rows import BadRow, Note, Row, Rows
 from fr_hpc.records.seen import SeenIds
-from fr_hpc.records.sources import ROW_SUFFIXES, Source, find_files
+from fr_hpc.records.sources import TABLE_SUFFIXES, Source, find_files
 from fr_hpc.records.streams import unpacked, utf8_pieces
 from fr_hpc.records.table_rows import table_rows
 
@@ -32,13 +35,24 @@ def read_records(
 ) -> Iterator[Row]:
     """The records in files, folders or globs, in normal form. docs/inputs.md has the rules.
 
-    `told` may hold `text_field`, `id_field` and `encoding`. `need_text=False` takes any object, for
-    a user's task. `note` is told what was chosen or left out. A bad row raises InputError with its
-    file and line, after the rows before it.
+    `told` holds fields of `Wanted`. `need_text=False` takes any object, for a user's task. `note`
+    is told what was chosen or left out. A bad row raises InputError with its file and line, after
+    the rows before it.
     """
     wanted = Wanted(RECORD_COLUMNS, need_text=need_text, **told)
     reader = _Reader(sources, wanted, RecordForm if need_text else TaskForm, note)
     return chain.from_iterable(part.rows for part in reader.unique_parts("records"))
+
+
+def read_prompts(
+    sources: Sequence[str | Path], *, note: Note = _ignore, **told: Any
+) -> Iterator[Row]:
+    """Records with a `question` and no answer yet. One from a chat log has its `turns` too."""
+    wanted = Wanted(PROMPT_COLUMNS, need_text=False, **told)
+    prompt_field = wanted.question_field or wanted.text_field
+    wanted = wanted._replace(question_field=prompt_field, text_field=None)
+    reader = _Reader(sources, wanted, PromptForm, note)
+    return chain.from_iterable(part.rows for part in reader.unique_parts("prompts"))
 
 
 def read_documents(
@@ -108,21 +122,22 @@ class _Reader:
         return next(places, None)
 
     def _parts(self) -> Iterator[_Part]:
-        files, unread = find_files(self.sources), []
+        files, left_out = find_files(self.sources), defaultdict(list)
         for source in files:
+            if reason := source.why_left_out(as_document=self.form is DocumentForm):
+                left_out[reason].append(source.name)
+        for reason, names in left_out.items():
+            self.note(f"Files left out, as {reason}: {', '.join(names)}")
+        for source in files:
+            if source.why_left_out(as_document=self.form is DocumentForm):
+                continue
             if source.is_page and self.form is DocumentForm:
                 yield from self._page(source, is_alone=len(files) == 1)
-            elif source.in_folder and source.suffix not in ROW_SUFFIXES:
-                unread.append(source.name)
-            elif source.is_beir_extra and self.form is DocumentForm:
-                self.note(f"{source.path} is left out: in a BEIR folder it holds no documents.")
             else:
                 before = self.count
                 yield from self._rows(source)
                 if self.count == before and len(files) > 1:
                     self.note(f"{source.path} gave nothing.")
-        if unread:
-            self.note(f"Files left out, as their kind isn't read: {', '.join(unread)}")
 
     def _page(self, source: Source, *, is_alone: bool) -> Iterator[_Part]:
         try:
@@ -144,33 +159,29 @@ class _Reader:
                 form = form or self._form_for(source, layout, rows[0])
                 part.rows.extend(form.normal_rows(rows, self.count + 1))
             except BadRow as problem:
-                message = f"{part.place(len(part.rows))}: {problem}"
-                is_stray = isinstance(problem, NoTextColumn) and self.form is DocumentForm
-                if is_stray and source.in_folder:  # such as a settings file among the documents
-                    return self.note(message)
                 yield part
-                raise InputError(message) from None
+                raise InputError(f"{part.place(len(part.rows))}: {problem}") from None
             yield part
             self.count += len(rows)
 
     def _form_for(self, source: Source, layout: str, first_row: Row) -> Form:
-        columns = Columns(self.wanted, first_row)
-        if (choice := columns.describe(tuple(first_row))) != self.last_choice:
+        form = self.form(Columns(self.wanted, first_row), layout, source)
+        if (choice := form.describe(first_row)) != self.last_choice:
             self.note(f"{source.path}: {choice}.")
             self.last_choice = choice
-        return self.form(columns, layout)
+        return form
 
     def _open(self, source: Source) -> tuple[str, Rows]:
         path, suffix = source.path, source.suffix
-        if next(unpacked(path), b"").startswith(MAGIC) or suffix in (".parquet", ".pq"):
-            return "parquet", parquet_rows(path)
+        if next(unpacked(path), b"").startswith(MAGIC) or suffix in TABLE_SUFFIXES:
+            return "parquet", parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
         pieces = utf8_pieces(path, self.wanted.encoding, self.note)
         head = next(pieces, b"")
         pieces = chain([head], pieces)
         if suffix not in (".jsonl", ".ndjson", ".json") and not looks_like_json(head):
             separator = "\t" if suffix == ".tsv" else ","
             return "table", table_rows(path, pieces, self.wanted, self.note, separator)
-        if suffix == ".json" or spans_lines(head):
+        if suffix == ".json" or (spans_lines(head) and not is_chat(head.split(b"\n")[0].decode())):
             return "json", json_rows(path, pieces, self.wanted.known_names())
         return "json", jsonl_rows(path, pieces)
 

@@ -11,8 +11,13 @@ from typing import NamedTuple
 from fr_hpc.errors import InputError
 
 _COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
-ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".pq")
-PAGE_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", ".html", ".htm", ".xhtml", ".pdf")
+TABLE_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
+ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", *TABLE_SUFFIXES)
+OFFICE_SUFFIXES = (".docx", ".pptx", ".xlsx", ".xlsm")
+_CONVERTED = (".html", ".htm", ".xhtml", ".pdf", *OFFICE_SUFFIXES)
+PAGE_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_CONVERTED)
+# Raise it when such files come to give other text, so that a store made before isn't used again.
+_CONVERSION = b"2"
 
 
 class Source(NamedTuple):
@@ -31,12 +36,32 @@ class Source(NamedTuple):
         """Whether the file is one document, and not a table of them."""
         return self.suffix in PAGE_SUFFIXES
 
-    @property
+    def why_left_out(self, *, as_document: bool) -> str | None:
+        """A file that the user named is never left out."""
+        if not self.in_folder:
+            return None
+        if self.path.name.startswith((".", "~$")) or self.path.name == "__MACOSX":
+            return "they are hidden"
+        if self.suffix not in ROW_SUFFIXES and not (as_document and self.is_page):
+            return "their kind isn't read" + " as records" * self.is_page
+        if self._is_dataset_extra():
+            return "they hold no rows of the saved dataset"
+        if as_document and self.is_beir_extra():
+            return "in a BEIR folder they hold no documents"
+        return None
+
+    def _is_dataset_extra(self) -> bool:
+        """Whether it is one of the notes or caches in a Hugging Face `save_to_disk` folder."""
+        name = self.path.name
+        is_extra = name in ("dataset_info.json", "state.json") or name.startswith("cache-")
+        is_saved = is_extra and any(self.path.parent.glob("*.arrow"))
+        return is_saved or name == "dataset_dict.json"
+
     def is_beir_extra(self) -> bool:
         """Whether these are the queries or judgements that lie beside a BEIR corpus."""
         entry = self.path.parent if self.path.parent.name == "qrels" else self.path
         is_extra = entry.name == "qrels" or entry.name.startswith("queries.jsonl")
-        return self.in_folder and is_extra and any(entry.parent.glob("corpus.jsonl*"))
+        return not self.is_page and is_extra and any(entry.parent.glob("corpus.jsonl*"))
 
 
 def find_files(sources: Sequence[str | Path]) -> list[Source]:
@@ -52,10 +77,12 @@ def fingerprint(sources: Sequence[str | Path], encoding: str | None = None) -> s
     """A digest that changes when the records or documents in `sources` may have."""
     digest = hashlib.sha256((encoding or "").encode())
     for source in find_files(sources):
-        if source.is_page:
-            digest.update(source.name.encode() + b"\0")
-        elif source.in_folder and source.suffix not in ROW_SUFFIXES:
+        if source.why_left_out(as_document=True) and not source.is_beir_extra():
             continue
+        if source.is_page:
+            digest.update(
+                source.name.encode() + b"\0" + _CONVERSION * (source.suffix in _CONVERTED)
+            )
         try:
             with source.path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
@@ -98,12 +125,10 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     except OSError as error:
         raise InputError(f"Can't read the folder {folder}: {error.strerror}.") from None
     for entry in entries:
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
-        if entry.is_dir():
+        if entry.is_dir() and not entry.name.startswith(".") and entry.name != "__MACOSX":
             yield from _walk(entry, above | {real})
-        elif entry.is_file() or not entry.exists():  # a broken link is reported when it is read
-            yield entry
+        elif entry.is_file() or entry.is_dir() or not entry.exists():
+            yield entry  # a hidden folder or a broken link too, so that it can be named
 
 
 def _name(path: Path, root: Path) -> str:

@@ -17,7 +17,8 @@ _COMMON = "cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp932 cp949 gb18030 
 # ASCII reads the same in all of those, so such lines tell nothing, unless they declare a charset.
 _ASCII_LINES = re.compile(rb"^[^\0<\x80-\xff]*\n", re.MULTILINE)
 _OTHER_FORMATS = {
-    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a spreadsheet or zip archive. Save it as CSV, or unpack it",
+    rb"PK\x03\x04": "an Office file or a zip archive. Save it as CSV, or unpack it",
+    rb"\xd0\xcf\x11\xe0": "an old Office file. Save it as CSV, or as .docx, .pptx or .xlsx",
     rb"(?s:.{257})ustar[\0 ]": "a tar archive. Unpack it",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file with `git lfs pull`",
 }

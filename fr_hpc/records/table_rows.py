@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.columns import Wanted
+from fr_hpc.records.names import Wanted
 from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, Rows, check_size
 from fr_hpc.records.streams import blocks
 

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records, seen
-from fr_hpc.records.columns import RECORD_COLUMNS, Columns, Wanted
+from fr_hpc.records.columns import Columns
 from fr_hpc.records.forms import RecordForm, TaskForm
+from fr_hpc.records.names import RECORD_COLUMNS, Wanted
 from tests.support import write_jsonl
 
 
@@ -56,7 +57,7 @@ def test_a_doubt_is_settled_by_a_flag_and_no_field_is_lost(read):
         ({"id": 2, "text": "b", "sources": [{"url": "u"}]}, "'sources' must be a list of"),
         ({"id": 2, "text": "b", "claims": ["a", 3]}, "'claims' .* item 2 is a number"),
         ({"id": 2, "text": "b", "claims": '["cut'}, "'claims' starts like a list"),
-        ({"id": 2, "text": "b", "contexts": [{"url": "u"}]}, "'contexts' must be a list of"),
+        ({"id": 2, "text": "b", "contexts": [7]}, "'contexts' must be a list of"),
     ],
 )
 def test_a_bad_record_is_named_with_file_and_line(read, second, message):
@@ -124,7 +125,7 @@ def test_near_misses_of_the_normal_form(read):
     chat = [{"role": "user", "content": "Q?"}]
     row = {"id": 12.0, "text": "", "prompt": chat, "sources": [7], "claims": "[1] It is red."}
     assert read(row | {"contexts": None}) == [
-        {"id": 12, "text": "", "prompt": chat, "sources": ["7"], "claims": ["[1] It is red."]}
+        row | {"id": 12, "question": "Q?", "sources": ["7"], "claims": ["[1] It is red."]}
     ]
 
 
@@ -154,6 +155,6 @@ FIELDS = st.sampled_from(["question", "prompt", "sources", "claims", "atoms", "c
 def test_the_fast_path_passes_only_what_the_slow_one_would_leave_alone(extras, need_text):
     rows = [{"id": n, "text": "a", **extra} for n, extra in enumerate(extras)]
     columns = Columns(Wanted(RECORD_COLUMNS, None, None, need_text), rows[0])
-    form = (RecordForm if need_text else TaskForm)(columns, "json")
+    form = (RecordForm if need_text else TaskForm)(columns, "json", None)
     if form.are_normal(rows):
         assert [form.normal(dict(row), 1) for row in rows] == rows

@@ -35,25 +35,26 @@ def test_a_folder_gives_documents_by_relative_path_and_reports_the_rest(tmp_path
     (tmp_path / "web/loop").symlink_to(tmp_path)
     (tmp_path / "notes.md").write_bytes("# Café\r\n\r\nIt is open.".encode("cp1252"))
     (tmp_path / "old.txt.gz").write_bytes(gzip.compress(b"It is old."))
-    write_pdf(tmp_path / "paper.pdf", "It is red.", "")
+    write_pdf(tmp_path / "paper.pdf", "It is red.", "", "It is tall.")
     write_pdf(tmp_path / "scan.pdf", "")
-    left_out = {"blank.txt": " \n", "bad.pdf": "%PDF", "photo.png": "", "meta.json": '{"v": 1}'}
-    for name, text in {**left_out, ".hidden.txt": "No."}.items():
+    left_out = {"blank.txt": " \n", "bad.pdf": "%PDF", "photo.png": "", ".hidden.txt": "No."}
+    for name, text in {**left_out, "meta.json": '{"v": 1}'}.items():
         (tmp_path / name).write_text(text)
 
     notes = []
     assert list(read_documents([tmp_path], note=notes.append)) == [
+        {"id": "meta.json", "text": '{"v": 1}'},
         {"id": "notes.md", "title": "Café", "text": "# Café\n\nIt is open."},
         {"id": "old.txt.gz", "text": "It is old."},
-        {"id": "paper.pdf", "text": "It is red.\n"},
+        {"id": "paper.pdf", "text": "It is red.\n\nIt is tall."},
         {"id": "web/ru.htm", "text": "Башня"},
         {
             "id": "web/tower.HTML",
             "title": "The tower",
-            "text": "Tower\n\nIt is 12 m tall & red.\nReally.\n\nBuilt 1901",
+            "text": "# Tower\n\nIt is 12 m tall & red.  \nReally.\n\nBuilt; 1901",
         },
     ]
-    for said in [*left_out, "scan.pdf has no text layer", "1 of its 2 pages", "'Café'"]:
+    for said in [*left_out, "scan.pdf has no text layer", "1 of its 3 pages", "'Café'"]:
         assert said in "\n".join(notes)
     assert next(read_documents([tmp_path / "w*/t*.HTML"]))["id"] == "web/tower.HTML"
     with pytest.raises(InputError, match="No document"):
@@ -73,7 +74,7 @@ def test_a_beir_corpus(tmp_path):
         {"id": "4983", "title": "Towers", "text": "It is red.", "metadata": {"url": "u", "n": 1}},
         {"id": "007", "title": "Only a title", "text": "Only a title"},
     ]
-    assert "line 3: the document 'none' gave no text" in notes[1]
+    assert "line 3: the document 'none' gave no text" in notes[2]
 
 
 def test_the_same_name_in_two_folders_is_a_duplicate(tmp_path):

@@ -1,0 +1,81 @@
+"""The names that columns usually have, and those that the user gave."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from fr_hpc.records.rows import Row
+
+_IDS = ("id", "_id", "doc_id")
+ANSWERS = ("text", "response", "answer", "output", "claim")
+_QUESTIONS = ("question", "user_input", "prompt", "input", "query")
+RETRIEVED = ("retrieved_contexts", "retrieved_context", "retrieval_context", "retrievalcontext")
+DEEPEVAL_ANSWERS = ("actual_output", "actualoutput")
+CHATS = ("messages", "conversations", "conversation", "chat", "turns")
+
+# For each role, its usual names in the order in which they are preferred.
+RECORD_COLUMNS = {
+    "id": _IDS,
+    "text": ANSWERS,
+    "question": _QUESTIONS,
+    "sources": ("sources",),
+    "claims": ("claims", "atoms"),
+    "contexts": ("contexts", *RETRIEVED, "context"),
+}
+PROMPT_COLUMNS = {
+    "id": (*_IDS, "custom_id"),
+    "text": (),
+    "question": (*_QUESTIONS, "instruction", "text"),
+    "sources": ("sources",),
+    "contexts": RECORD_COLUMNS["contexts"],
+}
+DOCUMENT_COLUMNS = {
+    "id": (*_IDS, "docid"),
+    "text": (*ANSWERS, "contents", "content", "page_content", "body", "passage", "abstract"),
+    "title": ("title",),
+}
+NUMBERED = "#"  # as the id field: number the rows, whatever columns they have
+
+
+class Wanted(NamedTuple):
+    """How files are to be read. Each `_field` is a column's name or a dotted path."""
+
+    usual: Mapping[str, tuple[str, ...]]
+    text_field: str | None = None
+    id_field: str | None = None
+    need_text: bool = True
+    question_field: str | None = None
+    contexts_field: str | None = None
+    need_contexts: bool = False  # there is no store, so records must bring their passages
+    encoding: str | None = None
+
+    def told(self) -> dict[str, str]:
+        """Role to field, for the roles that the user named."""
+        fields = {role: getattr(self, f"{role}_field", None) for role in self.usual}
+        return {role: field for role, field in fields.items() if field}
+
+    def known_names(self) -> set[str]:
+        """In lower case. They tell a header from data, and a record from a wrapper."""
+        names = {name for names in self.usual.values() for name in names}
+        if "question" in self.usual:
+            names |= {*DEEPEVAL_ANSWERS, "custom_id"}
+        told = list(map(fold, self.told().values()))
+        return names | {*told, *(path.partition(".")[0] for path in told)}
+
+    def is_text_blank(self, row: Row) -> bool:
+        """Whether the row has a column for the text, and nothing in it."""
+        fields = matching([self.text_field] if self.text_field else self.usual["text"], row)
+        return bool(fields) and not any(row[field] for field in fields)
+
+
+def fold(name: str) -> str:
+    return name.strip().lower()
+
+
+def matching(names: Iterable[str], fields: Iterable[str]) -> list[str]:
+    """The fields that have one of `names`: by the order of the names, exact spellings first."""
+    return [
+        field
+        for name in names
+        for field in sorted(fields, key=name.__ne__)
+        if fold(field) == fold(name)
+    ]

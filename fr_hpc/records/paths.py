@@ -1,0 +1,64 @@
+"""Dotted paths into a row, such as `choices.0.text`, and those worth offering to the user."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from fr_hpc.records.rows import Row, plain
+
+MISSING: Any = object()
+_OFFERED = 5
+
+
+def opened(value: Any) -> Any:
+    """What a text spells in JSON, since that is how a table's cell holds a list or an object."""
+    if isinstance(value, str) and re.match(r"\s*[\[{]", value):
+        with suppress(ValueError, RecursionError):
+            return plain(json.loads(value))
+    return value
+
+
+def follow(value: Any, path: str) -> Any:
+    """The value at `path`, or MISSING. In a list, -1 is the last item and a name is each item's."""
+    value = opened(value)
+    if isinstance(value, dict):
+        if path in value:
+            return value[path]
+        key = next((key for key in value if path.startswith(f"{key}.")), None)
+        return MISSING if key is None else follow(value[key], path[len(key) + 1 :])
+    if not isinstance(value, list):
+        return MISSING
+    step, _, rest = path.partition(".")
+    if not re.fullmatch(r"-?[0-9]+", step):
+        found = [follow(item, path) for item in value]
+        return MISSING if MISSING in found else found
+    if not -len(value) <= int(step) < len(value):
+        return MISSING
+    return follow(value[int(step)], rest) if rest else value[int(step)]
+
+
+def paths_in(value: Any, above: str = "") -> Iterator[tuple[str, Any]]:
+    """Each path with its value. Of a long list, the first items stand for all."""
+    value = opened(value)
+    items = enumerate(value[:3]) if isinstance(value, list) else ()
+    for key, item in value.items() if isinstance(value, dict) else items:
+        yield f"{above}{key}", opened(item)
+        yield from paths_in(item, f"{above}{key}.")
+
+
+def offer(row: Row, role: str) -> str:
+    """Advice that names the fields that could serve as `role`, and a flag that works."""
+    kind = list if role == "contexts" else str
+    sizes = {
+        path: len(str(value))
+        for path, value in paths_in(row)
+        if isinstance(value, kind) and value and (kind is str or type(value[0]) in (str, dict))
+    }
+    best = sorted(sizes, key=lambda path: -sizes[path])[:_OFFERED]
+    if not best or role == "id":
+        return f"Name the right one with --{role}-field."
+    names = ", ".join(map(repr, best))
+    return f"The {role} could be in {names}. Name it, as in --{role}-field {shlex.quote(best[0])}."

@@ -1,0 +1,176 @@
+"""What a file's first row says of the tool that wrote it, and so where its fields are."""
+
+from collections.abc import Callable
+from functools import partial
+
+from fr_hpc.records import chats
+from fr_hpc.records.lists import as_list
+from fr_hpc.records.names import (
+    ANSWERS,
+    CHATS,
+    DEEPEVAL_ANSWERS,
+    PROMPT_COLUMNS,
+    RETRIEVED,
+    Wanted,
+    matching,
+)
+from fr_hpc.records.paths import MISSING, follow
+from fr_hpc.records.rows import Row
+
+# Gives the fields to add to a row.
+Lift = Callable[[Row], Row]
+
+_ASKED_IN = ("user_input", "prompt", "input", "request.messages", "body.messages")
+_REPLY, _TURNS = "the reply", "the turns so far"
+
+
+class Recognised:
+    """`usual` and `told` give each role's names, once `lifts` have been applied to a row."""
+
+    def __init__(self, wanted: Wanted, first_row: Row) -> None:
+        self.usual, self.told = dict(wanted.usual), wanted.told()
+        self.row = dict(first_row)
+        self.lifts: list[Lift] = []
+        self.remarks: list[str] = []
+        for path in self.told.values():
+            if "." in path and not self._has(path):
+                self._add(partial(_lift_path, path))
+        if wanted.usual is PROMPT_COLUMNS:
+            self._find_prompt()
+        elif wanted.need_text and "question" in self.usual:
+            self._find_passages(wanted.need_contexts)
+            self._find_question(self._find_answer())
+
+    def _has(self, *names: str) -> list[str]:
+        return matching(names, self.row)
+
+    def _add(self, lift: Lift, **labels: str) -> None:
+        self.lifts.append(lift)
+        self.row |= lift(self.row)
+        self.told |= labels
+
+    def _find_passages(self, need_contexts: bool) -> None:
+        """These tools keep the ideal answer or context beside the real one, under usual names."""
+        if self._has(*DEEPEVAL_ANSWERS):
+            self.usual |= {"text": ("text", *DEEPEVAL_ANSWERS), "contexts": RETRIEVED}
+        elif self._has("query_id") and self._has("retrieved_context"):  # RAGChecker
+            self.usual["id"] = self.usual["id"] if self._has(*self.usual["id"]) else ("query_id",)
+        elif self._has("output") and _are_passages(self.row.get("docs")):  # ALCE
+            self.usual |= {"text": ("output",), "contexts": ("docs",), "claims": ()}
+        elif self._has("reference") and not self._has(*self.usual["contexts"], "user_input"):
+            # RefChecker's passages. To most other tools, `reference` is the ideal answer.
+            if need_contexts and self._has("response") and not self._has("reference_contexts"):
+                self.usual["contexts"] = ("reference",)
+            elif "contexts" not in self.told:
+                self.remarks.append("To check against 'reference', use --contexts-field reference")
+
+    def _find_answer(self) -> str | None:
+        """Returns the field whose chat or reply holds the answer, if one does."""
+        told = self.told.get("text")
+        if chats.is_batch_output(self.row) and not any(map(self._is_text, self._has(*ANSWERS))):
+            self.usual["id"], label = ("custom_id",), told or _REPLY
+            self._add(partial(_lift_batch, label), text=label)
+            return None
+        named = self._has(told) if told else self._has(*self.usual["text"])
+        chat = self._chat(*CHATS)
+        if (
+            named
+            and chat
+            and not told
+            and chats.last_of(chats.turns_of(self.row[chat]), "assistant") > 0
+        ):
+            self.remarks.append(f"To take the last answer in {chat!r}, use --text-field {chat}")
+        fields = named or ([] if told else [chat] if chat else [""])
+        if len(fields) == 1:
+            value = self.row.get(fields[0], self.row)
+            # An answer that is a text stays one, even if it spells a message in JSON.
+            answer = (fields[0] == chat or not isinstance(value, str)) and chats.answer_in(value)
+            if answer and (fields[0] or answer.text):
+                label = f"{fields[0]}: the model's last turn" if fields[0] else _REPLY
+                self._add(partial(_lift_answer, fields[0], label), text=label)
+                return fields[0]
+        return None
+
+    def _find_question(self, answered_in: str | None) -> None:
+        if told := self.told.get("question"):
+            chat = self._chat(told)
+        elif answered_in and _turns_to_question(self.row[answered_in], True):
+            chat = answered_in
+        elif any(self._is_text(field) for field in self._has(*self.usual["question"])):
+            chat = None
+        else:
+            chat = self._chat(*CHATS, *_ASKED_IN)
+        if chat:
+            label = f"{chat}: the user's turn"
+            self._add(partial(_lift_question, chat, label, chat == answered_in), question=label)
+
+    def _find_prompt(self) -> None:
+        told = self.told.get("question")
+        if chat := self._chat(told) if told else self._chat(*CHATS, *_ASKED_IN):
+            label = f"{chat}: the user's turn"
+            self._add(partial(_lift_question, chat, label, False), question=label)
+            self._add(partial(_lift_turns, chat), turns=_TURNS)
+        elif not self._has(*self.usual["contexts"]) and _are_passages(self.row.get("docs")):
+            self.usual["contexts"] = ("docs",)
+        if self._has("expected_output", *DEEPEVAL_ANSWERS):
+            self.usual["contexts"] = RETRIEVED
+
+    def _chat(self, *paths: str) -> str | None:
+        fields = (next(iter(self._has(path)), path) for path in paths)
+        return next((field for field in fields if chats.is_chat(follow(self.row, field))), None)
+
+    def _is_text(self, field: str) -> bool:
+        value = self.row[field]
+        return isinstance(value, str) and value != "" and not chats.answer_in(value)
+
+
+def _are_passages(value: object) -> bool:
+    items = as_list(value) if isinstance(value, list | dict) else []
+    return bool(items) and isinstance(items[0], dict) and "text" in items[0]
+
+
+def _lift_path(path: str, row: Row) -> Row:
+    value = follow(row, path)
+    return {} if value is MISSING else {path: value}
+
+
+def _fields_of(answer: chats.Answer, label: str) -> Row:
+    marks = {"request_error": answer.error, "cut_off": answer.cut_off}
+    return {label: answer.text} | {name: mark for name, mark in marks.items() if mark}
+
+
+def _lift_batch(label: str, row: Row) -> Row:
+    answer = chats.answer_in_batch(row)
+    if label != _REPLY and not answer.error and not isinstance(row.get(label), dict):
+        return {}  # the user named the text's path
+    return _fields_of(answer, label)
+
+
+def _lift_answer(field: str, label: str, row: Row) -> Row:
+    """An empty `field` stands for the row itself."""
+    value = row.get(field) if field else row
+    if answer := chats.answer_in(value):
+        return _fields_of(answer, label)
+    if isinstance(value, str):
+        return {label: value}
+    said = follow(row, "error.message")
+    error = f"The request failed: {said}" if said is not MISSING else "There is no reply in it."
+    return _fields_of(chats.Answer(error=error), label)
+
+
+def _turns_to_question(chat: object, is_answered: bool) -> list[Row]:
+    """Up to the user's last turn; if the answer is in the chat, the last one before that."""
+    turns = chats.turns_of(chat)
+    if is_answered and (answer := chats.last_of(turns, "assistant")) >= 0:
+        turns = turns[:answer]
+    return turns[: chats.last_of(turns, "user") + 1]
+
+
+def _lift_question(path: str, label: str, is_answered: bool, row: Row) -> Row:
+    turns = _turns_to_question(follow(row, path), is_answered)
+    return {label: turns[-1]["content"] if turns else None}
+
+
+def _lift_turns(path: str, row: Row) -> Row:
+    turns = _turns_to_question(follow(row, path), False)
+    return {_TURNS: [turn for turn in turns if turn["content"]]}
