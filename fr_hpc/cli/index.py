@@ -34,8 +34,9 @@ def command(
 ) -> None:
     """Build a store from your documents, replacing what it held.
 
-    CORPUS is files of documents, a glob, or a folder of text, Markdown, HTML and PDF. The work is
-    done right here unless --scheduler, or another flag of a run, makes it a resumable run.
+    CORPUS is files of documents, a glob, or a folder of text, Markdown, HTML, PDF and Office files.
+    The work is done right here unless --scheduler, or another flag of a run, makes it a resumable
+    run.
 
     \b
     Examples:

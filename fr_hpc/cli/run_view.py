@@ -95,7 +95,7 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
 
 
 def _retry_hint(run: Run, summary: Summary) -> Iterator[str]:
-    if summary.failed > summary.counts.get("empty", 0):
+    if summary.failed > sum(summary.counts.get(key, 0) for key in ("empty", "unanswered")):
         yield f"To try the errors again: {_resume_command(run)} --retry-failed"
 
 

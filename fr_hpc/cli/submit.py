@@ -19,6 +19,8 @@ from fr_hpc.runs.submit.submission import submit
 @click.option("--store", "stores", type=PATH, multiple=True, help="A store from `frhpc index`.")
 @click.option("--slice-size", type=COUNT, metavar="N", help="Records in a slice.")
 @click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records.")
+@click.option("--question-field", metavar="PATH", help="The question's column, or a dotted path.")
+@click.option("--contexts-field", metavar="PATH", help="Likewise for a record's own passages.")
 @click.option("--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1250.")
 @cluster_options
 @fail_under_option

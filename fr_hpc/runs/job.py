@@ -22,6 +22,8 @@ class JobFile(Settings, frozen=True, kw_only=True):
     input: tuple[str, ...] = ()
     text_field: str | None = None
     id_field: str | None = None
+    question_field: str | None = None
+    contexts_field: str | None = None
     encoding: str | None = None
     limit: Count | None = None
     task: str = "factcheck"
@@ -44,7 +46,8 @@ class Job(JobFile, frozen=True, kw_only=True):
 
     def reading(self) -> dict[str, Any]:
         """How `input` is read."""
-        return {key: getattr(self, key) for key in ("text_field", "id_field", "encoding")}
+        keys = ("text_field", "id_field", "question_field", "contexts_field", "encoding")
+        return {key: getattr(self, key) for key in keys}
 
     def table(self, name: str) -> dict[str, Any]:
         return dict(self.tables.get(name, {}))
@@ -73,11 +76,20 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
             for name, server in table["servers"].items()
         }
     tables = {key: table.pop(key) for key in list(table) if key not in JobFile.__struct_fields__}
+    if "task" not in table and (chosen := _task_chosen_by(tables)):
+        table["task"] = chosen
     fields = msgspec.structs.asdict(parse(JobFile, table, where))
     fields["input"] = absolute(fields["input"], folder)
     job = Job(**fields, tables=tables, folder=str(folder), where=where)
     check_placement(job.servers, job.resources.gpus)
     return job
+
+
+def _task_chosen_by(tables: Iterable[str]) -> str | None:
+    from fr_hpc.runs.task import TASKS
+
+    named = (name for name in tables if name in TASKS.names())
+    return next((name for name in named if TASKS.load(name).is_chosen_by_table), None)
 
 
 def read_table(file: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:

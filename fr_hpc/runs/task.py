@@ -35,6 +35,7 @@ class Task:
     """A kind of work. Only `start` may be slow or import a model's libraries."""
 
     tables: tuple[str, ...] = ()  # those of the job file that it reads
+    is_chosen_by_table = False  # a job that has its table and names no task runs it
     needs_text = False
     has_verdicts = False  # its rows are fact-check results, which reports can score
     can_be_sampled = True  # False if doing a record changes something outside the run

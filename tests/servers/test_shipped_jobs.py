@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
-from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.directory import open_runs
 from fr_hpc.runs.submit.submission import submit
 from tests.support import ROOT
 
-GPUS = {"cpu": 0, "vllm": 1, "vllm-kev": 2, "ollama-decision": 1, "h100-smoke": 1}
+GPUS = {"cpu": 0, "generate": 1, "vllm": 1, "vllm-kev": 2, "ollama-decision": 1, "h100-smoke": 1}
 REQUESTS = {"slurm": r"#SBATCH --gres=gpu:(\d+)", "lsf": r"#BSUB -gpu \W?num=(\d+)"}
 
 
@@ -17,7 +17,7 @@ REQUESTS = {"slurm": r"#SBATCH --gres=gpu:(\d+)", "lsf": r"#BSUB -gpu \W?num=(\d
 def test_each_job_file_loads_and_renders(tmp_path, name, scheduler):
     file = ROOT / f"jobs/{name}.toml"
     path = submit(file, {"scheduler": scheduler}, tmp_path / "run", dry_run=True, note=print)
-    (script,) = Run.open(path).scripts.glob("round1-worker.*")
+    (script,) = open_runs(path)[0].scripts.glob("round1-worker.*")
     asked = re.findall(REQUESTS[scheduler], script.read_text())
     assert sum(map(int, asked)) == GPUS[name]
 

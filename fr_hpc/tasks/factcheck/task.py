@@ -12,6 +12,8 @@ import msgspec
 
 from fr_hpc.errors import BackendError, CheckError, InputError, SettingsError, StoreError
 from fr_hpc.models import gpus
+from fr_hpc.records import read_records
+from fr_hpc.records.paths import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
@@ -32,6 +34,8 @@ _SPEED_ONLY = ("device", "max_concurrent")
 _REMARKS = {
     "without_claims": "Answers with no factual claim, which score 1.0",
     "empty": "Empty answers, which are errors and have no score",
+    "unanswered": "Requests that gave no answer, which are errors and have no score",
+    "cut_off": "Answers cut off at their token limit (`input.cut_off`)",
     "with_unknown_sources": "Answers whose `sources` name a document in no store",
 }
 _ADVICE = {
@@ -76,8 +80,9 @@ class FactCheckTask(Task):
         return job.with_table("factcheck", stores=[*options.stores, store], corpus=[]), indexing
 
     def records(self, note: Note) -> Iterator[Record]:
-        records = super().records(note)
-        return records if self.options.stores or self.options.corpus else _require_contexts(records)
+        alone = not (self.options.stores or self.options.corpus)
+        records = read_records(self.job.input, need_contexts=alone, note=note, **self.job.reading())
+        return require_contexts(records) if alone else records
 
     def default_in_flight(self) -> int:
         if self.job.servers:
@@ -138,6 +143,8 @@ class FactCheckTask(Task):
         checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
 
         async def check(record: Record, reused: Row | None) -> Row:
+            if record.get("request_error") and not record["text"]:
+                raise CheckError(str(record["request_error"]))
             claims = record.get("claims")
             if reused and claims is None:
                 claims = [
@@ -193,9 +200,11 @@ class FactCheckTask(Task):
         return self._checker.stage_seconds if self._checker else {}
 
     def tally(self, row: Row, counts: Counter[str]) -> None:
+        if row["input"].get("cut_off") is True:
+            counts["cut_off"] += 1
         if row["status"] != "ok":
             if not row["input"]["text"].strip():
-                counts["empty"] += 1
+                counts["unanswered" if row["input"].get("request_error") else "empty"] += 1
             return
         for claim in row["claims"]:
             counts[claim["polarity"]] += 1
@@ -233,13 +242,14 @@ class FactCheckTask(Task):
         return built
 
 
-def _require_contexts(records: Iterator[Record]) -> Iterator[Record]:
+def require_contexts(records: Iterator[Record]) -> Iterator[Record]:
     """Without a store, the first record shows whether there is anything to check against."""
     for first in records:
         if "contexts" not in first:
             raise InputError(
                 f"There is nothing to check record {first['id']!r} against. Give --corpus DOCS "
-                "or --store DIR, or give each record its own `contexts`."
+                "or --store DIR, or give each record its own `contexts`. "
+                + offer(first, "contexts")
             )
         yield first
         yield from records

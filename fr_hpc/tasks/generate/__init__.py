@@ -1,0 +1,1 @@
+"""The task that has a model write the answers."""
