@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from fr_hpc.records.names import CHATS
 from fr_hpc.records.rows import Row, plain
 
 MISSING: Any = object()
 _OFFERED = 5
+# Lists that hold the answer itself, which would ground every claim, or only ids.
+_NOT_PASSAGES = (*CHATS, "choices", "content", "output", "parts", "claims", "atoms", "sources")
 
 
 def opened(value: Any) -> Any:
@@ -49,14 +52,15 @@ def paths_in(value: Any, above: str = "") -> Iterator[tuple[str, Any]]:
         yield from paths_in(item, f"{above}{key}.")
 
 
+def _may_be_passages(path: str, value: Any) -> bool:
+    is_list = isinstance(value, list) and isinstance(value[0], str | dict)
+    return is_list and path.rpartition(".")[2] not in _NOT_PASSAGES
+
+
 def offer(row: Row, role: str) -> str:
     """Advice that names the fields that could serve as `role`, and a flag that works."""
-    kind = list if role == "contexts" else str
-    sizes = {
-        path: len(str(value))
-        for path, value in paths_in(row)
-        if isinstance(value, kind) and value and (kind is str or type(value[0]) in (str, dict))
-    }
+    fits = _may_be_passages if role == "contexts" else lambda _, value: isinstance(value, str)
+    sizes = {path: len(str(value)) for path, value in paths_in(row) if value and fits(path, value)}
     best = sorted(sizes, key=lambda path: -sizes[path])[:_OFFERED]
     if not best or role == "id":
         return f"Name the right one with --{role}-field."

@@ -47,7 +47,7 @@ _ADVICE = {
 
 
 class FactCheckTask(Task):
-    tables = ("factcheck",)
+    tables: tuple[str, ...] = ("factcheck",)
     needs_text = has_verdicts = True
     unit, verb = "answers", "checked"
 

@@ -34,7 +34,7 @@ _OUR_FIELDS = {
 class GenerateTask(Task):
     """Its rows are records, so its results can be the input of a later fact-check."""
 
-    tables = ("generate", "factcheck")
+    tables: tuple[str, ...] = ("generate", "factcheck")
     is_chosen_by_table = True
     unit, verb = "answers", "written"
 
