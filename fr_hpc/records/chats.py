@@ -13,6 +13,7 @@ _SPEAKERS = {
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "chatbot", "ai"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
 }
+_NO_MODEL = re.compile(r"tool|function|observation|python|context|document|knowledge", re.I)
 _SPEAKER_FIELDS = ("role", "from", "speaker", "type")
 _CONTENT_FIELDS = ("content", "value", "parts", "text", "message")
 # Where the text is: OpenAI's chat and Responses APIs, then Gemini and Ollama.
@@ -36,6 +37,8 @@ def turns_of(value: Any) -> list[Row]:
     """`{"role", "content"}` for each turn of the user, the model and the system."""
     with suppress(BadRow):
         turns = [(_speaker(turn), turn) for turn in as_list(value)]
+        if any(role == "user" for role, _ in turns):  # then other names are those of models
+            turns = [(role or _named_model(turn), turn) for role, turn in turns]
         return [{"role": role, "content": _words(turn)} for role, turn in turns if role]
     return []
 
@@ -83,7 +86,7 @@ def answer_in_batch(row: Row) -> Answer:
             said = follow(error, "message")
             return Answer(error=f"The request failed: {error if said is MISSING else said}")
     for path, success in (("response.status_code", 200), ("result.type", "succeeded")):
-        if (state := follow(row, path)) not in (MISSING, None, success):
+        if (state := follow(row, path)) not in (MISSING, None, success, str(success)):
             return Answer(error=f"The request failed: {path} is {state}.")
     bodies = (follow(row, path) for path in ("response.body", "result.message", "response"))
     found = next(filter(None, map(answer_in, bodies)), None)
@@ -94,7 +97,12 @@ def _speaker(turn: Any) -> str | None:
     if not isinstance(turn, dict) or not turn.keys() & {*_CONTENT_FIELDS, "tool_calls"}:
         return None
     name = next((turn[field] for field in _SPEAKER_FIELDS if turn.get(field)), "")
-    return _SPEAKERS.get(str(name).lower())
+    return _SPEAKERS.get(str(name).strip().lower())
+
+
+def _named_model(turn: Any) -> str | None:
+    name = isinstance(turn, dict) and (turn.get("role") or turn.get("from"))
+    return "assistant" if name and not _NO_MODEL.search(str(name)) else None
 
 
 def _words(turn: Row) -> str:

@@ -9,7 +9,7 @@ import msgspec
 
 from fr_hpc.records.columns import Columns
 from fr_hpc.records.lists import as_claims, as_contexts, as_id, as_json, as_list, as_sources
-from fr_hpc.records.names import ANSWERS
+from fr_hpc.records.names import ANSWERS, DEEPEVAL_PASSAGES
 from fr_hpc.records.paths import offer
 from fr_hpc.records.rows import BadRow, Row, kind_of
 from fr_hpc.records.sources import Source
@@ -18,7 +18,6 @@ from fr_hpc.records.sources import Source
 _LOOSE_NAMES = ("user_input", "prompt", "input", "query", "context", "docs", "retrieved_context")
 # A field that was passed over, such as ALCE's ideal `claims`, must not keep one of these names.
 _CHECKED = ("text", "question", "claims", "contexts", "sources")
-_JOINED_BY_BARS = ("retrieval_context", "retrievalcontext")  # as DeepEval saves a list
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
 
 
@@ -103,8 +102,8 @@ class Form:
         if role == "sources":
             return as_sources(value, split=self.layout == "table")
         if role == "contexts":
-            if field.lower() in _JOINED_BY_BARS and as_list(value) == [value]:
-                value = value.split("|") if isinstance(value, str) else value
+            if field.lower() in DEEPEVAL_PASSAGES and as_list(value) == [str(value)]:
+                value = value.split("|")  # as DeepEval saves a list
             return as_contexts(value, row.get("retrieved_context_ids"))
         if role == "turns":
             return value

@@ -8,8 +8,9 @@ from fr_hpc.records.rows import Row
 _IDS = ("id", "_id", "doc_id")
 ANSWERS = ("text", "response", "answer", "output", "claim")
 _QUESTIONS = ("question", "user_input", "prompt", "input", "query")
-RETRIEVED = ("retrieved_contexts", "retrieved_context", "retrieval_context", "retrievalcontext")
-DEEPEVAL_ANSWERS = ("actual_output", "actualoutput")
+DEEPEVAL_ANSWERS = ("actual_output", "actualoutput", "actual output")
+DEEPEVAL_PASSAGES = ("retrieval_context", "retrievalcontext", "retrieval context")
+RETRIEVED = ("retrieved_contexts", "retrieved_context", *DEEPEVAL_PASSAGES)
 CHATS = ("messages", "conversations", "conversation", "chat", "turns")
 
 # For each role, its usual names in the order in which they are preferred.

@@ -48,6 +48,9 @@ LOGS = {
     "sharegpt": {
         "conversations": chat(("human", "Q?"), ("gpt", "It is red."), speaker="from", words="value")
     },
+    "own name": {
+        "messages": chat(*EARLIER, ("user", "Q?"), ("Vicuna", "It is red."), ("tool", "x"))
+    },
     "by column": {"conversations": {"from": ["human", "gpt"], "value": ["Q?", "It is red."]}},
     "in a cell": {"messages": json.dumps([*chat(("user", "Q?")), SAID])},
     "answer apart": {"messages": chat(*EARLIER, ("user", "Q?")), "response": "It is red."},
