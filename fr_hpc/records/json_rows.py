@@ -13,12 +13,23 @@ import orjson
 from fr_hpc.errors import InputError
 from fr_hpc.records.chats import is_chat
 from fr_hpc.records.names import CHATS, matching
-from fr_hpc.records.rows import MAX_DEPTH, BadRow, Row, Rows, check_size, kind_of, plain
+from fr_hpc.records.rows import (
+    MAX_DEPTH,
+    MAX_RECORD_BYTES,
+    MAX_WHOLE_FILE_BYTES,
+    BadRow,
+    Row,
+    Rows,
+    check_size,
+    kind_of,
+    plain,
+)
 from fr_hpc.records.streams import blocks
 
 # What may stand between records: also byte-order marks left by `cat`, comments and a code fence.
 _FILLER = rb"(?:[\s,]++|\xef\xbb\xbf|(?://|```).*+)*+"
 _BETWEEN, _WITHIN = re.compile(_FILLER + rb"(.?)"), re.compile(rb"(\n?[^\n}]*+\}?)")
+_AS_A_LIST = "If it holds many records, save them as a list or as JSONL."
 _SURROGATES = re.compile(rb"\\\\|(?:\\u[dD][89a-fA-F]\w\w)+")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
 _BRACKETS_ONLY = bytes.maketrans(b"{", b"["), bytes(set(range(256)) - set(b"[{\n"))
@@ -95,7 +106,8 @@ class _Stream:
                 while step := at < len(block) and self._pattern().match(block, at):
                     self.line += step[0].count(b"\n")
                     at, size = step.end(), size + len(step[0]) if self.in_record else 0
-                    check_size(self.path, self.line, size, "Save many records as a list or JSONL.")
+                    limit = MAX_RECORD_BYTES if self.in_list else MAX_WHOLE_FILE_BYTES
+                    check_size(self.path, self.line, size, _AS_A_LIST, limit=limit)
                     yield step[1] or b" "
         except InputError as error:
             self.failure = error

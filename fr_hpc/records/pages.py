@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.rows import Note, plain
+from fr_hpc.records.rows import MAX_WHOLE_FILE_BYTES, Note, plain
 from fr_hpc.records.sources import OFFICE_SUFFIXES, Source
 from fr_hpc.records.streams import unpacked, utf8_pieces
-
-MAX_PAGE_BYTES = 256 * 2**20
 
 
 class Page(NamedTuple):
@@ -40,8 +38,10 @@ def _whole(path: Path, pieces: Iterable[bytes]) -> bytearray:
     content = bytearray()
     for piece in pieces:
         content += piece
-        if len(content) > MAX_PAGE_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_PAGE_BYTES >> 20} MB. Split it.")
+        if len(content) > MAX_WHOLE_FILE_BYTES:
+            raise InputError(
+                f"{path} is over the limit of {MAX_WHOLE_FILE_BYTES >> 20} MB. Split it."
+            )
     return content
 
 
@@ -67,8 +67,11 @@ def _office(source: Source) -> Page:
     readers = {".docx": office.read_word, ".pptx": office.read_slides}
     file = io.BytesIO(_whole(source.path, unpacked(source.path)))
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(file).filelist) > 4 * MAX_PAGE_BYTES:
-            raise ValueError(f"it unpacks to more than {4 * MAX_PAGE_BYTES >> 20} MB")
+        if (
+            sum(part.file_size for part in zipfile.ZipFile(file).filelist)
+            > 4 * MAX_WHOLE_FILE_BYTES
+        ):
+            raise ValueError(f"it unpacks to more than {4 * MAX_WHOLE_FILE_BYTES >> 20} MB")
         with warnings.catch_warnings(action="ignore"):  # about features that hold no text
             text = readers.get(source.suffix, office.read_workbook)(file)
     except Exception as error:  # a damaged file can raise anything

@@ -10,6 +10,7 @@ from typing import Any
 from fr_hpc.errors import InputError
 
 MAX_RECORD_BYTES = 32 * 2**20
+MAX_WHOLE_FILE_BYTES = 256 * 2**20  # for one that can't be read a record at a time
 MAX_DEPTH = 100
 
 Row = dict[str, Any]
@@ -24,9 +25,16 @@ class BadRow(Exception):
         return InputError(f"{path}, {unit} {number}: {self}")
 
 
-def check_size(path: Path, line: int, size: int, advice: str = "", unit: str = "line") -> None:
-    if size > MAX_RECORD_BYTES:
-        problem = f"this record is over the limit of {MAX_RECORD_BYTES >> 20} MB. Split it."
+def check_size(
+    path: Path,
+    line: int,
+    size: int,
+    advice: str = "",
+    unit: str = "line",
+    limit: int = MAX_RECORD_BYTES,
+) -> None:
+    if size > limit:
+        problem = f"this record is over the limit of {limit >> 20} MB. Split it."
         raise BadRow(f"{problem} {advice}".strip()).at(path, line, unit)
 
 

@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fr_hpc.errors import InputError, SettingsError
-from fr_hpc.records import read_records, streams
+from fr_hpc.records import json_rows, read_records, streams
 
 RECORDS = [
     {"id": "007", "text": 'The café’s tower is "red";\nit is tall.', "sources": ["d1", "d2"]},
@@ -160,6 +160,11 @@ def test_long_and_deep_records_below_the_limits_are_read(read):
     assert read("a.csv", table([record])) == read("a.json", json.dumps([record])) == [record]
     record["x"] = json.loads("[" * 99 + "]" * 99)
     assert read("a.jsonl", json.dumps(record)) == [record]
+
+
+def test_an_object_around_the_records_may_be_larger_than_a_record(read, monkeypatch):
+    monkeypatch.setattr(json_rows, "MAX_RECORD_BYTES", 100)
+    assert read("a.json", json.dumps({"results": RECORDS})) == RECORDS
 
 
 def test_values_that_json_cannot_hold_keep_their_meaning(read):
