@@ -1,5 +1,6 @@
 """Stream records or documents out of any number of files, with each id there once."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,12 +27,14 @@ _NAMED_IN_A_NOTE = 20
 _BATCH_ROWS = 256
 
 
-def _ignore(message: str) -> None:
-    pass
+def log_note(message: str) -> None:
+    """For Python callers, who see a warning even if they haven't set up logging."""
+    is_warning = message.startswith("Warning:")
+    logging.getLogger(__name__).log(logging.WARNING if is_warning else logging.INFO, message)
 
 
 def read_records(
-    sources: Sequence[str | Path], *, need_text: bool = True, note: Note = _ignore, **told: Any
+    sources: Sequence[str | Path], *, need_text: bool = True, note: Note = log_note, **told: Any
 ) -> Iterator[Row]:
     """The records in files, folders or globs, in normal form. docs/inputs.md has the rules.
 
@@ -45,7 +48,7 @@ def read_records(
 
 
 def read_prompts(
-    sources: Sequence[str | Path], *, note: Note = _ignore, **told: Any
+    sources: Sequence[str | Path], *, note: Note = log_note, **told: Any
 ) -> Iterator[Row]:
     """Records with a `question` and no answer yet. One from a chat log has its `turns` too."""
     wanted = Wanted(PROMPT_COLUMNS, need_text=False, **told)
@@ -56,7 +59,7 @@ def read_prompts(
 
 
 def read_documents(
-    sources: Sequence[str | Path], *, note: Note = _ignore, **told: Any
+    sources: Sequence[str | Path], *, note: Note = log_note, **told: Any
 ) -> Iterator[Row]:
     """Documents as `{"id", "text", "title"?, "metadata"?}`. Those with no text go to `note`."""
     reader = _Reader(sources, Wanted(DOCUMENT_COLUMNS, **told), DocumentForm, note)
@@ -116,7 +119,7 @@ class _Reader:
 
     def _first_place(self, wanted_id: str, among: int) -> str | None:
         """Read again, so that the usual case needn't remember where each id was."""
-        parts = replace(self, note=_ignore, count=0)._parts()
+        parts = replace(self, note=lambda _: None, count=0)._parts()
         rows = ((id_, part, index) for part in parts for index, id_ in enumerate(part.ids()))
         places = (part.place(index) for id_, part, index in islice(rows, among) if id_ == wanted_id)
         return next(places, None)

@@ -222,6 +222,11 @@ def test_a_windows_encoding_is_read_with_a_warning_that_shows_the_words(read, en
     assert any(repr(word) in note and "--encoding" in note for note in notes)
 
 
+def test_a_python_caller_is_warned_too(read, caplog):
+    read("a.csv", "text\nIt is in Gdańsk.\n".encode("cp1250"))
+    assert "--encoding" in caplog.text
+
+
 def test_the_setting_names_the_encoding_of_files_that_are_not_unicode(read):
     text = "text\nIt is in Plzeň.\n"
     for saved, named in [("cp1250",) * 2, ("cp852",) * 2, ("utf-8", "cp1250"), ("utf-16", "ascii")]:
