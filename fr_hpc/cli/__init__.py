@@ -50,9 +50,12 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        from fr_hpc.cli.output import escapes_as_text, note
+
         wants_json = "--json" in ctx.args
         try:
-            return super().invoke(ctx)
+            with escapes_as_text(ctx):
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone
         except (FrhpcError, OSError) as error:
@@ -60,7 +63,7 @@ class _Commands(click.Group):
                 import json
 
                 click.echo(json.dumps({"error": str(error)}))
-            click.echo(f"Error: {error}", err=True)
+            note(f"Error: {error}")
             sys.exit(2 if isinstance(error, UsageError) else 1)
 
 

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
-from fr_hpc.cli.output import note, print_json
+from fr_hpc.cli.output import coloured, note, print_json
 from fr_hpc.files import shipped
 from fr_hpc.preflight.smoke import check
 from fr_hpc.reports.tables import duration
@@ -56,7 +56,7 @@ def command(job: Path | None, here: bool, as_json: bool, run: Path | None, **fla
 def _print(report: Report) -> None:
     width = max(len(finding.subject) for finding in report.findings)
     for finding in report.findings:
-        status = click.style(f"{finding.status:<7}", fg=_COLOURS[finding.status])
+        status = coloured(f"{finding.status:<7}", _COLOURS[finding.status])
         detail = textwrap.indent(finding.detail, " " * (width + 11)).lstrip()
         click.echo(f"{status}  {finding.subject:<{width}}  {detail}")
     click.echo()

@@ -1,3 +1,4 @@
+import codecs
 from pathlib import Path
 
 import click
@@ -31,5 +32,6 @@ def command(
     note(f"==> {short(path)}")
     size = path.stat().st_size
     click.echo("\n".join(tail(path, lines)))
-    for appended in follow(current, path, size) if is_following else ():
-        click.echo(appended, nl=False)
+    appended = follow(current, path, size) if is_following else ()
+    for text in codecs.iterdecode(appended, "utf-8", "replace"):
+        click.echo(text.replace("\r\n", "\n").replace("\r", "\n"), nl=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from fr_hpc.cli.output import console, note
+from fr_hpc.cli.output import coloured, console, note
 from fr_hpc.reports.tables import duration
 from fr_hpc.runs.api import wait_for_rest
 from fr_hpc.runs.control.status import RunStatus, run_status
@@ -86,7 +86,7 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     click.echo(f"{task.unit.capitalize()} {task.verb}: {good:,} of {total:,}.")
     for line in task.describe(summary):
         click.echo(line)
-    click.secho(f"Errors: {summary.failed:,}.", fg="red" if summary.failed else None)
+    click.echo(coloured(f"Errors: {summary.failed:,}.", "red" if summary.failed else None))
     if summary.first_error:
         click.echo(f"  The first is {summary.first_error[:300]}")
     for hint in _retry_hint(run, summary):

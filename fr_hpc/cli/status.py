@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from fr_hpc.cli.options import PATH
-from fr_hpc.cli.output import note, print_json
+from fr_hpc.cli.output import clear_screen, note, print_json
 from fr_hpc.cli.run_view import pace, print_outcome, short
 from fr_hpc.errors import UsageError
 from fr_hpc.runs.control import status as asking
@@ -44,7 +44,7 @@ def command(run: Path | None, is_watching: bool, as_json: bool) -> None:
         text = msgspec.json.encode(overall).decode() if as_json else _describe(statuses)
         if is_watching and text != shown:
             if not as_json:
-                click.clear()  # does nothing to a pipe
+                clear_screen()
             click.echo(shown := text)
         if any(status.reason == NO_JOB_LEFT for status in statuses):
             break
