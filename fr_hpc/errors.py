@@ -41,6 +41,10 @@ class ProviderError(BackendError):
     """An LLM provider refused the key or the model, or stayed down through every retry."""
 
 
+class UntrustedError(BackendError):
+    """A model gave wrong answers to known questions. A run stops, and withdraws its latest rows."""
+
+
 class CheckError(FrhpcError):
     """This one text got no usable answer. In a run it becomes an error row.
 

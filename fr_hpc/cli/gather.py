@@ -1,10 +1,11 @@
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from fr_hpc.cli.options import run_argument, set_option
-from fr_hpc.cli.run_view import print_summary
+from fr_hpc.cli.run_view import explaining_interrupt, print_summary
 from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.job import parse_assignments
 from fr_hpc.runs.state.directory import open_runs
@@ -22,7 +23,13 @@ def command(run: Path, partial: bool, assignments: tuple[str, ...]) -> None:
       frhpc gather runs/first --partial
       frhpc gather runs/first --set factcheck.min_grounding_score=0.8
     """
-    overrides, is_success = parse_assignments(assignments), True
+    with explaining_interrupt(run):
+        sys.exit(not _gather(run, parse_assignments(assignments), partial=partial))
+
+
+def _gather(run: Path, overrides: dict[str, Any], *, partial: bool) -> bool:
+    """Returns whether every record has an ok row."""
+    is_success = True
     for each in open_runs(run):
         if overrides:
             from fr_hpc.tasks.factcheck.derive import derive_results
@@ -32,4 +39,4 @@ def command(run: Path, partial: bool, assignments: tuple[str, ...]) -> None:
             path, summary = gather_partial(each) if partial else (each.results, gather(each))
         print_summary(each, summary, path)
         is_success &= summary.records - summary.failed == each.manifest.records
-    sys.exit(not is_success)
+    return is_success

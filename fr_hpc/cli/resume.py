@@ -5,7 +5,7 @@ import click
 
 from fr_hpc.cli.options import run_argument, wait_option
 from fr_hpc.cli.output import note
-from fr_hpc.cli.run_view import after_submission, print_outcome
+from fr_hpc.cli.run_view import after_submission, explaining_interrupt, print_outcome
 from fr_hpc.runs.control.recovery import resume
 from fr_hpc.runs.state.directory import open_runs
 
@@ -24,7 +24,8 @@ def command(run: Path, retry_failed: bool, wait: bool) -> None:
     Example:
       frhpc resume runs/first --retry-failed --wait
     """
-    resume(run, retry_failed=retry_failed, note=note)
+    with explaining_interrupt(run):
+        resume(run, retry_failed=retry_failed, note=note)
     if all(each.is_finished for each in open_runs(run)):
         sys.exit(print_outcome(run))
     sys.exit(after_submission(run, dry_run=False, wait=wait))

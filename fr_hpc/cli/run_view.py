@@ -2,8 +2,11 @@
 
 import os
 import shlex
+import signal
+import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -11,7 +14,7 @@ import click
 from fr_hpc.cli.output import coloured, console, note
 from fr_hpc.reports.tables import duration
 from fr_hpc.runs.api import wait_for_rest
-from fr_hpc.runs.control.status import RunStatus, run_status
+from fr_hpc.runs.control.status import RunStatus, run_status, statuses_now
 from fr_hpc.runs.state.directory import Run, Summary, is_sweep, load, open_runs, with_needs
 from fr_hpc.runs.task import load_task
 
@@ -32,8 +35,34 @@ def pace(status: RunStatus) -> str:
     return f"{status.records_per_s:,.1f} a second, {duration(status.left_s)} left"
 
 
+@contextmanager
+def explaining_interrupt(path: Path) -> Iterator[None]:
+    """After Ctrl-C, say what still runs and what the user can do, and exit with 1."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second one ends us with no traceback
+        note(f"Interrupted. {_what_next(path)}")
+        sys.exit(1)
+
+
+def _what_next(path: Path) -> str:
+    typed = shlex.quote(str(path))
+    states = {status.state for status in statuses_now(open_runs(path))}
+    if states == {"finished"}:
+        return f"The run is finished, and its result is whole. `frhpc status {typed}` shows it."
+    if states & {"running", "pending", "unknown"}:
+        return f"The run goes on. `frhpc status {typed}` shows it; `frhpc cancel {typed}` ends it."
+    return f"Nothing is running, and no row is lost. Carry on with: frhpc resume {typed}"
+
+
 def after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     """Returns the exit status."""
+    with explaining_interrupt(path):
+        return _after_submission(path, dry_run=dry_run, wait=wait)
+
+
+def _after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     runs = with_needs(open_runs(path))
     typed = shlex.quote(str(path))
     if dry_run:
@@ -47,11 +76,7 @@ def after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     if not wait:
         click.echo(f"Follow it with: frhpc status {typed} --watch")
         return 0
-    try:
-        (_wait_with_bars if console(stderr=True).is_terminal else _wait_with_lines)(runs)
-    except KeyboardInterrupt:
-        note(f"The run goes on. `frhpc status {typed}` shows it; `frhpc cancel {typed}` ends it.")
-        return 1
+    (_wait_with_bars if console(stderr=True).is_terminal else _wait_with_lines)(runs)
     return print_outcome(path)
 
 
@@ -65,7 +90,7 @@ def print_outcome(path: Path) -> int:
         if status.state != "finished":
             rows = f"{status.done + status.failed:,} of {status.records:,} records have a row"
             click.echo(f"{short(run.path)} is {status.state}: {rows}. {status.reason or ''}")
-            hints.add(f"Carry on with: {_resume_command(run)}")
+            hints.add(f"Carry on with: {resume_command(run)}")
         elif summary and not is_sweep(path):
             print_summary(run, summary, run.results)
         elif summary and summary.first_error:
@@ -96,10 +121,10 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
 
 def _retry_hint(run: Run, summary: Summary) -> Iterator[str]:
     if summary.failed > sum(summary.counts.get(key, 0) for key in ("empty", "unanswered")):
-        yield f"To try the errors again: {_resume_command(run)} --retry-failed"
+        yield f"To try the errors again: {resume_command(run)} --retry-failed"
 
 
-def _resume_command(run: Run) -> str:
+def resume_command(run: Run) -> str:
     return f"frhpc resume {shlex.quote(short(run.top))}"
 
 

@@ -8,11 +8,11 @@ import msgspec
 
 from fr_hpc.cli.options import PATH
 from fr_hpc.cli.output import clear_screen, note, print_json
-from fr_hpc.cli.run_view import pace, print_outcome, short
+from fr_hpc.cli.run_view import pace, print_outcome, resume_command, short
 from fr_hpc.errors import UsageError
 from fr_hpc.runs.control import status as asking
-from fr_hpc.runs.control.status import NO_JOB_LEFT, RunStatus
-from fr_hpc.runs.state.directory import is_run, open_runs, with_needs
+from fr_hpc.runs.control.status import RunStatus
+from fr_hpc.runs.state.directory import Run, is_run, open_runs, with_needs
 
 WORKERS_SHOWN = 20
 
@@ -46,7 +46,7 @@ def command(run: Path | None, is_watching: bool, as_json: bool) -> None:
             if not as_json:
                 clear_screen()
             click.echo(shown := text)
-        if any(status.reason == NO_JOB_LEFT for status in statuses):
+        if any(status.has_no_job_left for status in statuses):
             break
     if as_json and not is_watching:
         print_json(msgspec.to_builtins(overall))
@@ -69,6 +69,9 @@ def _describe(statuses: Sequence[RunStatus]) -> str:
         lines += [f"  {line}" for line in (status.reason or "").splitlines()]
         if status.state not in ("finished", "stopped"):
             lines += _workers(status)
+        if status.state in ("stopped", "cancelled"):
+            retry = " (add --retry-failed to redo the error rows)" if status.failed else ""
+            lines.append(f"  Carry on with: {resume_command(Run.open(status.run))}{retry}")
     return "\n".join(lines)
 
 

@@ -13,7 +13,7 @@ import orjson
 from fr_hpc.errors import RunError, SchedulerError
 from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
-from fr_hpc.runs.control.status import NO_JOB_LEFT, RunStatus, combine, statuses_now, watch
+from fr_hpc.runs.control.status import RunStatus, combine, statuses_now, watch
 from fr_hpc.runs.job import absolute, dotted
 from fr_hpc.runs.patience import patiently, wait_until
 from fr_hpc.runs.state.directory import Run, open_runs, with_needs
@@ -98,7 +98,7 @@ def wait_for_rest(
     for statuses in watch(runs):
         show(statuses)
         for run, now in zip(runs, statuses, strict=True):
-            if now.reason == NO_JOB_LEFT:
+            if now.has_no_job_left:
                 patiently(partial(recovery.revive, run))
     # The last worker is still tidying up, and a script may be about to move the folder.
     jobs = [job for run in runs for job in rounds.recent_jobs(run)]

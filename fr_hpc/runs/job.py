@@ -1,6 +1,7 @@
 """The job file: what to run, on which records, with which servers and resources."""
 
 import copy
+import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -28,6 +29,8 @@ class JobFile(Settings, frozen=True, kw_only=True):
     limit: Count | None = None
     task: str = "factcheck"
     in_flight: Count | None = None
+    processes: Count | None = None
+    record_timeout_s: Annotated[float, msgspec.Meta(ge=0)] | None = None  # 0 for no limit
     slice_size: Count | None = None
     stale_after_s: Annotated[float, msgspec.Meta(ge=1)] | None = None
     scheduler: str | None = None
@@ -48,6 +51,13 @@ class Job(JobFile, frozen=True, kw_only=True):
         """How `input` is read."""
         keys = ("text_field", "id_field", "question_field", "contexts_field", "encoding")
         return {key: getattr(self, key) for key in keys}
+
+    @property
+    def timeout_s(self) -> float:
+        """How long a record may take. By default it can run out within one worker's life."""
+        if self.record_timeout_s is None:
+            return min(1800, max(300, 60 * self.resources.time_min / 2))
+        return self.record_timeout_s or math.inf
 
     def table(self, name: str) -> dict[str, Any]:
         return dict(self.tables.get(name, {}))
@@ -80,6 +90,8 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
         table["task"] = chosen
     fields = msgspec.structs.asdict(parse(JobFile, table, where))
     fields["input"] = absolute(fields["input"], folder)
+    if fields["record_timeout_s"] == math.inf:  # which run.json could not hold
+        fields["record_timeout_s"] = 0
     job = Job(**fields, tables=tables, folder=str(folder), where=where)
     check_placement(job.servers, job.resources.gpus)
     return job

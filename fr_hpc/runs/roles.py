@@ -1,4 +1,4 @@
-"""What the two kinds of job do: `python -m fr_hpc.runs worker|gather RUN ROUND`."""
+"""What each kind of job does: `python -m fr_hpc.runs worker|gather RUN ROUND`."""
 
 import asyncio
 import logging
@@ -22,18 +22,21 @@ def work(run: Run, round_: int, index: int) -> int:
     if run.is_over or recovery.obstacle(run) or not all(need.is_finished for need in run.needs):
         log.info("The run is over, or waits for another.")
         return 0
-    from fr_hpc.runs.worker.life import WorkerProcess
+    from fr_hpc.runs.worker.life import Supervisor
 
-    worker = WorkerProcess(run, round_, index)
+    worker = Supervisor(run, round_, index)
     # Not asyncio.run, which would wait for threads that a stopped worker has given up on.
     loop = asyncio.new_event_loop()
     try:
         loop.run_until_complete(worker.live())
     finally:
+        worker.nursery.close()
         loop.close()
+    if worker.report.every_record_failed:  # so that the workers yet to start cost nothing
+        recovery.stop_if_every_record_fails(run, round_, least=min(3, run.job.resources.workers))
     is_last = not worker.report.reason and len(run.done()) == run.slices and not run.is_over
     if is_last and create_once(run.rounds / f"{round_}.gatherer", b""):
-        with suppress(RunError):  # slices are damaged, and the gather job will have them redone
+        with suppress(RunError, OSError):  # the gather job then has a go, and reports the cause
             gather(run)
             _cancel_the_rest(run)
     return int(worker.report.has_failed)
@@ -49,7 +52,7 @@ def gather_or_go_on(run: Run, round_: int) -> int:
     except SchedulerError as error:
         log.warning("Going on without the scheduler's word: %s", error)
     try:
-        patiently(lambda: recovery.advance(run, round_))
+        recovery.advance(run, round_)
     except SchedulerError as error:
         recovery.stop(run, f"The next round could not be submitted: {error}")
     if reason := run.why_stopped():

@@ -71,6 +71,10 @@ class Task:
         slots = sum(spec.slots for spec in self.job.servers.values())
         return max(slots, min(2 * slots, 512)) or 32
 
+    def default_processes(self) -> int:
+        """How many processes share a worker's records. Each one calls `start`."""
+        return 1
+
     def models(self) -> list[str]:
         """The weights that a worker loads or serves."""
         return [model for spec in self.job.servers.values() for model in spec.hub_models()]
@@ -106,11 +110,14 @@ class Task:
     async def check_results(self, report: "Report", handler: Handler) -> None:
         """Try records whose right results are known."""
 
-    # In a worker
+    # In a worker's host processes; `error_fields` in its supervisor
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         """Load what the task needs. The servers are starting meanwhile."""
         raise NotImplementedError
+
+    async def vouch(self) -> None:
+        """Raise UntrustedError if recent results can't be trusted. No slice is done without it."""
 
     def error_fields(self, record: Record) -> Row:
         return {}
@@ -180,7 +187,7 @@ class UserTask(Task):
         self._look_beside_job_file()
         try:
             module = importlib.import_module(module_name)
-        except SystemExit:  # asyncio would end the worker on the spot, with its servers up
+        except SystemExit:  # asyncio would end the process on the spot, with no reason given
             raise SettingsError(
                 f"{module_name} exits when it is imported. "
                 'Put its script part under `if __name__ == "__main__":`.'

@@ -64,13 +64,21 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
 
 
+def adopt_orphans() -> None:
+    """Orphans become our children, so neither setsid nor a double fork lets one escape."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with_parent() -> None:
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
 def _main() -> None:
     # A scheduler signals every process of a job; what a warning means is the worker's decision.
     # Handlers, because a server would inherit SIG_IGN.
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
-    # Orphans become our children, so neither setsid nor a double fork takes one out of the tree.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     # Unbuffered, so that an early request to stop stays in the pipe.
     line = open(0, "rb", buffering=0, closefd=False).readline()  # noqa: SIM115
     order = json.loads(line)
@@ -91,7 +99,7 @@ def _main() -> None:
             cwd=order["folder"],
             stdin=subprocess.DEVNULL,
             process_group=0,
-            preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            preexec_fn=die_with_parent,
         )
         # A forked copy of the worker would keep the pipe open, hence the look at our parent.
         while server.poll() is None and os.getppid() == order["worker"]:

@@ -49,7 +49,8 @@ class IndexTask(Task):
         build.check_destination(self.store)
         corpus_id = fingerprint(self.job.input, self.job.encoding)
         job = self.job.with_table("index", fingerprint=corpus_id)
-        return msgspec.structs.replace(job, slice_size=1), None
+        limit_s = job.record_timeout_s or 0  # on a CPU, a shard may take hours
+        return msgspec.structs.replace(job, slice_size=1, record_timeout_s=limit_s), None
 
     def records(self, note: Note) -> Iterator[Record]:
         from fr_hpc.store import build
@@ -145,6 +146,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
         encoding=job.encoding,
         tables={"index": {"store": store, "embedding_model": model, "fingerprint": corpus_id}},
         slice_size=1,
+        record_timeout_s=0,
         stale_after_s=job.stale_after_s,
         site=job.site,
         resources=msgspec.structs.replace(job.resources, gpus=min(job.resources.gpus, 1)),

@@ -6,10 +6,13 @@ import errno
 import json
 import os
 import resource
+import signal
 import subprocess
 import sys
 import urllib.request
 from pathlib import Path
+
+from fr_hpc.errors import UntrustedError
 
 WAIT_FOR_GO = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.02)"
 ODD_RESULTS = {
@@ -37,6 +40,23 @@ async def obey(record, servers):
             await asyncio.sleep(0.05)  # so that its neighbours are in flight too
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             ctypes.string_at(0)
+        case "hang":
+            await asyncio.Event().wait()
+        case "stick":
+            while True:
+                ctypes.PyDLL(None).sleep(3600)  # PyDLL keeps the interpreter's lock
+        case "kill all":
+            await asyncio.sleep(0.05)
+            os.killpg(0, signal.SIGKILL)
+        case "daemon":
+            daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
+            Path("daemon").write_text(str(daemon.pid))
+            while True:
+                ctypes.PyDLL(None).sleep(3600)
+        case "distrust":
+            raise UntrustedError("The judge says yes to everything.")
+        case "shout":
+            raise ValueError("\x1b]0;title\x07 \x1b[2J \x9b2J")
         case "fill disk":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         case "linger":
@@ -55,7 +75,8 @@ def plain(record, servers):
 def own_client(record, servers):
     """Calls the server's URL itself, and so sees a dead one as a plain exception."""
     asyncio.run(obey(record, servers))
-    body = json.dumps({"messages": [{"role": "user", "content": "Hello."}]}).encode()
+    message = {"role": "user", "content": record.get("say", "Hello.")}
+    body = json.dumps({"messages": [message]}).encode()
     url, headers = f"{servers['llm'].url}/v1/chat/completions", {"content-type": "application/json"}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(urllib.request.Request(url, body, headers)) as reply:

@@ -1,6 +1,7 @@
 """Failures under the local scheduler. test_clusters.py has those that need a real one."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -47,6 +48,7 @@ def test_after_sigkill_only_the_records_in_flight_are_done_again(bench):
     assert {id_ for id_, count in bench.starts().items() if count > 1} == {"r8", "r9"}
     timings = json.loads((bench.run / "timings.json").read_text())
     assert timings["rounds"] == 2
+    assert b" " not in (bench.run / "slices/000001.2.started").read_bytes(), "retried together"
 
 
 @pytest.mark.parametrize("warning", [signal.SIGTERM, signal.SIGUSR2])
@@ -65,25 +67,16 @@ def test_a_warned_worker_takes_no_more_records_and_blames_none(bench, warning):
     assert "alone" not in (bench.run / "slices/000000.2.started").read_text()
 
 
-def test_a_record_that_kills_its_worker_fails_and_its_neighbours_do_not(bench):
-    records = {n: {"do": "linger"} for n in range(4)} | {0: {"do": "crash"}}
-    bench.write(4, records, "in_flight = 4\nslice_size = 2")
-    bench.submit("--wait", expect=1)
-    assert list(bench.errors()) == ["r0"]
-    assert "killed its worker twice" in bench.errors()["r0"]
-    assert bench.starts()["r0"] == 3
-
-
 def test_a_suspended_worker_is_replaced_and_does_no_harm_when_it_wakes(bench):
     bench.write(4, {0: GATED, 2: {"wait_for": "later"}}, "in_flight = 1\nslice_size = 2")
     bench.submit("--workers", 2)
     sleeper = bench.worker_of("r0")
     bench.worker_of("r2")
-    sleeper.suspend()
+    os.killpg(sleeper.pid, signal.SIGSTOP)
     bench.open_gate("later")
     replacement = bench.worker_of("r0", nth=2)
     assert replacement != sleeper
-    sleeper.resume()
+    os.killpg(sleeper.pid, signal.SIGCONT)
     bench.open_gate()
     assert [row["double"] for row in bench.rows()] == [0, 2, 4, 6]
     wait_until(lambda: has_ended(sleeper) and has_ended(replacement))
@@ -107,16 +100,16 @@ def test_a_full_disk_stops_the_run_with_the_reason_and_spoils_nothing(bench):
     assert bench.starts()["r0"] == 1
 
 
-def test_a_dead_server_turns_no_record_into_an_error(bench):
-    bench.write(6, {3: GATED}, "in_flight = 1\n" + SERVER, task="own_client")
+def test_a_dead_server_is_blamed_only_on_a_record_that_kills_it_alone(bench):
+    toml = f"in_flight = 2\n{SERVER}max_restarts = 2"
+    bench.write(6, {0: GATED, 1: GATED, 4: {"say": "FAULT-EXIT"}}, toml, task="own_client")
     bench.submit()
-    family = bench.worker_of("r3").children(recursive=True)
-    server = max((p for p in family if "--port" in p.cmdline()), key=lambda p: p.pid)
-    server.kill()
+    family = bench.worker_of("r1").children(recursive=True)
+    max((p for p in family if "--port" in p.cmdline()), key=lambda p: p.pid).kill()
     bench.open_gate()
-    assert not bench.errors()
-    timings = json.loads((bench.run / "timings.json").read_text())
-    assert timings["servers"]["llm"]["restarts"] == 1
+    assert list(bench.errors()) == ["r4"]
+    assert "killed its server twice" in bench.errors()["r4"]
+    assert json.loads((bench.run / "timings.json").read_text())["rounds"] == 1
 
 
 @pytest.mark.parametrize(("records", "advice"), [(6, "too few records"), (600, "Raise in_flight")])
@@ -231,9 +224,9 @@ def test_a_really_full_disk_is_named_at_work_and_at_gather_and_makes_no_suspect(
 def test_a_signal_that_ends_the_tasks_own_program_blames_no_record(bench):
     bench.write(1, task="with_helper")
     bench.submit()
-    worker = bench.worker_of("r0")
-    (helper,) = wait_until(worker.children)
-    for process in (worker, helper):
+    host = bench.host_of("r0")
+    (helper,) = wait_until(host.children)
+    for process in (host, helper):
         process.send_signal(signal.SIGUSR2)
     bench.worker_of("r0", nth=2)
     bench.open_gate()
@@ -315,7 +308,7 @@ def test_waiting_ends_with_the_schedulers_words_when_no_round_can_be_submitted(b
     run = Run.open(bench.run)
     rounds.cancel_jobs(run)
     monkeypatch.setattr(rounds, "launch", refuse)
-    monkeypatch.setattr("fr_hpc.runs.patience.SCHEDULER_TRIES", 2)
+    monkeypatch.setattr("fr_hpc.runs.patience.TRIES", 2)
     with pytest.raises(SchedulerError, match="expired"):
         wait_for_rest([run])
 

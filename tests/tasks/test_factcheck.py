@@ -199,7 +199,8 @@ def test_a_failed_shard_starts_no_worker_and_resume_redoes_it_on_new_resources(j
     (index,) = run.needs
     take_lease(index, 0, 1, "a worker")
     attempt = Attempt(index, load_task(index.job), 0, 1)
-    attempt.save_error(0, "MemoryError")
+    attempt.hold_error(0, "MemoryError")
+    attempt.save_held_errors()
     attempt.close({})
     gather(index)
     assert roles.work(run, 1, 1) == 0

@@ -11,6 +11,7 @@ from fr_hpc.files import publish, publishing
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.control.timings_page import timings_page
+from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import Run, Summary, save
 from fr_hpc.runs.state.heartbeat import read_reports
 from fr_hpc.runs.state.history import History, read_history
@@ -84,6 +85,10 @@ def _shown(record_id: object) -> str:
 
 def gather(run: Run) -> Summary:
     """Write results.jsonl, the timings and, last, the summary that marks the run finished."""
+    return patiently(lambda: _gather(run))
+
+
+def _gather(run: Run) -> Summary:
     merge = _Merge(run)
     try:
         with publishing(run.results) as file:

@@ -12,6 +12,7 @@ from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.gather import gather
 from fr_hpc.runs.control.logs import explain_round
 from fr_hpc.runs.job import load_job
+from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import (
     MANIFEST,
     Run,
@@ -23,8 +24,9 @@ from fr_hpc.runs.state.directory import (
     save,
     with_needs,
 )
+from fr_hpc.runs.state.heartbeat import read_reports
 from fr_hpc.runs.state.history import RETRY, read_history
-from fr_hpc.runs.state.leases import take_lease
+from fr_hpc.runs.state.leases import take_lease, withdraw_unfinished
 from fr_hpc.runs.state.versions import require_unchanged
 from fr_hpc.runs.submit.planning import find_site
 from fr_hpc.runs.task import Note, load_task
@@ -34,12 +36,14 @@ from fr_hpc.schedulers import Site
 log = logging.getLogger(__name__)
 
 FUTILE_ROUNDS = 3
+NARROWING_ROUNDS = 8  # enough to find a record that kills whole workers, among 512 in flight
 
 
 class Outcome(msgspec.Struct):
     """Where a run stood when a round had ended."""
 
     progress: int = 0
+    suspicions: int = 0  # how often the records with no row were in flight at a worker's death
     futile: int = 0  # rounds in a row that got nowhere
 
 
@@ -47,8 +51,8 @@ def advance(run: Run, ended: int) -> None:
     """Do what follows round `ended`, whose workers are gone. Harmless when called twice."""
     try:
         if not run.is_over:
-            _advance(run, ended)
-    except (UsageError, RunError, OSError) as error:  # trying again won't help
+            patiently(lambda: _advance(run, ended))
+    except (UsageError, RunError, OSError) as error:  # it has been tried again, if that could help
         stop(run, explain(error))
 
 
@@ -58,20 +62,28 @@ def _advance(run: Run, ended: int) -> None:
     if reason := obstacle(run):
         stop(run, reason)
         return
-    progress = _settle(run)
-    if _gather_if_whole(run):
+    now = _settle(run)
+    if _gather_if_whole(run) or stop_if_every_record_fails(run, ended, least=1):
         return
     before = load(run.outcome(ended - 1), Outcome) or Outcome()
     could_work = all(need.is_finished for need in run.needs)
-    futile = 0 if progress > before.progress else before.futile + could_work
-    save(run.outcome(ended), Outcome(progress, futile))
-    if futile >= FUTILE_ROUNDS:
+    now.futile = futile = 0 if now.progress > before.progress else before.futile + could_work
+    save(run.outcome(ended), now)
+    if futile >= (NARROWING_ROUNDS if now.suspicions > before.suspicions else FUTILE_ROUNDS):
         stop(run, f"{futile} rounds in a row got nowhere. {explain_round(run, ended)}")
     elif not run.manifest.site.queued_rounds:
         log.info("Records are missing: submitting round %d.", ended + 1)
         rounds.launch(run, ended + 1)
     elif ended >= len(rounds.submitted_rounds(run)):
         stop(run, "The rounds that were queued beforehand are used up.")
+
+
+def stop_if_every_record_fails(run: Run, round_: int, *, least: int) -> bool:
+    """`least` workers must say so, and none otherwise: one alone may just be on a bad node."""
+    reports = [each for each in read_reports(run) if each.round == round_ and each.records]
+    if is_so := len(reports) >= least and all(each.every_record_failed for each in reports):
+        stop(run, str(reports[0].reason))
+    return is_so
 
 
 def revive(run: Run) -> None:
@@ -82,10 +94,13 @@ def revive(run: Run) -> None:
 
 
 def stop(run: Run, reason: str) -> None:
+    content = reason.encode(errors="replace")
     try:
-        publish(run.stopped, reason.encode(errors="replace"))
+        patiently(lambda: publish(run.stopped, content))
     except OSError:
-        run.stopped.touch()
+        run.stopped.touch()  # on a full disk it stays empty, which says that the disk is full
+        with suppress(OSError):
+            run.stopped.write_bytes(content)
 
 
 def cancel(path: Path) -> int:
@@ -135,15 +150,18 @@ def _resume(
     # Whatever is left of earlier rounds is suspended, or about to end.
     if jobs := rounds.recent_jobs(run, known):
         run.scheduler.cancel(jobs)
+    if run.distrusted.exists():
+        withdraw_unfinished(run)
+        run.distrusted.unlink()
     if retry_failed:
         _reopen_failed(run)
     run.cancelled.unlink(missing_ok=True)
     run.stopped.unlink(missing_ok=True)
-    progress = _settle(run)
+    now = _settle(run)
     if _gather_if_whole(run):
         return
     save(run.path / MANIFEST, run.manifest)
-    save(run.outcome(len(known)), Outcome(progress))
+    save(run.outcome(len(known)), now)
     launched = rounds.launch(run, len(known) + 1, after)
     what = f"round {launched[0].number}, job {launched[0].workers_job}" if launched else None
     note(f"Resumed {run.path}: {what}." if what else f"{run.path} is under way already.")
@@ -164,8 +182,9 @@ def _updated(run: Run) -> Run:
         job = load_job(Path(manifest.job_file), manifest.overrides, manifest.site)
         settings = msgspec.json.decode(msgspec.json.encode(load_task(job).settings()))
         resources = msgspec.structs.replace(job.resources, gpus=run.job.resources.gpus)
-        in_flight = run.job.in_flight if run.is_prerequisite else job.in_flight or run.job.in_flight
-        updated = msgspec.structs.replace(run.job, resources=resources, in_flight=in_flight)
+        keys = () if run.is_prerequisite else ("in_flight", "processes", "record_timeout_s")
+        given = {key: value for key in keys if (value := getattr(job, key)) is not None}
+        updated = msgspec.structs.replace(run.job, resources=resources, **given)
         manifest = msgspec.structs.replace(manifest, job=updated)
     require_unchanged(run, load_task(run.job), settings)
     run.make_folders()
@@ -199,21 +218,22 @@ def obstacle(run: Run) -> str | None:
     return None
 
 
-def _settle(run: Run) -> int:
+def _settle(run: Run) -> Outcome:
     """Close what dead workers left open, and measure progress: the records that have a row."""
     done, task = run.done(), load_task(run.job)
     rows = sum(map(run.size_of, done))
-    failed = sum(done.values())
+    failed, suspicions = sum(done.values()), 0
     for slice_, attempts in run.latest_attempts().items():
         if slice_ in done:
             continue
         history = read_history(run, slice_, attempts)
         rows += len(history.inputs) - len(history.missing) + len(history.killers)
         failed += history.failed + len(history.killers)
+        suspicions += sum(history.losses[position] for position in history.missing)
         if history.missing == history.killers and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
     # A task that kills its worker at every record would otherwise creep on for ever.
-    return rows if rows > failed else min(rows, FUTILE_ROUNDS)
+    return Outcome(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)
 
 
 def _gather_if_whole(run: Run) -> bool:

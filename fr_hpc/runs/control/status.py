@@ -1,7 +1,9 @@
 """Where runs stand. Files say what is done; the scheduler says what lives and why it waits."""
 
+import shlex
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -10,6 +12,7 @@ import msgspec
 from fr_hpc.errors import FrhpcError, UsageError
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.logs import tail, worker_log
+from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import (
     Run,
     Summary,
@@ -29,7 +32,7 @@ RunState = Literal[
 ]
 AT_REST = ("dry run", "stopped", "cancelled", "finished")
 ALL_SUSPENDED = "Its workers are suspended. Wait, or let `frhpc resume` replace them."
-NO_JOB_LEFT = "It has no job left. `frhpc resume` carries on."
+NO_JOB_LEFT = "It has no job left."
 
 
 class WorkerStatus(msgspec.Struct):
@@ -58,6 +61,10 @@ class RunStatus(msgspec.Struct, kw_only=True):
     variant: dict[str, Any] = {}
     results: str | None = None
     variants: list["RunStatus"] = []  # of a sweep, whose own counts are their sums
+
+    @property
+    def has_no_job_left(self) -> bool:
+        return (self.reason or "").startswith(NO_JOB_LEFT)
 
     @property
     def is_success(self) -> bool:
@@ -175,7 +182,7 @@ def _count_rows(run: Run, reports: Sequence[WorkerReport], is_finished: bool) ->
         return summary.records, summary.failed
     done = run.done()
     partly: dict[int, tuple[int, int]] = {}
-    for report in reports:
+    for report in [] if run.distrusted.exists() else reports:
         for slice_, progress in report.open_slices.items():
             if slice_ not in done:
                 partly[slice_] = max(progress, partly.get(slice_, progress))
@@ -190,7 +197,8 @@ def _judge_by_jobs(
     states = {job.state for job in jobs if job.job_id in ours}
     if not rounds.is_moving(known, jobs):
         status.state = "stalled"
-        status.reason = ALL_SUSPENDED if State.SUSPENDED in states else NO_JOB_LEFT
+        carry_on = f"{NO_JOB_LEFT} Carry on with: frhpc resume {shlex.quote(str(run.top))}"
+        status.reason = ALL_SUSPENDED if State.SUSPENDED in states else carry_on
     elif State.RUNNING in states or status.done + status.failed == status.records:
         status.state = "running"
     else:
@@ -248,7 +256,7 @@ def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
         if time.monotonic() >= ask_at or jobs - asked:
             asked, answer = jobs, ask_scheduler(runs)
             ask_at = time.monotonic() + min(1 + age_s / 5, longest_gap_s)
-        statuses = [run_status(run, answer) for run in runs]
+        statuses = [patiently(partial(run_status, run, answer)) for run in runs]
         yield statuses
         if all(status.state in AT_REST for status in statuses):
             return

@@ -3,7 +3,7 @@
 import errno
 import os
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import msgspec
 from fr_hpc.errors import FrhpcError, RunError, UsageError
 from fr_hpc.files import publish
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.patience import PASSING, patiently
 from fr_hpc.schedulers import Scheduler, Site, get_scheduler
 
 FORMAT = 2
@@ -70,6 +71,7 @@ class Run:
         self.versions = path / "versions.json"
         self.cancelled = path / "cancelled"
         self.stopped = path / "stopped"  # holds the reason, if the disk had room for it
+        self.distrusted = path / "distrusted"  # rows of unfinished slices must be withdrawn
         self.logs = path / "logs"
         self.scripts = path / "scripts"
         self.rounds = path / "rounds"
@@ -108,12 +110,13 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        return self.summary.exists() and self.results.exists()
+        return patiently(lambda: self.summary.exists() and self.results.exists())
 
     @property
     def is_over(self) -> bool:
         """No job of this run should do any more work."""
-        return self.is_finished or self.cancelled.exists() or self.stopped.exists()
+        marks = (self.cancelled, self.stopped)
+        return self.is_finished or any(patiently(mark.exists) for mark in marks)
 
     def why_stopped(self) -> str | None:
         try:
@@ -149,7 +152,7 @@ class Run:
         return dict(sorted(self._numbered("done"), reverse=True))
 
     def mark_done(self, slice_: int, failed: int) -> None:
-        (self.path / f"done/{slice_:06}.{failed}").touch()
+        patiently((self.path / f"done/{slice_:06}.{failed}").touch)
 
     def reopen(self, slices: Iterable[int]) -> None:
         """Make slices unfinished again. Their rows stay."""
@@ -168,7 +171,7 @@ class Run:
 
     def _numbered(self, folder: str) -> list[tuple[int, int]]:
         try:
-            names = os.listdir(self.path / folder)  # noqa: PTH208  # several times quicker
+            names = patiently(partial(os.listdir, self.path / folder))
         except FileNotFoundError:  # some ways of copying a run drop its empty folders
             return []
         parts = (name.partition(".") for name in names)
@@ -193,7 +196,7 @@ def with_needs(runs: Iterable[Run]) -> list[Run]:
 
 
 def is_sweep(path: Path) -> bool:
-    return (path / SWEEP_MANIFEST).exists()
+    return patiently((path / SWEEP_MANIFEST).exists)
 
 
 def is_run(path: Path) -> bool:
@@ -206,14 +209,15 @@ def is_unsubmitted(top: Path) -> bool:
 
 
 def save(path: Path, value: Any, *, durable: bool = True) -> None:
-    publish(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n", durable=durable)
+    content = msgspec.json.format(msgspec.json.encode(value)) + b"\n"
+    patiently(lambda: publish(path, content, durable=durable))
 
 
 def load(path: Path, kind: type[T]) -> T | None:
     """The file's content, or None if it is absent or was lost in a node's crash."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (OSError, msgspec.DecodeError):
+        return msgspec.json.decode(patiently(path.read_bytes), type=kind)
+    except (FileNotFoundError, NotADirectoryError, PermissionError, msgspec.DecodeError):
         return None
 
 
@@ -221,7 +225,15 @@ def explain(error: BaseException) -> str:
     """The error in words for the user."""
     if isinstance(error, OSError) and error.errno in NO_ROOM:
         return NO_ROOM_ADVICE
-    return str(error) if isinstance(error, FrhpcError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, OSError) and error.errno in PASSING:
+        return f"The file system keeps failing: {error}. Saved rows are intact: resume later."
+    kind = "" if isinstance(error, FrhpcError) else f"{type(error).__name__}: "
+    return encodable(f"{kind}{error}")
+
+
+def encodable(text: str) -> str:
+    """JSON can't hold half of a surrogate pair, and an error's message may."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _normal(path: str | Path) -> Path:
@@ -229,10 +241,10 @@ def _normal(path: str | Path) -> Path:
 
 
 def _read_manifest(path: Path, kind: type[T]) -> T:
-    if not path.exists():
+    if not patiently(path.exists):
         raise UsageError(f"{path.parent} is not a run's folder. `frhpc status` lists the runs.")
     try:
-        fields = msgspec.json.decode(path.read_bytes(), type=dict)
+        fields = msgspec.json.decode(patiently(path.read_bytes), type=dict)
         if (found := fields["format"]) > FORMAT:
             raise UsageError(
                 f"{path.parent} has run format {found}, and needs a newer frhpc. Upgrade it."

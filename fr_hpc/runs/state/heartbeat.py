@@ -33,6 +33,7 @@ class WorkerReport(msgspec.Struct, kw_only=True):
     state: Literal["starting", "working", "stopping", "ended"] = "starting"
     reason: str | None = None  # why it stopped early
     has_failed: bool = False
+    every_record_failed: bool = False
     beat: int = 0
     elapsed_s: float = 0.0
     ready_s: float | None = None
@@ -101,7 +102,8 @@ class Heartbeat:
         def keep_beating() -> None:
             while not self._ended.wait(self.interval_s):
                 self.beat()
-                on_beat()
+                with suppress(OSError):  # the beats must go on whatever the file system does
+                    on_beat()
 
         self.beat()
         threading.Thread(target=keep_beating, name="heartbeat", daemon=True).start()

@@ -3,19 +3,28 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import orjson
 
+from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_report
 
-# The owner of a lease that only marks the slice: error rows from before it are to be redone.
-RETRY = "retry-failed"
-ALONE = b" alone"
+# Owners of leases that only mark a slice. They undo its earlier error rows, or all earlier rows.
+RETRY, WITHDRAWN = "retry-failed", "withdrawn"
 DEATHS_TO_FAIL = 2
+
+
+class Company(bytes, Enum):
+    """What else ran beside a record, as the end of its line in the journal."""
+
+    ANY = b""
+    NONE_IN_HOST = b" apart"
+    NONE_IN_WORKER = b" alone"
 
 
 class _Head(msgspec.Struct, gc=False):
@@ -39,8 +48,9 @@ class History:
     inputs: list[bytes]
     rows: dict[int, Saved] = field(default_factory=dict)
     to_retry: set[int] = field(default_factory=set)
-    suspects: set[int] = field(default_factory=set)  # in flight at an unexplained death
+    losses: Counter[int] = field(default_factory=Counter)  # of workers, with it in flight
     deaths: Counter[int] = field(default_factory=Counter)  # of workers that ran nothing else
+    tried_apart: set[int] = field(default_factory=set)  # a worker ended during its trial
     owners: dict[int, str] = field(default_factory=dict)  # by attempt
     started: Counter[int] = field(default_factory=Counter)  # by attempt
 
@@ -77,6 +87,10 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
             history.to_retry = {p for p, row in rows.items() if not row.ok}
             history.deaths.clear()
             continue
+        if owner == WITHDRAWN:
+            rows.clear()
+            history.to_retry.clear()
+            continue
         saved = set()
         for line, head in _whole_rows(run.attempt_file(slice_, attempt, "jsonl")):
             if (position := positions.get(head.id)) is None:
@@ -89,9 +103,7 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
         journal = _whole_lines(run.attempt_file(slice_, attempt, "started"))
         history.started[attempt] = len(journal)
         if len(journal) > len(saved):
-            report = read_report(run, owner)
-            if report is None or report.state in ("starting", "working"):  # it gave no warning
-                _blame(history, journal, saved)
+            _blame(history, journal, saved, _died_unwarned(run, owner))
     return history
 
 
@@ -99,12 +111,19 @@ def lease_owner(run: Run, slice_: int, attempt: int) -> str:
     return _read(run.lease(slice_, attempt)).decode(errors="replace").strip("\0")
 
 
-def _blame(history: History, journal: list[bytes], saved: set[int]) -> None:
-    for entry in journal:
-        number = entry.removesuffix(ALONE)
-        if number.isdigit() and (position := int(number)) not in saved:
-            history.suspects.add(position)
-            history.deaths[position] += entry.endswith(ALONE)
+def _blame(history: History, journal: list[bytes], saved: set[int], has_died: bool) -> None:
+    entries = (entry.partition(b" ") for entry in journal)
+    latest = {int(number): space + word for number, space, word in entries if number.isdigit()}
+    for position in latest.keys() - saved:
+        if latest[position] == Company.NONE_IN_HOST:
+            history.tried_apart.add(position)
+        history.losses[position] += has_died
+        history.deaths[position] += has_died and latest[position] == Company.NONE_IN_WORKER
+
+
+def _died_unwarned(run: Run, owner: str) -> bool:
+    report = read_report(run, owner)
+    return report is None or report.state in ("starting", "working")
 
 
 def _whole_rows(path: Path) -> Iterator[tuple[bytes, _Head]]:
@@ -123,6 +142,6 @@ def _whole_lines(path: Path) -> list[bytes]:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return patiently(path.read_bytes)
     except FileNotFoundError:
         return b""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from fr_hpc.files import create_once
+from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import (
     BEATS_UNTIL_STALE,
@@ -19,7 +20,7 @@ from fr_hpc.runs.state.heartbeat import (
     read_report,
     stale_after_s,
 )
-from fr_hpc.runs.state.history import RETRY, lease_owner
+from fr_hpc.runs.state.history import RETRY, WITHDRAWN, lease_owner
 
 
 @dataclass
@@ -30,7 +31,15 @@ class _Watch:
 
 
 def take_lease(run: Run, slice_: int, attempt: int, owner: str) -> bool:
-    return create_once(run.lease(slice_, attempt), owner.encode(), durable=False)
+    return patiently(lambda: create_once(run.lease(slice_, attempt), owner.encode(), durable=False))
+
+
+def withdraw_unfinished(run: Run) -> None:
+    """Undo the rows of every slice that is not done, since nothing has vouched for them."""
+    done = run.done()
+    for slice_, attempt in run.latest_attempts().items():
+        if slice_ not in done and lease_owner(run, slice_, attempt) != WITHDRAWN:
+            take_lease(run, slice_, attempt + 1, WITHDRAWN)
 
 
 class Leases:
@@ -70,7 +79,7 @@ class Leases:
         return bool(found)
 
     def _is_gone(self, owner: str) -> bool:
-        if owner == RETRY:
+        if owner in (RETRY, WITHDRAWN):
             return True
         report, me = read_report(self._run, owner), self._me
         if report and (

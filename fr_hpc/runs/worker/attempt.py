@@ -3,19 +3,23 @@
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from io import FileIO
+from pathlib import Path
 from typing import Any
 
 import orjson
 
-from fr_hpc.runs.state.directory import Run, save
-from fr_hpc.runs.state.history import ALONE, read_history
-from fr_hpc.runs.task import Record, Row, Task
+from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.state.directory import Run, encodable, save
+from fr_hpc.runs.state.history import Company, History, read_history
+from fr_hpc.runs.task import Row, Task
 
 KILLED_ITS_WORKER = (
     "This record killed its worker twice while running alone (a crash, or out of memory)."
 )
-_JSON = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+ROW_JSON = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 
 class Attempt:
@@ -25,59 +29,49 @@ class Attempt:
         self.left = set(self.history.missing)
         self.started: set[int] = set()
         self.failed = self.history.failed
+        self.held_errors: dict[int, bytes] = {}
         self._to_do = len(self.left)
         self._started_at, self._born = time.time(), time.monotonic()
-        # Unbuffered, so that SIGKILL loses nothing that was written.
-        self._rows = FileIO(run.attempt_file(slice_, number, "jsonl"), "a")
-        self._journal = FileIO(run.attempt_file(slice_, number, "started"), "a")
-        self._reused = None
-        if run.manifest.reuses:
-            other = Run.open(run.path / run.manifest.reuses)
-            self._reused = read_history(other, slice_, other.latest_attempts().get(slice_, 0))
+        self._rows = _Appender(run.attempt_file(slice_, number, "jsonl"))
+        self._journal = _Appender(run.attempt_file(slice_, number, "started"))
+        self._reused = reused_rows(run, slice_)
         for position in self.history.killers:
-            self.save_error(position, KILLED_ITS_WORKER)
+            self.hold_error(position, KILLED_ITS_WORKER)
+        self.save_held_errors()
 
     def progress(self) -> tuple[int, int]:
-        return len(self.history.inputs) - len(self.left), self.failed
+        """Its rows so far, and the errors among them."""
+        held = len(self.held_errors)
+        return len(self.history.inputs) - len(self.left) + held, self.failed + held
 
-    def note_start(self, position: int, *, alone: bool) -> None:
+    def note_start(self, position: int, company: Company) -> None:
         """Should the worker die, the journal tells which records it had in flight."""
-        _append(self._journal, b"%d%s\n" % (position, ALONE if alone else b""))
+        self._journal.write(b"%d%s\n" % (position, company.value))
         self.started.add(position)
-
-    def record(self, position: int) -> Record:
-        record: Record = orjson.loads(self.history.inputs[position])
-        return record
 
     def reused_row(self, position: int) -> Row | None:
         return self._reused.row_at(position) if self._reused else None
 
-    def save_result(self, position: int, fields: object) -> None:
-        if not isinstance(fields, Mapping):
-            kind = type(fields).__name__
-            return self.save_error(position, f"The task returned {kind}; it must return a dict.")
-        ours = {"id": self.history.id_at(position), "status": "ok"}
-        row = {**ours, **fields, **ours}
-        try:
-            for key, value in ours.items():
-                if fields.get(key, value) != value:
-                    row[f"task_{key}"] = fields[key]
-            line = orjson.dumps(row, option=_JSON)
-        except (TypeError, ValueError) as error:
-            return self.save_error(position, f"The task's result is not JSON: {error}")
-        return self._save(position, line)
+    def save_row(self, position: int, line: bytes) -> None:
+        self._rows.write(line)
+        self.left.remove(position)
 
-    def save_error(self, position: int, message: str, reply: str | None = None) -> None:
-        record = self.record(position)
-        row = {"id": record["id"], "status": "error", "error": _encodable(message)}
+    def hold_error(self, position: int, message: str, reply: str | None = None) -> None:
+        record = orjson.loads(self.history.inputs[position])
+        row = {"id": record["id"], "status": "error", "error": encodable(message)}
         if reply is not None:
-            row["reply"] = _encodable(reply)
-        self._save(position, orjson.dumps(row | self.task.error_fields(record), option=_JSON))
-        self.failed += 1
+            row["reply"] = encodable(reply)
+        row |= self.task.error_fields(record)
+        self.held_errors[position] = orjson.dumps(row, option=ROW_JSON)
 
-    def close(self, worker: Mapping[str, Any]) -> None:
+    def save_held_errors(self) -> None:
+        while self.held_errors:
+            self.save_row(*self.held_errors.popitem())
+            self.failed += 1
+
+    def close(self, worker: Mapping[str, Any], *, is_trusted: bool = True) -> None:
         """`worker` is the worker's account so far, which overlapping slices share."""
-        os.fsync(self._rows)  # the rows must be on the disk before the slice is marked done
+        self._rows.sync()  # the rows must be on the disk before the slice is marked done
         self._rows.close()
         self._journal.close()
         timings = {
@@ -90,18 +84,42 @@ class Attempt:
             "worker": worker,
         }
         save(self.run.attempt_file(self.slice, self.number, "timings.json"), timings, durable=False)
-        if not self.left:
+        if is_trusted and not self.left:
             self.run.mark_done(self.slice, self.failed)
 
-    def _save(self, position: int, line: bytes) -> None:
-        _append(self._rows, line)
-        self.left.remove(position)
+
+def reused_rows(run: Run, slice_: int) -> History | None:
+    """The same slice in the run that this one builds on, if any."""
+    if not run.manifest.reuses:
+        return None
+    other = Run.open(run.path / run.manifest.reuses)
+    return read_history(other, slice_, other.latest_attempts().get(slice_, 0))
 
 
-def _append(file: FileIO, line: bytes) -> None:
-    while line:
-        line = line[file.write(line) :]
+class _Appender:
+    """Unbuffered, so that SIGKILL loses nothing that was written."""
 
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = patiently(lambda: FileIO(path, "a"))
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+    def write(self, line: bytes) -> None:
+        patiently(partial(self._write, line))
+
+    def sync(self) -> None:
+        if not self._file.closed:
+            patiently(lambda: os.fsync(self._file))
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+    def _write(self, line: bytes) -> None:
+        if self._file.closed:  # a write has failed, and may have left half a line
+            self._file, line = FileIO(self._path, "a"), b"\n" + line
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError:
+            self.close()  # a stale handle stays stale
+            raise

@@ -3,26 +3,31 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
+from typing import Any
 
-from fr_hpc.errors import BackendError, CheckError, FrhpcError, StoreError
-from fr_hpc.runs.state.directory import NO_ROOM
-from fr_hpc.runs.task import Handler
 from fr_hpc.runs.worker.attempt import Attempt
+from fr_hpc.runs.worker.blame import Outcome, Ticket, Trial, split
+from fr_hpc.runs.worker.host import Failure
+from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.streak import Streak
 from fr_hpc.servers import Servers
 
 log = logging.getLogger(__name__)
 
 TRACEBACKS_LOGGED = 20
+RETRY_WAITS_S = (0.5, 2, 8)  # after an error of the file system that may pass
+SIGNAL_LAG_S = 0.05
 
 
 class Flight:
-    def __init__(self, handler: Handler, servers: Servers, limit: int) -> None:
-        self._handler, self._servers, self._limit = handler, servers, limit
-        self.is_closed = False  # takes no more records
+    def __init__(self, pool: Pool, servers: Servers, streak: Streak, limit: int) -> None:
+        self._pool, self._servers, self._streak, self._limit = pool, servers, streak, limit
         self.size = 0
         self.landed = 0
         self._errors = 0
+        self._with_held_errors: set[Attempt] = set()
         self._room = asyncio.Event()
         self._busy_s = self._busy_since = 0.0
 
@@ -33,78 +38,120 @@ class Flight:
     async def run(
         self,
         next_attempt: Callable[[], Awaitable[Attempt | None]],
-        close: Callable[[Attempt], Awaitable[None]],
+        close: Callable[[Attempt], Coroutine[Any, Any, None]],
     ) -> None:
-        async def fly(attempt: Attempt, position: int) -> None:
-            try:
-                await self._process(attempt, position)
-                self.landed += position not in attempt.left
-            finally:
-                self._resize(-1)
-            if not attempt.left:
-                await close(attempt)
-
-        async with asyncio.TaskGroup() as group:
+        self._close = close
+        async with asyncio.TaskGroup() as self._group:
             # A slice is leased only once there is room, so a slow worker never hoards.
-            while await self._has_room(self._limit) and (attempt := await next_attempt()):
-                if not attempt.left:
-                    await close(attempt)
-                suspects = attempt.history.suspects
-                for position in sorted(attempt.left, key=lambda p: (p not in suspects, p)):
-                    alone = position in suspects
-                    if not await self._has_room(1 if alone else self._limit):
-                        break
-                    attempt.note_start(position, alone=alone)
-                    self._resize(+1)
-                    flying = group.create_task(fly(attempt, position))
-                    if alone:
-                        await asyncio.wait([flying])
+            while await self._has_room(1) and (attempt := await next_attempt()):
+                self._close_if_whole(attempt)
+                await self._take_off(attempt)
 
-    async def _has_room(self, limit: int) -> bool:
-        while self.size >= limit:
+    def save_held_errors(self) -> None:
+        """Errors wait in memory until it is clear that they are their records' own."""
+        while self._with_held_errors:
+            attempt = self._with_held_errors.pop()
+            attempt.save_held_errors()
+            self._close_if_whole(attempt)
+
+    async def _take_off(self, attempt: Attempt) -> None:
+        history = attempt.history
+        suspects: dict[int, list[int]] = {}  # by how many workers died with them in flight
+        for position in sorted(attempt.left):
+            if (losses := history.losses[position]) > 1:
+                suspects.setdefault(losses, []).append(position)
+            elif not await self._has_room(1):
+                return
+            elif position in history.tried_apart:
+                self._pool.submit_trial(Trial([self._board(attempt, position)]))
+            else:
+                self._pool.submit(self._board(attempt, position))
+        for losses, positions in sorted(suspects.items()):
+            # Each further step costs a round in the queue, so the later cuts are finer.
+            for group in split(positions, 2 if losses == 2 else 8):
+                if not await self._has_room(len(group)):
+                    return
+                tickets = [self._board(attempt, position) for position in group]
+                self._pool.submit_trial(Trial(tickets, is_exclusive=True))
+
+    def _board(self, attempt: Attempt, position: int) -> Ticket:
+        ticket = _ticket(attempt, position)
+        self._resize(+1)
+        self._group.create_task(self._fly(attempt, position, ticket))
+        return ticket
+
+    async def _has_room(self, count: int) -> bool:
+        while self.size and (self.size + count > self._limit or self._streak.is_in_doubt):
             self._room.clear()
             await self._room.wait()
-        return not self.is_closed
+        return not self._pool.is_closed
 
     def _resize(self, change: int) -> None:
         self._busy_s, self._busy_since = self.busy_s, time.monotonic()
         self.size += change
         self._room.set()
 
-    async def _process(self, attempt: Attempt, position: int) -> None:
+    async def _fly(self, attempt: Attempt, position: int, ticket: Ticket) -> None:
+        try:
+            outcome = await self._outcome(attempt, position, ticket)
+            if isinstance(outcome, bytes):
+                self._streak.note_success(ticket)
+                self.save_held_errors()
+                attempt.save_row(position, outcome)
+                self._close_if_whole(attempt)
+            elif outcome:
+                self._log(attempt.history.id_at(position), outcome)
+                attempt.hold_error(position, outcome.message, outcome.reply)
+                self._with_held_errors.add(attempt)
+                if await self._streak.note_failure(outcome):
+                    self.save_held_errors()
+            self.landed += outcome is not None
+        finally:
+            self._resize(-1)
+
+    async def _outcome(self, attempt: Attempt, position: int, ticket: Ticket) -> Outcome:
+        waits_s, key = iter(RETRY_WAITS_S), (attempt.slice, position)
+        deaths_alone = is_alone = 0
         while True:
             restarts = self._servers.restarts
-            try:
-                result = await self._handler(attempt.record(position), attempt.reused_row(position))
-            except (Exception, SystemExit, asyncio.CancelledError) as error:
-                if not _may_be_the_records_fault(error):
-                    raise
-                if self.is_closed:  # the scheduler's signal reached the task's own programs too
-                    return None
-                if not isinstance(error, CheckError):
-                    # A task with its own HTTP client sees a dead server as just any exception.
-                    await self._servers.recover()
-                    if self._servers.restarts != restarts:
-                        continue
-                return self._save_error(attempt, position, error)
-            return attempt.save_result(position, result)
+            outcome = await ticket.outcome
+            if not isinstance(outcome, Failure) or outcome.is_certain:
+                break
+            # A scheduler's signal reaches the task's own programs too, and may reach them first.
+            await asyncio.sleep(SIGNAL_LAG_S)
+            if self._pool.is_closed:
+                return None
+            # A task with its own HTTP client sees a dead server as just any exception.
+            await self._servers.recover()
+            if self._servers.restarts != restarts:
+                if (deaths_alone := deaths_alone + is_alone) == 2:
+                    self._servers.settle(key, guilty=True)
+                    message = "This record killed its server twice while running alone. "
+                    return Failure(message + outcome.message, cost_a_host=True)
+                is_alone = self._servers.suspect(key) > 1
+            elif outcome.may_pass and (wait_s := next(waits_s, 0)):
+                await asyncio.sleep(wait_s)
+            else:
+                break
+            ticket = _ticket(attempt, position)
+            if is_alone:
+                self._pool.submit_trial(Trial([ticket], is_exclusive=True))
+            else:
+                self._pool.submit(ticket)
+        self._servers.settle(key, guilty=False)
+        return outcome
 
-    def _save_error(self, attempt: Attempt, position: int, error: BaseException) -> None:
+    def _close_if_whole(self, attempt: Attempt) -> None:
+        if not attempt.left:
+            self._group.create_task(self._close(attempt))
+
+    def _log(self, record_id: object, failure: Failure) -> None:
         self._errors += 1
         if self._errors <= TRACEBACKS_LOGGED:
-            trace = None if isinstance(error, FrhpcError) else error
-            record_id = attempt.history.id_at(position)
-            log.warning("Record %r failed: %s", record_id, error, exc_info=trace)
-        reply = error.reply if isinstance(error, CheckError) else None
-        attempt.save_error(position, f"{type(error).__name__}: {error}", reply)
+            words = f"{failure.message}\n{failure.trace}".rstrip()
+            log.warning("Record %r failed: %s", record_id, words)
 
 
-def _may_be_the_records_fault(error: BaseException) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(_may_be_the_records_fault, error.exceptions))
-    this_task = asyncio.current_task()
-    if this_task and this_task.cancelling():
-        return False
-    if isinstance(error, OSError):
-        return error.errno not in NO_ROOM
-    return not isinstance(error, BackendError | StoreError)
+def _ticket(attempt: Attempt, position: int) -> Ticket:
+    line, reused = attempt.history.inputs[position], attempt.reused_row(position)
+    return Ticket(line, reused, on_start=partial(attempt.note_start, position))

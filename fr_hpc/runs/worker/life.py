@@ -1,4 +1,4 @@
-"""A worker's life: start servers once, take slice after slice, stop cleanly, gather if last."""
+"""A worker's supervisor: start servers and hosts once, take slice after slice, stop cleanly."""
 
 import asyncio
 import logging
@@ -10,16 +10,21 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
-from fr_hpc.errors import FrhpcError
+from fr_hpc.errors import FrhpcError, UntrustedError
+from fr_hpc.runs.control import recovery
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import describe_worker
+from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import NO_ROOM_ADVICE, Run, explain
 from fr_hpc.runs.state.heartbeat import Heartbeat
-from fr_hpc.runs.state.leases import Leases
+from fr_hpc.runs.state.leases import Leases, withdraw_unfinished
 from fr_hpc.runs.state.versions import pin_versions, require_unchanged
-from fr_hpc.runs.task import load_task
+from fr_hpc.runs.task import Task, load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.runs.worker.flight import Flight
+from fr_hpc.runs.worker.nursery import Nursery
+from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.streak import EveryRecordFails, Streak
 from fr_hpc.servers import Servers
 from fr_hpc.servers.process import allow_many_open_files
 
@@ -29,25 +34,30 @@ T = TypeVar("T")
 # How long records in flight may take to land. KILL follows TERM and INT within seconds,
 # while USR1 and USR2 are warnings that come well ahead.
 GRACE_S = {signal.SIGTERM: 1.0, signal.SIGINT: 1.0, signal.SIGUSR1: 15.0, signal.SIGUSR2: 15.0}
+VOUCH_EVERY_S = 10  # at most, while records are in flight
 
 
-class WorkerProcess:
+class Supervisor:
     def __init__(self, run: Run, round_: int, index: int) -> None:
         self.run = run
         self.task = load_task(run.job)
+        allow_many_open_files()
+        self.nursery = Nursery(run)
         self.heartbeat = Heartbeat(run, round_, index)
         self.report = self.heartbeat.report
         self.leases = Leases(run, self.report)
         self.servers = Servers(run.job.servers, run.log_stem(round_, f"worker-{index}"))
-        self.flight: Flight | None = None
+        self.pool = Pool(run.job, self.nursery, self.servers)
+        self.streak = Streak(run, self.pool, can_sample=self.task.can_be_sampled)
+        self.flight = Flight(self.pool, self.servers, self.streak, run.job.in_flight or 1)
         self.attempts: set[Attempt] = set()
         submitted = {each.number: each.submitted_at for each in read_rounds(run)}
         self._submitted_at = submitted.get(round_, run.manifest.created_at)
         self._work: asyncio.Task[None] | None = None
+        self._vouching, self._vouched_at = asyncio.Lock(), time.monotonic()
 
     async def live(self) -> None:
         """Work until nothing is left or something stops us; `report.reason` says what did."""
-        allow_many_open_files()
         loop = asyncio.get_running_loop()
         if threading.current_thread() is threading.main_thread():
             for number, grace_s in GRACE_S.items():
@@ -69,7 +79,9 @@ class WorkerProcess:
                 if not self._work.cancelled() and (error := self._work.exception()):
                     self._fail(error)
                 self.report.state = "stopping"
-                await self._close_unfinished()
+                self.pool.stop()
+                self._close_unfinished()
+                await asyncio.to_thread(self.nursery.close)
         finally:
             self._update_report()
             self.heartbeat.end()
@@ -82,9 +94,9 @@ class WorkerProcess:
             log.info("Stopping: %s.", reason)
             self.report.state, self.report.reason = "stopping", reason
             self.heartbeat.beat()  # so that a kill from now on makes no record a suspect
-        if self.flight:
-            self.flight.is_closed = True
-        asyncio.get_running_loop().call_later(grace_s if self.flight else 0, self._cancel_work)
+        self.pool.close()
+        wait_s = grace_s if self.report.ready_s else 0
+        asyncio.get_running_loop().call_later(wait_s, self._cancel_work)
 
     def _cancel_work(self) -> None:
         if self._work and not self._work.cancelling():  # a second one would end its clean-up
@@ -94,26 +106,27 @@ class WorkerProcess:
         if not await self._when_available(self.leases.survey):
             log.info("Nothing is left to do.")
             return
-        require_unchanged(self.run, self.task)
+        patiently(lambda: require_unchanged(self.run, self.task))
         async with asyncio.TaskGroup() as group:
-            group.create_task(stack.enter_async_context(self.servers))
-            starting = group.create_task(self.task.start(self.servers))
-        pin_versions(self.run, self.task)
-        self.flight = Flight(starting.result(), self.servers, self.run.job.in_flight or 1)
-        self.flight.is_closed = self.report.state == "stopping"
-        if not self.flight.is_closed:
-            self.report.state, self.report.ready_s = "working", self.heartbeat.age_s()
-            self._update_report()
-            self.heartbeat.beat()
-            log.info("Ready after %.1f s.", self.report.ready_s)
-        await self.flight.run(self._next_attempt, self._close)
+            starting = group.create_task(stack.enter_async_context(self.servers))
+            await self.pool.start(group)
+            await starting
+            patiently(lambda: pin_versions(self.run, self.task))
+            if self.report.state == "starting":
+                self.report.state, self.report.ready_s = "working", self.heartbeat.age_s()
+                self._update_report()
+                self.heartbeat.beat()
+                log.info("Ready after %.1f s.", self.report.ready_s)
+            await self.flight.run(self._next_attempt, self._close)
+            self.pool.stop()
 
     async def _when_available(self, look: Callable[[], T]) -> T | None:
         """Wait for a slice while some other worker might be dead, or we are busy anyway."""
         while self.report.state != "stopping":
             if found := await asyncio.to_thread(look):
                 return found
-            was_busy = self._is_busy()
+            if not (was_busy := self._is_busy()):
+                self.flight.save_held_errors()
             if self.leases.all_holders_are_alive and not was_busy:
                 break
             look_again_at = time.monotonic() + self.heartbeat.interval_s / 2
@@ -122,18 +135,30 @@ class WorkerProcess:
         return None
 
     def _is_busy(self) -> bool:
-        return bool(self.flight and self.flight.size)
+        return bool(self.flight.size)
 
     async def _next_attempt(self) -> Attempt | None:
         def lease_and_open() -> Attempt | None:
             lease = self.leases.take()
-            return Attempt(self.run, self.task, *lease) if lease else None
+            return patiently(lambda: Attempt(self.run, self.task, *lease)) if lease else None
 
         if attempt := await self._when_available(lease_and_open):
             self.attempts.add(attempt)
         return attempt
 
+    async def _vouch(self) -> None:
+        """Return once the task has vouched for all rows so far. One answer serves many slices."""
+        asked_at = time.monotonic()
+        async with self._vouching:
+            if self._vouched_at < asked_at:
+                while self._is_busy() and time.monotonic() < self._vouched_at + VOUCH_EVERY_S:
+                    await asyncio.sleep(0.02)
+                self._vouched_at = time.monotonic()
+                await self.pool.vouch()
+
     async def _close(self, attempt: Attempt) -> None:
+        if type(self.task).vouch is not Task.vouch:
+            await self._vouch()
         self._update_report()
         self.attempts.discard(attempt)
         account, is_last = describe_worker(self.report, self._submitted_at), not self._is_busy()
@@ -145,22 +170,29 @@ class WorkerProcess:
 
         await asyncio.to_thread(close)
 
-    async def _close_unfinished(self) -> None:
-        self._update_report()
+    def _close_unfinished(self) -> None:
         if ids := [a.history.id_at(p) for a in self.attempts for p in a.started & a.left]:
             log.info("Left in flight, to be done again: %s", reprlib.repr(ids))
-        for attempt in self.attempts:
-            with suppress(OSError):  # a full disk has been reported already
-                attempt.close(describe_worker(self.report, self._submitted_at))
+        self._update_report()
+        account = describe_worker(self.report, self._submitted_at)
+        with suppress(OSError):  # a full disk has been reported already
+            is_trusted = not self.run.distrusted.exists()
+            for attempt in self.attempts:
+                if self.report.has_failed or self.streak.is_in_doubt:
+                    attempt.held_errors.clear()
+                attempt.save_held_errors()
+                attempt.close(account, is_trusted=is_trusted)
+            if not is_trusted:
+                self.attempts.clear()
+                withdraw_unfinished(self.run)
 
     def _update_report(self) -> None:
         report = self.report
         report.elapsed_s = self.heartbeat.age_s()
         report.servers = self.servers.timings()
-        report.stages = self.task.stage_seconds()
+        report.stages = self.pool.stage_seconds()
         report.open_slices = {attempt.slice: attempt.progress() for attempt in self.attempts}
-        if self.flight:
-            report.records, report.busy_s = self.flight.landed, self.flight.busy_s
+        report.records, report.busy_s = self.flight.landed, self.flight.busy_s
 
     def _fail(self, error: BaseException) -> None:
         while isinstance(error, BaseExceptionGroup):
@@ -169,3 +201,7 @@ class WorkerProcess:
         if not isinstance(error, FrhpcError) and self.report.reason != NO_ROOM_ADVICE:
             log.error("The worker failed.", exc_info=error)
         log.error("%s", self.report.reason)
+        self.report.every_record_failed = isinstance(error, EveryRecordFails)
+        if isinstance(error, UntrustedError):
+            patiently(self.run.distrusted.touch)
+            recovery.stop(self.run, f"{error}\nThe rows since it last passed are withdrawn.")

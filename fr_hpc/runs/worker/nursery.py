@@ -1,0 +1,218 @@
+"""The parent of a worker's hosts: it forks them on request, and leaves no process of theirs behind.
+
+The supervisor has threads and may hold a GPU, so it can't fork safely. The nursery has neither,
+which lets it replace a host in milliseconds. It also outlives a supervisor that is killed.
+"""
+
+import asyncio
+import atexit
+import gc
+import io
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import psutil
+
+from fr_hpc.cores import usable_cores, within_thread_limit
+from fr_hpc.runs.job import Job
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.task import load_task
+from fr_hpc.runs.worker.host import EXIT, PID, Host, open_notepad
+from fr_hpc.schedulers.environment import THREAD_VARIABLES
+from fr_hpc.servers import guardian
+
+WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+_EXIT_S = 1.0  # for a host to run its task's exit handlers
+
+
+def count_hosts(job: Job) -> int:
+    return min(job.processes or load_task(job).default_processes(), job.in_flight or 1)
+
+
+class Nursery:
+    """The supervisor's handle on it. Make it before any thread or event loop."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        # A program that calls fr_hpc.Worker may have threads, or have used torch's.
+        self._launch(can_fork=threading.active_count() == 1 and "torch" not in sys.modules)
+
+    def order_host(self, descriptors: Sequence[int]) -> None:
+        """`descriptors` are the host's two sockets and its notepad."""
+        try:
+            socket.send_fds(self._orders, [b"+"], descriptors)
+        except ConnectionError:  # it was killed
+            self.close()
+            self._launch(can_fork=False)
+            socket.send_fds(self._orders, [b"+"], descriptors)
+
+    def close(self) -> None:
+        """Returns once every host, and all that it started, has ended."""
+        with suppress(OSError):
+            self._orders.shutdown(socket.SHUT_RDWR)
+        self._orders.close()
+        with suppress(psutil.Error):
+            self._process.resume()
+            self._process.wait(15)
+
+    def _launch(self, *, can_fork: bool) -> None:
+        self._orders, theirs = socket.socketpair()
+        supervisor = os.getpid()
+        with theirs:
+            if not can_fork:
+                order = [theirs.fileno(), str(self._run.path), supervisor, sys.path, sys.argv]
+                command = [sys.executable, "-P", "-m", __name__, json.dumps(order)]
+                self._process: psutil.Process = psutil.Popen(
+                    command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL
+                )
+                return
+
+            def nurse() -> None:
+                self._orders.close()
+                _Nurse(theirs, self._run.job, supervisor).live()
+
+            self._process = psutil.Process(_fork(nurse))
+
+
+class _Nurse:
+    def __init__(self, orders: socket.socket, job: Job, supervisor: int) -> None:
+        self._orders, self._job, self._supervisor = orders, job, supervisor
+        self._hosts: dict[int, tuple[socket.socket, memoryview[int]]] = {}
+        self._wakeups, self._waker = socket.socketpair()
+        self._job_group = os.getpgrp()
+
+    def live(self) -> None:
+        guardian.adopt_orphans()
+        os.setpgid(0, 0)  # so that it survives a kill of the job's group, and can clear up
+        for number in (*WARNINGS, signal.SIGHUP):
+            signal.signal(number, self._pass_on)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._waker.setblocking(False)
+        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        if (hosts := count_hosts(self._job)) > 1:
+            threads = max(1, within_thread_limit(usable_cores()) // hosts)
+            os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+        try:
+            self._take_orders()
+        finally:
+            deadline = time.monotonic() + _EXIT_S
+            while self._hosts and time.monotonic() < deadline:
+                time.sleep(0.005)
+                self._reap()
+            for pid in self._hosts:
+                os.kill(pid, signal.SIGKILL)
+            self._hosts.clear()
+            self._end_strays()
+            self._reap()
+
+    def _pass_on(self, number: int, _: object) -> None:
+        """A scheduler may signal any process of a job. What follows is the supervisor's choice."""
+        with suppress(ProcessLookupError):
+            os.kill(self._supervisor, number)
+
+    def _take_orders(self) -> None:
+        # A forked copy of the supervisor would keep the socket open, hence the look at our parent.
+        while os.getppid() == self._supervisor:
+            readable = select.select([self._orders, self._wakeups], [], [], 1)[0]
+            if self._wakeups in readable:
+                self._wakeups.recv(4096)
+            self._reap()
+            if self._orders in readable:
+                if not (descriptors := socket.recv_fds(self._orders, 1, 3)[1]):
+                    return
+                self._fork_host(*descriptors)
+
+    def _fork_host(self, first: int, second: int, third: int) -> None:
+        connection, blocking = socket.socket(fileno=first), socket.socket(fileno=second)
+        notepad = open_notepad(third)
+        os.close(third)
+
+        def be_host() -> None:
+            guardian.die_with_parent()
+            os.setpgid(0, self._job_group)
+            guardian.adopt_orphans()  # so that the task's daemons count as this host's
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            others = (other for other, _ in self._hosts.values())
+            for inherited in (self._orders, self._wakeups, self._waker, *others):
+                inherited.close()
+            os.register_at_fork(after_in_child=_restore_signals)
+            for ours in (connection, blocking):
+                ours.set_inheritable(False)
+            # Not asyncio.run, which would wait for threads that a task has left behind.
+            loop = asyncio.new_event_loop()
+            loop.run_until_complete(Host(self._job, notepad).serve(connection, blocking))
+            _tidy_up()
+
+        with blocking:
+            notepad[PID] = _fork(be_host)
+        self._hosts[notepad[PID]] = connection, notepad
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] in self._hosts:
+                    connection, notepad = self._hosts.pop(ended[0])
+                    notepad[EXIT] = os.waitstatus_to_exitcode(ended[1]) + 256
+                    # Only now does the supervisor see the end, so the status is there to read.
+                    with connection, suppress(OSError):
+                        connection.shutdown(socket.SHUT_RDWR)
+                    self._end_strays()
+
+    def _end_strays(self) -> None:
+        """End what dead hosts have left behind, which has become our children."""
+
+        def find() -> set[psutil.Process]:
+            children = psutil.Process().children()
+            return guardian.living(child for child in children if child.pid not in self._hosts)
+
+        guardian.clear(find)
+
+
+def _fork(work: Callable[[], None]) -> int:
+    """Run `work` in a child, which never returns into its parent's code."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        atexit._clear()
+        gc.freeze()  # the collector would write to, and so copy, every inherited page
+        work()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _restore_signals() -> None:
+    """A task's own forks, such as those of a multiprocessing pool, must end when told to."""
+    for number in (*WARNINGS, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _tidy_up() -> None:
+    """What Python does for a program at its exit, and `os._exit` leaves out."""
+    atexit._run_exitfuncs()
+    writers = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
+    opened = [each for each in gc.get_objects() if type(each) in writers]
+    for file in (*opened, sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            file.flush()
+
+
+if __name__ == "__main__":
+    descriptor, path, parent, sys.path, sys.argv = json.loads(sys.argv[1])
+    _Nurse(socket.socket(fileno=descriptor), Run.open(path).job, parent).live()
