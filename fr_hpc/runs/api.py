@@ -1,6 +1,5 @@
 """Runs for Python programs: submit, status, results, and a worker for your own executor."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 import orjson
 
 from fr_hpc.errors import RunError, SchedulerError
+from fr_hpc.records.reading import log_note
 from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.status import RunStatus, combine, statuses_now, watch
@@ -18,8 +18,6 @@ from fr_hpc.runs.job import absolute, dotted
 from fr_hpc.runs.patience import patiently, wait_until
 from fr_hpc.runs.state.directory import Run, open_runs, with_needs
 from fr_hpc.runs.submit import submission
-
-log = logging.getLogger(__name__)
 
 LINGER_S = 5
 
@@ -44,7 +42,7 @@ def submit(
     if scheduler:
         overrides["scheduler"] = scheduler
     file, path = Path(job) if job else None, Path(run) if run else None
-    path = submission.submit(file, overrides, path, dry_run=dry_run, note=log.info)
+    path = submission.submit(file, overrides, path, dry_run=dry_run, note=log_note)
     if wait:
         wait_for_rest(with_needs(open_runs(path)))
     return path
