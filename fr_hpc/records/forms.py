@@ -21,7 +21,7 @@ _CHECKED = ("text", "question", "claims", "contexts", "sources")
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
 
 
-class _HasId(msgspec.Struct):
+class _HasId(msgspec.Struct, gc=False):
     id: int | _Filled
 
 

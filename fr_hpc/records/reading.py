@@ -24,7 +24,7 @@ from fr_hpc.records.streams import unpacked, utf8_pieces
 from fr_hpc.records.table_rows import table_rows
 
 _NAMED_IN_A_NOTE = 20
-_BATCH_ROWS = 256
+_BATCH_ROWS = 512
 
 
 def log_note(message: str) -> None:

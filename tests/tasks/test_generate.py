@@ -85,6 +85,12 @@ async def test_the_request_has_the_chat_so_far_and_the_template(tmp_path):
     assert (options["top_p"], options["temperature"]) == (0.9, 0)
 
 
+async def test_passages_whose_ids_are_numbers_are_shown_under_them(tmp_path):
+    prompt = {"prompt": "Q?", "contexts": [{"id": 2, "text": "P."}, {"id": 1, "text": "R."}]}
+    await ask(task_for(tmp_path, prompt, generate={"passages": "contexts"}), model := Model())
+    assert "[2] P.\n\n[1] R." in model.asked[0][0][-1]["content"]
+
+
 async def test_an_empty_reply_is_an_error(tmp_path):
     with pytest.raises(CheckError, match="wrote nothing"):
         await ask(task_for(tmp_path), Model(" "))

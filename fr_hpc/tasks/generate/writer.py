@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
@@ -47,11 +48,15 @@ class Writer:
         hits = [
             h for s in self._stores for h in s.query(question, search_type=search_type, k=count)
         ]
-        return [
-            {"id": hit.document_id, "text": hit.content}
-            | ({"title": hit.title} if hit.title else {})
-            for hit in sorted(hits, key=lambda hit: -hit.score)[:count]
-        ]
+        passages, seen = [], Counter[str]()
+        for hit in sorted(hits, key=lambda hit: -hit.score)[:count]:
+            # Each needs an id of its own, or a citation couldn't tell two of one document apart.
+            name = hit.document_id
+            seen[name] += 1
+            name = name if seen[name] == 1 else f"{name}#{seen[name]}"
+            title = {"title": hit.title} if hit.title else {}
+            passages.append({"id": name, "text": hit.content} | title)
+        return passages
 
 
 def seed_for(record: Record, seed: int) -> int:
@@ -62,9 +67,13 @@ def seed_for(record: Record, seed: int) -> int:
 
 def messages_for(record: Record, options: GenerateOptions) -> list[dict[str, str]]:
     """A chat's earlier turns are kept, and its last one is worded by `options.prompt`."""
+    contexts = record.get("contexts", [])
+    # Where ids are numbers, a cited [2] is taken for the id and not for the second passage.
+    by_id = any(context["id"].isdigit() for context in contexts)
     passages = [
-        f"[{number}] " + "\n".join(filter(None, (context.get("title"), context["text"])))
-        for number, context in enumerate(record.get("contexts", []), 1)
+        f"[{context['id'] if by_id else number}] "
+        + "\n".join(filter(None, (context.get("title"), context["text"])))
+        for number, context in enumerate(contexts, 1)
     ]
     fields = record | {"passages": "\n\n".join(passages)}
     template = options.prompt or (_WITH_PASSAGES if options.passages else "{question}")
