@@ -1,6 +1,7 @@
 """Blocking work that concurrent checks share, done in batches off the event loop."""
 
 import asyncio
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,15 +15,18 @@ Answer = TypeVar("Answer")
 
 
 class Batcher(Generic[Item, Answer]):
-    """Calls `work` in one thread, on what has gathered since its last call, from any event loop."""
+    """Calls `work` in a thread, on what has gathered since its last call, from any event loop."""
 
-    def __init__(self, work: Callable[[list[Item]], Sequence[Answer]], batch_size: int) -> None:
+    def __init__(
+        self, work: Callable[[list[Item]], Sequence[Answer]], batch_size: int, threads: int = 1
+    ) -> None:
         self.busy_s = 0.0
         self._work = work
         self._batch_size = batch_size
         self._waiting: deque[tuple[Sequence[Item], Future[list[Answer]]]] = deque()
         self._is_called = False  # whether a drain that has yet to begin will see new work
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="frhpc-batch")
+        self._taking = threading.Lock()
+        self._thread = ThreadPoolExecutor(threads, thread_name_prefix="frhpc-batch")
 
     async def run(self, items: Sequence[Item]) -> list[Answer]:
         if not items:
@@ -44,11 +48,12 @@ class Batcher(Generic[Item, Answer]):
         self._is_called = False
         while self._waiting:
             calls, size = [], 0
-            while self._waiting and size < self._batch_size:
-                items, future = self._waiting.popleft()
-                if future.set_running_or_notify_cancel():
-                    calls.append((items, future))
-                    size += len(items)
+            with self._taking:
+                while self._waiting and size < self._batch_size:
+                    items, future = self._waiting.popleft()
+                    if future.set_running_or_notify_cancel():
+                        calls.append((items, future))
+                        size += len(items)
             if calls:
                 started = time.perf_counter()
                 self._answer(calls)

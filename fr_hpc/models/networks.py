@@ -1,0 +1,169 @@
+"""Where an embedded model runs: in this process, or as the one copy that a worker's hosts share.
+
+The caller tokenises. Rows from concurrent callers, in any process, are run in common batches.
+"""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from fr_hpc.models.batching import Batcher
+from fr_hpc.models.weights import snapshot
+
+ROWS_PER_BATCH = 256
+# On a CPU, a copy for each core is quicker than one copy on all cores, but only a small model is
+# worth that memory.
+_LARGE_BYTES = 150_000_000
+
+
+class Network(Protocol):
+    """A model's weights on a device. It is made from a name, a device and any more arguments."""
+
+    def prepare(self, rows: list[Any]) -> Any:
+        """The work that needs no device. It runs while the device has the batch before."""
+
+    def forward(self, batch: Any) -> Sequence[Any]:
+        """An answer for each row, in order. Never called twice at once."""
+
+
+Key = tuple[Callable[..., Network], tuple[Hashable, ...]]
+
+
+class Owner(NamedTuple):
+    """The process that holds the shared models, as a host sees it."""
+
+    call: Callable[[Key, Sequence[Any]], Awaitable[list[Any]]]  # runs `serve` over there
+    loop: asyncio.AbstractEventLoop  # on which `call` works
+    shares_all: bool  # even the small models on a CPU
+
+
+_owner: Owner | None = None
+_copies: dict[Key, "_Copy"] = {}
+# transformers changes global state while it loads a model, so two threads must not load at once.
+_loading = threading.RLock()
+
+
+def share_through(owner: Owner | None) -> None:
+    global _owner
+    _owner = owner
+
+
+def is_host() -> bool:
+    """Whether another process holds the shared models."""
+    return _owner is not None
+
+
+async def serve(key: Key, rows: Sequence[Any]) -> list[Any]:
+    """Run rows on this process's copy of a network. With no rows, just load it."""
+    copy = _copies.get(key) or await asyncio.to_thread(_copy_of, key)
+    return await copy.batcher.run(rows)
+
+
+def busy_seconds() -> dict[str, float]:
+    """For how long each model in this process has been running batches, by its name."""
+    seconds: dict[str, float] = {}
+    for (_, (name, *_)), copy in list(_copies.items()):
+        seconds[str(name)] = seconds.get(str(name), 0.0) + copy.busy_s
+    return seconds
+
+
+class Runner:
+    """Runs `network(name, device, *more)`, which is loaded on first use, wherever it belongs."""
+
+    def __init__(
+        self, network: Callable[..., Network], name: str, device: str | None, *more: Hashable
+    ) -> None:
+        self._key: Key = (network, (name, device, *more))
+        self._name, self._device = name, device
+
+    @cached_property
+    def owner(self) -> Owner | None:
+        """The other process that holds the model, if one does."""
+        if _owner is None or _owner.shares_all or _is_large(self._name):
+            return _owner
+        return None if resolve(self._device) == "cpu" else _owner
+
+    def load(self) -> None:
+        self.run_blocking([])
+
+    async def run(self, rows: Sequence[Any]) -> list[Any]:
+        if not self.owner:
+            return await serve(self._key, rows)
+        if asyncio.get_running_loop() is self.owner.loop:
+            return await self.owner.call(self._key, rows)
+        return await asyncio.to_thread(self.run_blocking, rows)
+
+    def run_blocking(self, rows: Sequence[Any]) -> list[Any]:
+        """For a caller in a thread of its own, which has gathered its batch already."""
+        if self.owner and not _is_running(self.owner.loop):
+            return asyncio.run_coroutine_threadsafe(self.run(rows), self.owner.loop).result()
+        # On the owner's own loop, waiting for the answer would keep it from ever arriving.
+        copy = _copy_of(self._key)
+        return list(copy.run(list(rows))) if rows else []
+
+
+def resolve(device: str | None) -> str:
+    """The device itself, or for None, a GPU if there is one."""
+    if device:
+        return device
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+class _Copy:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._device = threading.Lock()
+        self._done_s = 0.0
+        self._since: float | None = None
+        self._batchers: dict[int, Batcher[Any, Any]] = {}  # by process, as a fork keeps no threads
+
+    @property
+    def batcher(self) -> Batcher[Any, Any]:
+        if (pid := os.getpid()) not in self._batchers:
+            # While one thread has the device, the other prepares the next batch.
+            self._batchers.setdefault(pid, Batcher(self.run, ROWS_PER_BATCH, threads=2))
+        return self._batchers[pid]
+
+    @property
+    def busy_s(self) -> float:
+        done_s, since = self._done_s, self._since
+        return done_s + (time.perf_counter() - since if since else 0.0)
+
+    def run(self, rows: list[Any]) -> Sequence[Any]:
+        batch = self._network.prepare(rows)
+        with self._device:
+            self._since = time.perf_counter()
+            try:
+                return self._network.forward(batch)
+            finally:
+                self._since, self._done_s = None, self.busy_s
+
+
+def _copy_of(key: Key) -> _Copy:
+    if key not in _copies:
+        with _loading:
+            if key not in _copies:
+                _copies[key] = _Copy(key[0](*key[1]))
+    return _copies[key]
+
+
+def _is_large(model: str) -> bool:
+    """A model that has yet to be downloaded counts as large, so that one process fetches it."""
+    folder = snapshot(model)
+    kinds = (list(folder.rglob(kind)) for kind in ("*.safetensors", "*.bin")) if folder else ()
+    files = next(filter(None, kinds), None)
+    return not files or sum(file.stat().st_size for file in files) >= _LARGE_BYTES
+
+
+def _is_running(loop: asyncio.AbstractEventLoop) -> bool:
+    """Whether this thread is the one that runs `loop`."""
+    try:
+        return asyncio.get_running_loop() is loop
+    except RuntimeError:
+        return False
