@@ -20,6 +20,7 @@ _SAMPLES_A_LIST = 50
 # A query reads this many lists, or this share of them if that is more. It keeps recall above 0.95.
 _LEAST_PROBES = 96
 _PROBED_SHARE = 0.03
+_ID_BYTES = 8
 
 
 def write_index(path: Path, blocks: Sequence[Vectors]) -> None:
@@ -35,14 +36,60 @@ def write_index(path: Path, blocks: Sequence[Vectors]) -> None:
     index.train(np.concatenate([block[random.random(len(block)) < share] for block in blocks]))
     for block in blocks:
         index.add(block)
-    write_arrays(path, {"faiss": faiss.serialize_index(index)})
+    apart = _take_lists(index)
+    write_arrays(path, {"faiss": faiss.serialize_index(index), **apart})
+
+
+def _take_lists(index: Any) -> dict[str, Array]:
+    """Empty the index, and return its lists laid out as faiss's OnDiskInvertedLists reads them.
+
+    faiss copies the lists of a fast-scan index into every process that opens it. Kept apart, they
+    can be mapped. Each list is its codes and then its ids, both padded to whole blocks.
+    """
+    import faiss
+
+    lists = index.invlists
+    sizes = np.array([lists.list_size(number) for number in range(index.nlist)], "<i8")
+    capacities, starts = _places(index, sizes)
+    content = np.zeros(starts[-1], np.uint8)
+    for number in np.flatnonzero(sizes).tolist():
+        codes = faiss.rev_swig_ptr(
+            lists.get_codes(number), int(capacities[number] * index.code_size)
+        )
+        ids = faiss.rev_swig_ptr(lists.get_ids(number), int(sizes[number]))
+        both = np.concatenate([codes, ids.view(np.uint8)])
+        content[starts[number] : starts[number] + len(both)] = both
+    index.reset()
+    return {"list_sizes": sizes, "lists": content}
+
+
+def _attach_lists(index: Any, sizes: Array, content: Array) -> None:
+    import faiss
+
+    lists = faiss.OnDiskInvertedLists(index.nlist, index.code_size, "")
+    lists.lists.clear()
+    capacities, starts = _places(index, sizes)
+    for place in np.column_stack([sizes, capacities, starts[:-1]]).tolist():
+        one = faiss.OnDiskOneList()
+        one.size, one.capacity, one.offset = place
+        lists.lists.push_back(one)
+    lists.ptr, lists.prefetch_nthread = faiss.swig_ptr(content), 0
+    lists.this.disown()  # its destructor would unmap memory that is not its own
+    index.replace_invlists(lists, False)
+    index.ntotal = int(sizes.sum())
+
+
+def _places(index: Any, sizes: Array) -> tuple[Array, Array]:
+    """How many chunks each list has room for, and the byte at which it starts."""
+    capacities = sizes + -sizes % index.bbs
+    return capacities, np.cumsum([0, *capacities * (index.code_size + _ID_BYTES)])
 
 
 class ApproximateIndex:
     def __init__(self, path: Path, parts: int) -> None:
         self.parts = parts
         self._path = path
-        self._content = read_arrays(path)["faiss"]
+        self._arrays = read_arrays(path)
 
     def candidates(self, queries: Vectors, k: int) -> Array:
         """More than k chunk numbers for each query, as the codes rank them only roughly."""
@@ -53,8 +100,10 @@ class ApproximateIndex:
         import faiss
 
         try:
-            index = faiss.deserialize_index(self._content)
+            index = faiss.deserialize_index(self._arrays["faiss"])
         except RuntimeError as error:
             raise damaged(self._path, error) from None
+        if "lists" in self._arrays:  # release 0.1.0 left them inside the index
+            _attach_lists(index, self._arrays["list_sizes"], self._arrays["lists"])
         index.nprobe = max(_LEAST_PROBES, int(_PROBED_SHARE * index.nlist))
         return index

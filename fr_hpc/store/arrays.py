@@ -46,8 +46,11 @@ def read_arrays(path: Path) -> dict[str, Array]:
 
 
 def _map(path: Path) -> memoryview:
-    if path.stat().st_size < MAPPED_FROM_BYTES:
-        return memoryview(path.read_bytes())
+    if (size := path.stat().st_size) < MAPPED_FROM_BYTES:
+        spacious = np.empty(size + _ALIGNMENT, np.uint8)  # faiss needs its codes aligned
+        content = spacious[-spacious.ctypes.data % _ALIGNMENT :][:size].data
+        with path.open("rb") as small:
+            return content[: small.readinto(content)].toreadonly()
     # Python's own mmap holds a descriptor for each file, and a big store has more than the limit.
     import pyarrow
 

@@ -14,7 +14,7 @@ from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.edits import edit, with_approximate_index
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
 from fr_hpc.store.manifest import Manifest, StoreFolder, digest
-from fr_hpc.store.search import SearchType, check_dimensions, search
+from fr_hpc.store.search import Query, SearchType, check_dimensions, search
 from fr_hpc.store.segment import embed, label
 from fr_hpc.store.snapshot import Snapshot
 
@@ -141,10 +141,10 @@ class LocalVectorDB:
         """
         _check_choice("return_type", return_type, ("chunks", "documents"))
         snapshot = self._snapshot
-        within = None if document_ids is None else _ids(document_ids)
+        queries = [Query(_texts([text])[0], _scope(document_ids))]
 
         def chunks(count: int) -> list[Hit]:
-            return self._search(snapshot, [text], search_type, count, score_threshold, within)[0]
+            return self._search(snapshot, queries, search_type, count, score_threshold)[0]
 
         hits = chunks(count := k)
         if return_type == "chunks":
@@ -169,25 +169,31 @@ class LocalVectorDB:
         document_ids: Id | Iterable[Id] | None = None,
     ) -> list[list[Hit]]:
         """The chunks that `query` gives for each text, found much faster together."""
-        within = None if document_ids is None else _ids(document_ids)
-        return self._search(self._snapshot, texts, search_type, k, score_threshold, within)
+        scope = _scope(document_ids)
+        queries = [Query(text, scope) for text in _texts(texts)]
+        return self._search(self._snapshot, queries, search_type, k, score_threshold)
+
+    def query_each(
+        self,
+        queries: Iterable[tuple[str, Id | Iterable[Id] | None]],
+        *,
+        search_type: str = "hybrid",
+        k: int = 5,
+        score_threshold: float = 0.0,
+    ) -> list[list[Hit]]:
+        """Like `query_many`, for pairs of a text and its own `document_ids`."""
+        listed = [Query(_texts([text])[0], _scope(ids)) for text, ids in queries]
+        return self._search(self._snapshot, listed, search_type, k, score_threshold)
 
     def _search(
-        self,
-        snapshot: Snapshot,
-        texts: Iterable[str],
-        search_type: Any,
-        k: int,
-        threshold: float,
-        within: list[str] | None,
+        self, snapshot: Snapshot, queries: list[Query], search_type: Any, k: int, threshold: float
     ) -> list[list[Hit]]:
         _check_choice("search_type", search_type, get_args(SearchType))
         if not isinstance(k, Integral) or k < 1:
             raise SettingsError(f"k must be a whole number of at least 1, not {k!r}.")
         if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
             raise SettingsError(f"score_threshold must lie within 0 to 1, not {threshold!r}.")
-        scope = None if within is None else snapshot.rows_of(within)
-        return search(snapshot, self.embedder, _texts(texts), search_type, k, threshold, scope)
+        return search(snapshot, self.embedder, queries, search_type, k, threshold)
 
     def _write(self, change: Callable[[Snapshot], Manifest]) -> None:
         def on_newest(base: Manifest | None) -> Manifest:
@@ -240,6 +246,10 @@ def _texts(texts: object) -> list[str]:
         if not isinstance(each, str):
             raise InputError(f"A text must be a string, not {type(each).__name__}: {each!r:.80}")
     return listed
+
+
+def _scope(ids: object) -> tuple[str, ...] | None:
+    return None if ids is None else tuple(_ids(ids))
 
 
 def _documents(texts: object, ids: object, metadata: object) -> list[Document]:

@@ -4,11 +4,14 @@ import re
 import threading
 from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import BackendError
 from fr_hpc.models.loading import load_weights
+from fr_hpc.models.networks import Runner, resolve
 
 if TYPE_CHECKING:
     from fr_hpc.store.arrays import Vectors
@@ -31,6 +34,8 @@ _UNRELATED_TEXTS = (
     "Interest on the loan is charged monthly.",
     "The goalkeeper saved a penalty in extra time.",
 )
+# A claim is searched for again when its own sources don't support it.
+_REMEMBERED_QUERIES = 8192
 
 _models: dict[tuple[str, str | None], Any] = {}
 # Held while a model loads or runs: its tokenizer is not thread-safe, and one batch fills the cores.
@@ -47,45 +52,40 @@ def full_name(model: str) -> str:
 
 
 class Embedder:
-    """`model` is a name on the Hugging Face hub, or a folder. A process holds one copy of it."""
+    """`model` is a name on the Hugging Face hub, or a folder. A process holds one copy at most."""
 
     def __init__(self, model: str = DEFAULT_MODEL, device: str | None = None) -> None:
         self.model = full_name(model)
         self.device = device
+        self._runner = Runner(_Encoder, self.model, device)
+        self._remembered: dict[str, Vectors] = {}
 
     def load(self) -> Any:
-        key = (self.model, self.device)
-        if key not in _models:
-            with _busy:
-                if key not in _models:
-                    _models[key] = _load(*key)
-        return _models[key]
+        """Load the model now. Returns it, unless another process holds it."""
+        self._runner.load()
+        return None if self._runner.owner else self._local
 
     def encode(self, texts: Sequence[str], *, query: bool = False) -> "Vectors":
         """One unit row for each text. Some models embed a `query` differently from a passage."""
         import numpy as np
 
-        model = self.load()
         if not texts:
-            return np.empty((0, model.get_embedding_dimension()), np.float32)
-        encode = model.encode_query if query else model.encode_document
-        with _busy:
-            rows = encode(
-                _valid(texts),
-                batch_size=16 if model.device.type == "cpu" else 256,
-                show_progress_bar=False,
-            )
-        vectors: Vectors = np.array(rows, np.float32)
-        if not np.isfinite(vectors).all():
-            raise BackendError(f"{self.model} gave vectors that are not finite on {model.device}.")
-        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return vectors
+            return np.empty((0, self._local.get_embedding_dimension()), np.float32)
+        if not query:
+            return np.array(self._runner.run_blocking([(False, text) for text in texts]))
+        if len(self._remembered) > _REMEMBERED_QUERIES:
+            self._remembered = {}
+        known = self._remembered
+        if new := [(True, text) for text in dict.fromkeys(texts) if text not in known]:
+            vectors = self._runner.run_blocking(new)
+            known.update({text: vector for (_, text), vector in zip(new, vectors, strict=True)})
+        return np.array([known[text] for text in texts])
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         if not texts:
             return []
         with _busy:
-            encoded = self.load().tokenizer(_valid(texts), add_special_tokens=False, verbose=False)
+            encoded = self._local.tokenizer(_valid(texts), add_special_tokens=False, verbose=False)
         return [len(ids) for ids in encoded["input_ids"]]
 
     @cached_property
@@ -98,15 +98,60 @@ class Embedder:
     @cached_property
     def window_tokens(self) -> int:
         """How much of a passage the model reads, after its prompt and special tokens."""
-        model = self.load()
+        model = self._local
         prompts = self.count_tokens([prompt or "" for prompt in model.prompts.values()])
         return int(model.max_seq_length) - max(prompts, default=0) - 2
 
     @property
     def gpu(self) -> str | None:
         """The CUDA device that the model runs on, if it does."""
-        device = self.load().device
-        return str(device) if device.type == "cuda" else None
+        device = resolve(self.device) if self._runner.owner else str(self._local.device)
+        return device if device.startswith("cuda") else None
+
+    @property
+    def _local(self) -> Any:
+        return _model(self.model, self.device)
+
+
+class _Encoder:
+    """The model as a `Network`. A row is whether a text is a query, and the text."""
+
+    def __init__(self, name: str, device: str | None) -> None:
+        self._name, self._device = name, device
+        _model(name, device)
+
+    def prepare(self, rows: list[tuple[bool, str]]) -> list[tuple[bool, str]]:
+        return rows
+
+    def forward(self, batch: list[tuple[bool, str]]) -> list["Vectors"]:
+        return [
+            vector
+            for is_query, rows in groupby(batch, itemgetter(0))
+            for vector in self._encode([text for _, text in rows], is_query)
+        ]
+
+    def _encode(self, texts: list[str], is_query: bool) -> "Vectors":
+        import numpy as np
+
+        model = _model(self._name, self._device)
+        encode = model.encode_query if is_query else model.encode_document
+        # On a CPU a batch should fit the cache, and queries are much shorter than passages.
+        size = 256 if model.device.type != "cpu" else 64 if is_query else 16
+        with _busy:
+            rows = encode(_valid(texts), batch_size=size, show_progress_bar=False)
+        vectors: Vectors = np.array(rows, np.float32)
+        if not np.isfinite(vectors).all():
+            raise BackendError(f"{self._name} gave vectors that are not finite on {model.device}.")
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        return vectors
+
+
+def _model(name: str, device: str | None) -> Any:
+    if (name, device) not in _models:
+        with _busy:
+            if (name, device) not in _models:
+                _models[name, device] = _load(name, device)
+    return _models[name, device]
 
 
 def _valid(texts: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """The three kinds of search. A score depends on the query and the chunk, never on other hits."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fr_hpc.errors import StoreError
 from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.documents import Hit
 from fr_hpc.store.embedding import Embedder
-from fr_hpc.store.keyword_search import matches
+from fr_hpc.store.keyword_search import matches, matches_of
 from fr_hpc.store.snapshot import Snapshot
 from fr_hpc.store.vector_search import nearest
 
@@ -17,6 +17,8 @@ SearchType = Literal["vector", "keyword", "hybrid"]
 
 # Hybrid search scores this many of the best by vector, and as many by keyword, both ways.
 _HYBRID_CANDIDATES = 50
+# A search within so few chunks scores them all, and can share a batch with searches in others.
+_FEW_CHUNKS = _HYBRID_CANDIDATES
 _VECTOR_SHARE = 0.6
 # The match that scores 0.5.
 _MIDDLING_MATCH = 0.6
@@ -24,34 +26,78 @@ _BATCH_QUERIES = 256
 _BATCH_HITS = 1 << 16
 
 
+class Query(NamedTuple):
+    text: str
+    document_ids: tuple[str, ...] | None  # None searches every document
+
+
 def search(
     snapshot: Snapshot,
     embedder: Embedder,
-    texts: Sequence[str],
+    queries: Sequence[Query],
     search_type: SearchType,
     k: int,
     score_threshold: float,
-    scope: Array | None,
 ) -> list[list[Hit]]:
-    """The hits of each text, best first. `scope` holds the numbers of the chunks to search."""
-    k = min(k, snapshot.chunks if scope is None else len(scope))
-    if k == 0:
-        return [[] for _ in texts]
-    hits: dict[str, list[Hit]] = {}
-    distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+    """The hits of each query, best first."""
+    scopes = snapshot.rows_of({ids for _, ids in queries if ids is not None})
+    few: list[Query] = []
+    by_scope: dict[tuple[str, ...] | None, list[Query]] = {}
+    for query in dict.fromkeys(queries):
+        text, ids = query
+        if text.strip() and (snapshot.chunks if ids is None else len(scopes[ids])):
+            is_few = ids is not None and len(scopes[ids]) <= _FEW_CHUNKS
+            (few if is_few else by_scope.setdefault(ids, [])).append(query)
+
+    hits: dict[Query, list[Hit]] = {}
+    for batch in _batches(few, k):
+        rows = _padded([scopes[ids or ()] for _, ids in batch])
+        found = _score_all(snapshot, embedder, [text for text, _ in batch], search_type, rows)
+        hits.update(zip(batch, _best(snapshot, *found, k, score_threshold), strict=True))
+    for ids, group in by_scope.items():
+        scope = None if ids is None else scopes[ids]
+        most = min(k, snapshot.chunks if scope is None else len(scope))
+        for batch in _batches(group, most):
+            texts = [text for text, _ in batch]
+            found = _candidates(snapshot, embedder, texts, search_type, most, scope)
+            hits.update(zip(batch, _best(snapshot, *found, k, score_threshold), strict=True))
+    return [list(hits.get(query, ())) for query in queries]
+
+
+def _batches(queries: list[Query], k: int) -> Iterator[list[Query]]:
     step = max(1, min(_BATCH_QUERIES, _BATCH_HITS // k))
-    for start in range(0, len(distinct), step):
-        batch = distinct[start : start + step]
-        rows, scores = _candidates(snapshot, embedder, batch, search_type, k, scope)
-        scores[rows < 0] = -np.inf
-        order = np.lexsort((rows, -scores))[:, :k]
-        for text, own_rows, own_scores, own_order in zip(batch, rows, scores, order, strict=True):
-            ranked = zip(own_rows[own_order].tolist(), own_scores[own_order].tolist(), strict=True)
-            shown = (
-                (row, round(min(max(score, 0.0), 1.0), 6)) for row, score in ranked if row >= 0
-            )
-            hits[text] = [snapshot.hit(*each) for each in shown if each[1] >= score_threshold]
-    return [list(hits.get(text, ())) for text in texts]
+    return (queries[start : start + step] for start in range(0, len(queries), step))
+
+
+def _padded(lines: list[Array]) -> Array:
+    rows = np.full((len(lines), max(map(len, lines))), -1)
+    for padded, line in zip(rows, lines, strict=True):
+        padded[: len(line)] = line
+    return rows
+
+
+def _best(
+    snapshot: Snapshot, rows: Array, scores: Array, k: int, score_threshold: float
+) -> Iterator[list[Hit]]:
+    scores[rows < 0] = -np.inf
+    order = np.lexsort((rows, -scores))[:, :k]
+    rows, scores = (np.take_along_axis(each, order, 1) for each in (rows, scores.clip(0, 1)))
+    for line in zip(rows.tolist(), scores.tolist(), strict=True):
+        shown = ((row, round(score, 6)) for row, score in zip(*line, strict=True) if row >= 0)
+        yield [snapshot.hit(row, score) for row, score in shown if score >= score_threshold]
+
+
+def _score_all(
+    snapshot: Snapshot, embedder: Embedder, texts: list[str], search_type: SearchType, rows: Array
+) -> tuple[Array, Array]:
+    """Like `_candidates`, where each text has a few chunks of its own to choose from."""
+    if search_type == "keyword":
+        match = matches_of(snapshot, texts, rows)
+        return np.where(match > 0, rows, -1), _keyword_score(match)
+    by_vector = _vector_score(snapshot.cosines(_embed(snapshot, embedder, texts), rows), embedder)
+    if search_type == "vector":
+        return rows, by_vector
+    return rows, _hybrid_score(by_vector, matches_of(snapshot, texts, rows))
 
 
 def _candidates(
@@ -67,8 +113,7 @@ def _candidates(
         best, _ = matches(snapshot, texts, k, scope, also=np.empty((len(texts), 0), int))
         return best.rows, _keyword_score(best.scores)
 
-    queries = embedder.encode(texts, query=True)
-    check_dimensions(snapshot, queries)
+    queries = _embed(snapshot, embedder, texts)
     if search_type == "vector":
         rows = nearest(snapshot, queries, k, scope, embedder.gpu)
         return rows, _vector_score(snapshot.cosines(queries, rows), embedder)
@@ -76,12 +121,22 @@ def _candidates(
     k = min(max(k, _HYBRID_CANDIDATES), snapshot.chunks if scope is None else len(scope))
     near = nearest(snapshot, queries, k, scope, embedder.gpu)
     best, near_matches = matches(snapshot, texts, k, scope, also=near)
-    for near_rows, keyword_rows in zip(near, best.rows, strict=True):
-        keyword_rows[np.isin(keyword_rows, near_rows, kind="sort")] = -1
+    # A chunk that both searches found counts once. The offset keeps the texts' lines apart.
+    offsets = np.arange(len(texts))[:, None] << 40
+    best.rows[np.isin(best.rows + offsets, near + offsets, kind="sort")] = -1
     rows = np.hstack([near, best.rows])
     by_vector = _vector_score(snapshot.cosines(queries, rows), embedder)
-    by_keyword = _keyword_score(np.hstack([near_matches, best.scores]))
-    return rows, _VECTOR_SHARE * by_vector + (1 - _VECTOR_SHARE) * by_keyword
+    return rows, _hybrid_score(by_vector, np.hstack([near_matches, best.scores]))
+
+
+def _embed(snapshot: Snapshot, embedder: Embedder, texts: Sequence[str]) -> Vectors:
+    queries = embedder.encode(texts, query=True)
+    check_dimensions(snapshot, queries)
+    return queries
+
+
+def _hybrid_score(by_vector: Array, match: Array) -> Array:
+    return _VECTOR_SHARE * by_vector + (1 - _VECTOR_SHARE) * _keyword_score(match)
 
 
 def _vector_score(cosines: Array, embedder: Embedder) -> Array:

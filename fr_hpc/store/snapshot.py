@@ -1,9 +1,9 @@
 """A store as one manifest describes it. Later writes don't touch a snapshot."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class Snapshot:
         """The segment and position of those documents that are here."""
         id_hashes = hashes(ids)
         found = {}
-        for view in self.views:
+        for view in self.views if ids else ():
             positions = view.segment.find_documents(id_hashes)
             for at in np.flatnonzero(positions >= 0).tolist():
                 if positions[at] not in view.deleted:
@@ -76,12 +76,17 @@ class Snapshot:
     def get(self, ids: Sequence[str]) -> list[Document]:
         return [view.segment.document(position) for view, position in self._require(ids)]
 
-    def rows_of(self, ids: Sequence[str]) -> Array:
-        """The numbers of these documents' chunks, in order."""
-        rows = (
-            view.first + row for view, at in self._require(ids) for row in view.segment.rows(at)
-        )
-        return np.unique(np.fromiter(rows, int))
+    def rows_of(self, scopes: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], Array]:
+        """For each group of documents, the numbers of their chunks, in order."""
+        ids = list(dict.fromkeys(chain.from_iterable(scopes)))
+        rows = {
+            name: [view.first + row for row in view.segment.rows(position)]
+            for name, (view, position) in zip(ids, self._require(ids), strict=True)
+        }
+        return {
+            scope: np.array(sorted(row for name in set(scope) for row in rows[name]), int)
+            for scope in scopes
+        }
 
     def split(self, rows: Array) -> Iterator[tuple[View, Array]]:
         """Each segment that holds some of `rows`, and where those are in `rows`. Skips -1."""

@@ -3,10 +3,13 @@
 import threading
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
+from fr_hpc.models import networks
 from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.best import Best
+from fr_hpc.store.manifest import Manifest, StoreFolder
 from fr_hpc.store.snapshot import Snapshot, View
 
 _BLOCK_ROWS = 8192
@@ -32,9 +35,35 @@ def nearest(
             rows[short, :k] = _on_cpu(snapshot.views[: index.parts], queries[short], k)
             rows[short, k:] = -1
         return np.hstack([rows, _on_cpu(snapshot.views[index.parts :], queries, k)])
-    if gpu and _upload(snapshot.views, gpu):
-        return _in_half_precision(snapshot.views, queries, k, gpu)
+    if gpu and (found := _on_gpu(snapshot, queries, k, gpu)) is not None:
+        return found
     return _on_cpu(snapshot.views, queries, k)
+
+
+def _on_gpu(snapshot: Snapshot, queries: Vectors, k: int, device: str) -> Array | None:
+    """None if the vectors don't fit. A worker's hosts share one copy, as they do of a model."""
+    if not networks.is_host():
+        return _in_half_precision(snapshot.views, queries, k, device)
+    manifest = msgspec.json.encode(snapshot.manifest)
+    runner = networks.Runner(_SharedVectors, str(snapshot.folder.path), device, manifest)
+    rows: Array | None = runner.run_blocking([(queries, k)])[0]
+    return rows
+
+
+class _SharedVectors:
+    """A store's vectors as a `Network`. A row is a batch of queries, and their k."""
+
+    def __init__(self, path: str, device: str, manifest: bytes) -> None:
+        self._views = Snapshot(
+            StoreFolder(path), msgspec.json.decode(manifest, type=Manifest)
+        ).views
+        self._device = device
+
+    def prepare(self, rows: list[tuple[Vectors, int]]) -> list[tuple[Vectors, int]]:
+        return rows
+
+    def forward(self, batch: list[tuple[Vectors, int]]) -> list[Array | None]:
+        return [_in_half_precision(self._views, *row, self._device) for row in batch]
 
 
 def _on_cpu(views: Sequence[View], queries: Vectors, k: int) -> Array:
@@ -63,9 +92,13 @@ def _upload(views: Sequence[View], device: str) -> bool:
     return True
 
 
-def _in_half_precision(views: Sequence[View], queries: Vectors, k: int, device: str) -> Array:
+def _in_half_precision(
+    views: Sequence[View], queries: Vectors, k: int, device: str
+) -> Array | None:
     import torch
 
+    if not _upload(views, device):
+        return None
     # Rounding can reorder near ties, so take spares. The caller scores them in full precision.
     wanted = 2 * k + 16
     on_device = torch.tensor(queries, dtype=torch.half, device=device)

@@ -1,12 +1,13 @@
 """However a store came to be, and whatever searches it, the hits are those of a plain reference."""
 
 import bm25s
+import faiss
 import numpy as np
 import pytest
 import torch
 
 from fr_hpc import LocalVectorDB, StoreError
-from fr_hpc.store import build, keyword_search, vector_search
+from fr_hpc.store import build, keyword_search, search, vector_search
 from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
 from fr_hpc.text.terms import terms
@@ -76,6 +77,31 @@ def test_keyword_search_on_several_threads_finds_what_one_does(edited, monkeypat
         monkeypatch.setenv("OMP_NUM_THREADS", str(allowed))
         assert len(keyword_search._shares(edited._snapshot.views, len(QUERIES))) == allowed
         assert found() == expected
+
+
+@pytest.mark.parametrize("k", [1, 8, 1000])
+def test_the_compiled_scan_of_a_big_store_gives_the_very_same_hits(edited, monkeypatch, k):
+    def found():
+        texts = [*QUERIES, "stands", "unknown"]  # every chunk ties on the one, and lacks the other
+        return [edited.query_many(texts, search_type=kind, k=k) for kind in ("keyword", "hybrid")]
+
+    expected = found()
+    monkeypatch.setattr(keyword_search, "_SCANNED_FROM_CHUNKS", 0)
+    monkeypatch.setattr(keyword_search._Asked, "scores", None)
+    assert found() == expected
+
+
+@pytest.mark.parametrize("kind", ["vector", "keyword", "hybrid"])
+def test_queries_with_their_own_documents_find_what_each_does_alone(edited, monkeypatch, kind):
+    many = [each["id"] for each in DOCUMENTS[60:]]
+    scopes = [None, [], many, *([f"d{n}", f"d{149 - n}", f"d{n}"] for n in range(17))]
+    together = edited.query_each(zip(QUERIES, scopes, strict=True), search_type=kind)
+    monkeypatch.setattr(search, "_FEW_CHUNKS", 0)
+    assert together == [
+        edited.query(text, search_type=kind, document_ids=scope)
+        for text, scope in zip(QUERIES, scopes, strict=True)
+    ]
+    assert [bool(hits) for hits in together[:4]] == [True, False, True, True]
 
 
 def test_a_batch_finds_what_single_queries_do(whole):
@@ -166,6 +192,13 @@ def test_the_approximate_index_finds_nearly_all_and_follows_edits(tmp_path, word
     ).approximate
     store = LocalVectorDB(tmp_path)
     assert np.mean([hit in expected for hit in results(store, ["vector"])]) > 0.9
+
+    # faiss holds only the trained index, and reads the lists from our array.
+    arrays = store._snapshot.approximate._arrays
+    lists = store._snapshot.approximate._index.invlists
+    first_codes = faiss.rev_swig_ptr(lists.get_codes(int(arrays["list_sizes"].argmax())), 1)
+    assert np.shares_memory(first_codes, arrays["lists"])
+    assert faiss.deserialize_index(arrays["faiss"]).ntotal == 0
 
     store.upsert("quite new", ids="new")
     assert store.query("quite new", search_type="vector")[0].document_id == "new"
