@@ -90,6 +90,7 @@ class ApproximateIndex:
         self.parts = parts
         self._path = path
         self._arrays = read_arrays(path)
+        self.is_mapped = "lists" in self._arrays  # release 0.1.0 left them inside the index
 
     def candidates(self, queries: Vectors, k: int) -> Array:
         """More than k chunk numbers for each query, as the codes rank them only roughly."""
@@ -103,7 +104,7 @@ class ApproximateIndex:
             index = faiss.deserialize_index(self._arrays["faiss"])
         except RuntimeError as error:
             raise damaged(self._path, error) from None
-        if "lists" in self._arrays:  # release 0.1.0 left them inside the index
+        if self.is_mapped:
             _attach_lists(index, self._arrays["list_sizes"], self._arrays["lists"])
         index.nprobe = max(_LEAST_PROBES, int(_PROBED_SHARE * index.nlist))
         return index

@@ -36,8 +36,10 @@ def edit(snapshot: Snapshot, added: Sequence[Entry], deleted: Sequence[str]) -> 
 
 def with_approximate_index(snapshot: Snapshot) -> Manifest:
     manifest, folder = snapshot.manifest, snapshot.folder
-    covered = manifest.approximate and manifest.approximate.parts == len(manifest.parts)
-    if covered or snapshot.chunks < LEAST_CHUNKS:
+    index = snapshot.approximate
+    if (
+        index and index.parts == len(manifest.parts) and index.is_mapped
+    ) or snapshot.chunks < LEAST_CHUNKS:
         return manifest
     parts = _compact(snapshot, manifest.parts, [])
     compacted = Snapshot(folder, replace(manifest, parts=parts), snapshot)

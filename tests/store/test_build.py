@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from fr_hpc import LocalVectorDB, StoreError
-from fr_hpc.store import build, keyword_search, search, vector_search
+from fr_hpc.store import approximate, build, keyword_search, search, vector_search
 from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
 from fr_hpc.text.terms import terms
@@ -183,16 +183,21 @@ def test_a_missing_shard_is_never_published(whole, words_model):
     assert describe(whole.path).documents == 150
 
 
-def test_the_approximate_index_finds_nearly_all_and_follows_edits(tmp_path, words_model):
+def test_the_approximate_index_finds_nearly_all_and_follows_edits(
+    tmp_path, words_model, monkeypatch
+):
     documents = made_up_documents(2500, most_sentences=2)
     build_store(tmp_path, documents, embedding_model=words_model)
     expected = results(LocalVectorDB(tmp_path), ["vector"])
-    assert build_store(
-        tmp_path, documents, embedding_model=words_model, approximate=True
-    ).approximate
+    with monkeypatch.context() as as_released:
+        as_released.setattr(approximate, "_take_lists", lambda _: {})
+        info = build_store(tmp_path, documents, embedding_model=words_model, approximate=True)
     store = LocalVectorDB(tmp_path)
-    assert np.mean([hit in expected for hit in results(store, ["vector"])]) > 0.9
+    found = results(store, ["vector"])
+    assert info.approximate and np.mean([hit in expected for hit in found]) > 0.9
 
+    store.build_approximate_index()
+    assert results(store, ["vector"]) == found
     # faiss holds only the trained index, and reads the lists from our array.
     arrays = store._snapshot.approximate._arrays
     lists = store._snapshot.approximate._index.invlists
