@@ -6,11 +6,11 @@ The caller tokenises. Rows from concurrent callers, in any process, are run in c
 import asyncio
 import os
 import threading
-import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+from fr_hpc.clock import BusyClock
 from fr_hpc.models.batching import Batcher
 from fr_hpc.models.weights import snapshot
 
@@ -27,7 +27,10 @@ class Network(Protocol):
         """The work that needs no device. It runs while the device has the batch before."""
 
     def forward(self, batch: Any) -> Sequence[Any]:
-        """An answer for each row, in order. Never called twice at once."""
+        """An answer for each row, in order. Never called twice at once.
+
+        The answers may be lazy, and wait for the device only when they are read.
+        """
 
 
 Key = tuple[Callable[..., Network], tuple[Hashable, ...]]
@@ -36,12 +39,13 @@ Key = tuple[Callable[..., Network], tuple[Hashable, ...]]
 class Owner(NamedTuple):
     """The process that holds the shared models, as a host sees it."""
 
-    call: Callable[[Key, Sequence[Any]], Awaitable[list[Any]]]  # runs `serve` over there
-    loop: asyncio.AbstractEventLoop  # on which `call` works
+    call: Callable[[Key, Sequence[Any]], Awaitable[list[Any]]]  # runs `serve` there, from any loop
+    loop: asyncio.AbstractEventLoop  # the one that carries the calls
     shares_all: bool  # even the small models on a CPU
 
 
 _owner: Owner | None = None
+_clock = BusyClock()
 _copies: dict[Key, "_Copy"] = {}
 # transformers changes global state while it loads a model, so two threads must not load at once.
 _loading = threading.RLock()
@@ -63,12 +67,9 @@ async def serve(key: Key, rows: Sequence[Any]) -> list[Any]:
     return await copy.batcher.run(rows)
 
 
-def busy_seconds() -> dict[str, float]:
-    """For how long each model in this process has been running batches, by its name."""
-    seconds: dict[str, float] = {}
-    for (_, (name, *_)), copy in list(_copies.items()):
-        seconds[str(name)] = seconds.get(str(name), 0.0) + copy.busy_s
-    return seconds
+def busy_s() -> float:
+    """For how long some model in this process has had a batch."""
+    return _clock.busy_s
 
 
 class Runner:
@@ -91,11 +92,7 @@ class Runner:
         self.run_blocking([])
 
     async def run(self, rows: Sequence[Any]) -> list[Any]:
-        if not self.owner:
-            return await serve(self._key, rows)
-        if asyncio.get_running_loop() is self.owner.loop:
-            return await self.owner.call(self._key, rows)
-        return await asyncio.to_thread(self.run_blocking, rows)
+        return await (self.owner.call if self.owner else serve)(self._key, rows)
 
     def run_blocking(self, rows: Sequence[Any]) -> list[Any]:
         """For a caller in a thread of its own, which has gathered its batch already."""
@@ -103,7 +100,7 @@ class Runner:
             return asyncio.run_coroutine_threadsafe(self.run(rows), self.owner.loop).result()
         # On the owner's own loop, waiting for the answer would keep it from ever arriving.
         copy = _copy_of(self._key)
-        return list(copy.run(list(rows))) if rows else []
+        return copy.run(list(rows)) if rows else []
 
 
 def resolve(device: str | None) -> str:
@@ -119,8 +116,6 @@ class _Copy:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._device = threading.Lock()
-        self._done_s = 0.0
-        self._since: float | None = None
         self._batchers: dict[int, Batcher[Any, Any]] = {}  # by process, as a fork keeps no threads
 
     @property
@@ -130,19 +125,12 @@ class _Copy:
             self._batchers.setdefault(pid, Batcher(self.run, ROWS_PER_BATCH, threads=2))
         return self._batchers[pid]
 
-    @property
-    def busy_s(self) -> float:
-        done_s, since = self._done_s, self._since
-        return done_s + (time.perf_counter() - since if since else 0.0)
-
-    def run(self, rows: list[Any]) -> Sequence[Any]:
+    def run(self, rows: list[Any]) -> list[Any]:
         batch = self._network.prepare(rows)
-        with self._device:
-            self._since = time.perf_counter()
-            try:
-                return self._network.forward(batch)
-            finally:
-                self._since, self._done_s = None, self.busy_s
+        with _clock.running():
+            with self._device:
+                answers = self._network.forward(batch)
+            return list(answers)  # may wait for a GPU, while the next batch is queued behind
 
 
 def _copy_of(key: Key) -> _Copy:
