@@ -23,15 +23,16 @@ from tests.support import wait_until
 
 _ADMIN_PATH = f"{os.environ['PATH']}:/usr/sbin"
 _SLURM_PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch", "setpriv", "unshare")
+_ACCOUNTING_PROGRAMS = ("slurmdbd", "mariadbd", "mariadb-install-db")
 _SLURM_CONF = """\
-ClusterName=frhpc
+ClusterName={cluster}
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={port}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthType=auth/munge
 # cred_expire is also how long a requeued job waits.
-AuthInfo=socket={folder}/munge.sock,cred_expire=10
+AuthInfo=socket={munge},cred_expire=10
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/slurmctld.pid
@@ -49,11 +50,41 @@ GresTypes=gpu
 ReturnToService=2
 MaxArraySize={max_array_size}
 KillWait=10
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1{more}
 {nodes}
 PartitionName=gpu Nodes=ALL Default=YES MaxTime=1-00:00:00 State=UP
 PartitionName=short Nodes=ALL MaxTime=60 State=UP
 """
+_ACCOUNTING_CONF = """\
+AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageHost=127.0.0.1
+AccountingStoragePort={port}
+AccountingStoragePass={munge}
+AccountingStorageTRES=gres/gpu
+AccountingStorageEnforce=associations,limits,qos
+PartitionName=gpuonly Nodes=ALL MaxTime=1-00:00:00 State=UP QOS=gpuonly
+"""
+_SLURMDBD_CONF = """\
+AuthType=auth/munge
+AuthInfo=socket={munge}
+DbdHost=localhost
+DbdAddr=127.0.0.1
+DbdPort={port}
+CommunicationParameters=NoInAddrAny
+SlurmUser=root
+PidFile={folder}/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=localhost
+StorageUser=root
+"""
+# A site's rules. Without DenyOnLimit, Slurm accepts a job that breaks one and never starts it.
+QOS = {
+    "hour": "MaxWall=60",
+    "deny": "MaxWall=45 Flags=DenyOnLimit",
+    "gpuonly": "MinTRESPerJob=gres/gpu=1",
+    "few": "MaxSubmitJobsPerUser=3",
+    "small": "MaxTRESPerJob=cpu=3,mem=4G,gres/gpu=1",
+}
 
 
 def _host_is_loopback():
@@ -68,10 +99,11 @@ def _free_ports(count):
         return [server.getsockname()[1] for server in servers]
 
 
-def why_no_slurm():
+def why_no_slurm(accounting=False):
     """Why a Slurm can't be started here, or None if it can."""
-    if missing := [name for name in _SLURM_PROGRAMS if not shutil.which(name, path=_ADMIN_PATH)]:
-        return f"needs {', '.join(missing)} (Debian: slurmctld slurmd slurm-client munge)"
+    programs = _SLURM_PROGRAMS + _ACCOUNTING_PROGRAMS * accounting
+    if missing := [name for name in programs if not shutil.which(name, path=_ADMIN_PATH)]:
+        return f"needs {', '.join(missing)} (.ci/run lists Debian's packages)"
     if os.geteuid() != 0:
         return "Slurm's daemons need root"
     if not _host_is_loopback() and subprocess.run(["unshare", "--uts", "true"]).returncode:
@@ -80,12 +112,17 @@ def why_no_slurm():
 
 
 class SlurmCluster:
-    """Two nodes, each with 16 CPUs, 64 GB and four stand-in GPUs. It has no accounting."""
+    """Two nodes, each with 16 CPUs, 64 GB and four stand-in GPUs.
+
+    With `accounting` it enforces the rules in QOS. One that is `beside` such a cluster shares its
+    accounts, is called "other", and takes arrays of three.
+    """
 
     name = "slurm"
 
-    def __init__(self, max_array_size=1001):
-        self.max_array_size = max_array_size
+    def __init__(self, max_array_size=1001, accounting=False, beside=None):
+        self.max_array_size, self.accounting, self.beside = max_array_size, accounting, beside
+        self.cluster = "other" if beside else "frhpc"
         # Slurm listens wherever the host name resolves, so the daemons may need another name.
         self.renamed = not _host_is_loopback()
 
@@ -108,17 +145,27 @@ class SlurmCluster:
         folder = self.folder
         folder.chmod(0o755)
         host = "localhost" if self.renamed else socket.gethostname().partition(".")[0]
-        port, *node_ports = _free_ports(3)
+        port, accounts_port, *node_ports = _free_ports(4)
+        own = {"munge": folder / "munge.sock", "port": accounts_port}
+        self.shared = self.beside.shared if self.beside else own
         nodes = "\n".join(
             f"NodeName=n{number} NodeHostname={host} NodeAddr=127.0.0.1 Port={node_port} "
             "CPUs=16 RealMemory=64000 Gres=gpu:h100:4"
             for number, node_port in enumerate(node_ports, 1)
         )
-        (folder / "slurm.conf").write_text(
-            _SLURM_CONF.format(
-                host=host, port=port, folder=folder, nodes=nodes, max_array_size=self.max_array_size
-            )
+        conf = _SLURM_CONF.format(
+            cluster=self.cluster,
+            host=host,
+            port=port,
+            folder=folder,
+            munge=self.shared["munge"],
+            nodes=nodes,
+            max_array_size=self.max_array_size,
+            more=",max_array_tasks=3" if self.beside else "",
         )
+        if self.accounting or self.beside:
+            conf += _ACCOUNTING_CONF.format(**self.shared)
+        (folder / "slurm.conf").write_text(conf)
         for node in ("n1", "n2"):
             (folder / f"spool-{node}").mkdir()
         for number in range(4):
@@ -130,17 +177,46 @@ class SlurmCluster:
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
 
-    def _start_daemons(self):
+    def _start_munge(self):
         files = {"socket": "sock", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
         paths = [f"--{option}={self.folder}/munge.{end}" for option, end in files.items()]
         self._start("munged", "--foreground", "--origin=127.0.0.1", *paths)
         self._await((self.folder / "munge.pid").exists)
+
+    def _start_accounting(self):
+        # The database has no port: slurmdbd finds its socket through this variable.
+        database_socket = self.folder / "mariadb.sock"
+        options = ("--no-defaults", "--user=root", f"--datadir={self.folder}/database")
+        options += ("--innodb-log-file-size=8M", "--innodb-flush-method=nosync")
+        self.call("mariadb-install-db", *options, "--skip-test-db", "--skip-name-resolve")
+        self._start("mariadbd", *options, "--skip-networking", f"--socket={database_socket}")
+        self._await(database_socket.exists)
+        conf = self.folder / "slurmdbd.conf"
+        conf.touch(0o600)
+        conf.write_text(_SLURMDBD_CONF.format(folder=self.folder, **self.shared))
+        self._start("env", f"MYSQL_UNIX_PORT={database_socket}", "slurmdbd", "-D")
+        self._await(lambda: "normal" in self.call("sacctmgr", "show", "qos", check=False))
+        self.administer(f"add qos {','.join(QOS)}")
+
+    def administer(self, command):
+        self.call("sacctmgr", "--immediate", *command.split())
+
+    def _start_daemons(self):
+        if not self.beside:
+            self._start_munge()
+        if self.accounting:
+            self._start_accounting()
+        if self.accounting or self.beside:
+            self.administer(f"add cluster {self.cluster} QOS=normal,{','.join(QOS)}")
         self._start("slurmctld", "-D")
         self._await((self.folder / "state" / "clustername").exists)
         self._start("slurmd", "-D", "-N", "n1")
         self._start("slurmd", "-D", "-N", "n2")
         states = ("sinfo", "--noheader", "--Node", "--partition=gpu", "--format=%t")
         self._await(lambda: self.call(*states, check=False).split() == ["idle", "idle"])
+        if self.accounting:  # only now, as it is the controller that tells the database of GPUs
+            for name, limits in QOS.items():
+                self.administer(f"modify qos {name} set {limits}")
 
     def _start(self, *command):
         if self.renamed:
@@ -289,7 +365,7 @@ def _stop(daemon):
 def slurm_daemons():
     if reason := why_no_slurm():
         pytest.skip(reason)
-    with SlurmCluster() as cluster:
+    with SlurmCluster(accounting=not why_no_slurm(accounting=True)) as cluster:
         yield cluster
 
 
@@ -298,6 +374,14 @@ def slurm(slurm_daemons, monkeypatch):
     monkeypatch.setenv("SLURM_CONF", slurm_daemons.environment["SLURM_CONF"])
     yield slurm_daemons
     slurm_daemons.clear()
+
+
+@pytest.fixture
+def strict_slurm(slurm):
+    """The same cluster, for tests that need its accounting."""
+    if not slurm.accounting:
+        pytest.skip(why_no_slurm(accounting=True))
+    return slurm
 
 
 @pytest.fixture
