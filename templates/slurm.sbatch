@@ -14,19 +14,13 @@
 #SBATCH --gres=gpu:{{ site.gpu_type ~ ":" if site.gpu_type else "" }}{{ request.gpus }}
 {% endif %}
 #SBATCH --time={{ request.time_min }}
-{% if job.resources.time is none %}
-{## With a minimum, a queue whose limit is below our default still runs the job. #}
-#SBATCH --time-min={{ [30, request.time_min] | min }}
-{% endif %}
 {% if request.warning_s and not job.light %}
 #SBATCH --signal=B:USR1@{{ request.warning_s }}
 {% endif %}
 #SBATCH --requeue
 #SBATCH --output={{ output }}
 #SBATCH --open-mode=append
-{% for directive in directives %}
-#SBATCH {{ directive }}
-{% endfor %}
+{## The profile's directives are merged into the lines above. #}
 # By hand: sbatch THIS_FILE
 
 {% if job.array %}

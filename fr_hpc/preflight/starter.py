@@ -5,9 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fr_hpc.errors import StoreError
+import msgspec
+
+from fr_hpc.errors import SettingsError, StoreError
 from fr_hpc.files import create_once, shipped
-from fr_hpc.schedulers import Resources, Scheduler, Site, detect, get_scheduler
+from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, detect, get_scheduler, load_site
+from fr_hpc.schedulers.limits import amount
 from fr_hpc.schedulers.script import fill
 from fr_hpc.schedulers.site import DEFAULT_PROFILE, user_profiles
 from fr_hpc.store.build import describe
@@ -38,7 +41,7 @@ def write_starter(folder: Path, note: Callable[[str], None]) -> list[str]:
     answers, documents = answers or EXAMPLE_ANSWERS, documents or EXAMPLE_DOCUMENTS
 
     scheduler = get_scheduler(detect(), Site(), folder)
-    cluster = _describe_cluster(scheduler)
+    cluster = _describe_cluster(scheduler, note)
     usual_profile = user_profiles() / f"{DEFAULT_PROFILE}.toml"
     if usual_profile.exists():
         note(f"Kept your site profile, {usual_profile}.")
@@ -82,20 +85,44 @@ def _is_store(path: Path) -> bool:
     return True
 
 
-def _describe_cluster(scheduler: Scheduler) -> dict[str, Any]:
+def _describe_cluster(scheduler: Scheduler, note: Callable[[str], None]) -> dict[str, Any]:
+    """The values of the two templates: a queue for each kind of job, and what fits in it."""
     queues, keys = scheduler.survey()
-    default_first = sorted(queues, key=lambda queue: not queue.is_default)
-    gpu_queue = next((queue for queue in default_first if queue.has_gpus), None)
-    plain_queue = next((queue for queue in default_first if not queue.has_gpus), None)
-    queue, minutes = gpu_queue or plain_queue, Resources().time_min
-    if queue and queue.limit_min:
-        minutes = min(minutes, queue.limit_min)
+    queues.sort(key=lambda queue: not queue.is_default)
+    gpu_queue = next((queue for queue in queues if queue.has_gpus), None)
+    gpus = 1 if gpu_queue else 0
+    site = load_site(None)
+    if site == Site():
+        site = Site(queue=gpu_queue and gpu_queue.name)
+
+    def fit(queue: str | None, *, light: bool) -> tuple[Resources, list[str]]:
+        job = BatchJob("init", [], Path(), Path(), Resources(gpus=gpus), light=light)
+        scheduler.site = msgspec.structs.replace(site, queue=queue)
+        return scheduler.fit(job)
+
+    gather_queue = None
+    if gpu_queue:
+        # One with no GPUs is best. Failing that, any that takes a job which asks for none.
+        ranked = sorted(queues, key=lambda queue: (queue.has_gpus, queue is not gpu_queue))
+        gather_queue = next((q for q in ranked if not fit(q.name, light=True)[0].gpus), gpu_queue)
+    try:
+        request, remarks = fit(site.queue, light=False)
+    except SettingsError as error:
+        request, remarks = Resources(), [str(error)]
+    workers = min(4, scheduler.max_array) if scheduler.is_cluster else 1
+    time = amount("time", request.time_min)
+    if scheduler.is_cluster:
+        where = f"the queue {site.queue}" if site.queue else "the default queue"
+        note(f"Chose {where}: workers = {workers}, gpus = {gpus}, time = {time}.")
+    for remark in remarks:
+        note(remark)
     return {
         "scheduler": scheduler,
         "queues": queues,
         "keys": keys,
         "gpu_queue": gpu_queue,
-        "plain_queue": plain_queue,
-        "gpus": 1 if gpu_queue else 0,
-        "time": f"{minutes}m" if minutes % 60 else f"{minutes // 60}h",
+        "gather_queue": None if gather_queue is gpu_queue else gather_queue,
+        "workers": workers,
+        "gpus": gpus,
+        "time": time,
     }

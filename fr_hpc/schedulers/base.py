@@ -81,6 +81,7 @@ class JobStatus:
     state: State
     reason: str = ""
     node: str = ""
+    is_stuck: bool = False  # it is pending and can never start; `reason` names the cure
 
 
 @dataclass
@@ -89,7 +90,6 @@ class Queue:
     is_default: bool = False
     has_gpus: bool = False
     gpu_types: set[str] = field(default_factory=set)
-    limit_min: int | None = None
 
 
 class Scheduler(ABC):
@@ -98,6 +98,7 @@ class Scheduler(ABC):
     name: str  # that of its entry point
     template: str  # the file name of its script's template, which may lie beside its module
     is_cluster = False  # whether jobs run on other machines
+    runs_to_come = 1  # how many runs are about to share the user's places in the queue
 
     def __init__(self, site: Site, state_dir: Path = Path("scheduler")) -> None:
         self.site, self.state_dir = site, state_dir.absolute()
@@ -116,6 +117,21 @@ class Scheduler(ABC):
         """The most elements that one array may have."""
         return self.site.max_array or 1000
 
+    def places(self) -> int | None:
+        """How many jobs the next round may have, where the site caps a user's jobs."""
+        return None
+
+    def has_spare_place(self) -> bool:
+        """Whether the next round can afford a job beyond its workers and its gather job."""
+        return (places := self.places()) is None or places >= 6
+
+    def fit(self, job: BatchJob) -> tuple[Resources, list[str]]:
+        """What each element asks for within the site's limits, and a sentence for each change.
+
+        Raises SettingsError if the job could never start.
+        """
+        return job.request(self.site), []
+
     @property
     def script_suffix(self) -> str:
         return Path(self.template).suffix
@@ -127,19 +143,17 @@ class Scheduler(ABC):
         """The job's script. It exports FRHPC_JOB and FRHPC_INDEX, then execs the command."""
         site, own_folder = self.site, Path(inspect.getfile(type(self))).parent
         has_own_directives = job.light and site.gather_directives is not None
-        return fill(
-            self.template,
-            [site.templates, own_folder],
-            job=job,
-            site=site,
-            request=job.request(site),
-            queue=(job.light and site.gather_queue) or site.queue,
-            directives=site.gather_directives if has_own_directives else site.directives,
-            folder=job.folder.absolute(),
-            log_stem=job.log_stem.absolute(),
-            thread_variables=THREAD_VARIABLES,
-            **values,
-        )
+        usual = {
+            "job": job,
+            "site": site,
+            "request": self.fit(job)[0],
+            "queue": site.queue_for(job.light),
+            "directives": site.gather_directives if has_own_directives else site.directives,
+            "folder": job.folder.absolute(),
+            "log_stem": job.log_stem.absolute(),
+            "thread_variables": THREAD_VARIABLES,
+        }
+        return fill(self.template, [site.templates, own_folder], **usual | values)
 
     @abstractmethod
     def submit(self, job: BatchJob, script: Path, after: Sequence[str] = ()) -> str:

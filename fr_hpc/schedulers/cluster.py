@@ -1,19 +1,28 @@
-"""What clusters share: running the scheduler's commands, and submitting exactly once."""
+"""What clusters share: fitting a job to the site, running its commands, submitting exactly once."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from fr_hpc.errors import SchedulerError, SettingsError
+from fr_hpc.files import publish
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Scheduler
+from fr_hpc.schedulers.directives import SIZES, Directives
 from fr_hpc.schedulers.environment import own_environment
+from fr_hpc.schedulers.limits import Limits, fit
 from fr_hpc.schedulers.resources import Resources
+from fr_hpc.schedulers.site import Site
 
 TIMEOUT_S = 60.0
 # A busy daemon may list a job a little after the submission has given up.
@@ -46,6 +55,21 @@ class Cluster(Scheduler):
     element_form: str  # names one element of an array, given its id and index
     job_id_variable: str
     job_variables: re.Pattern[str]  # matches those that a job must not hand on to the next
+    advice: Mapping[str, str] = {}  # a pattern of the scheduler's words, and what to do about them
+
+    def __init__(self, site: Site, state_dir: Path = Path("scheduler")) -> None:
+        super().__init__(site, state_dir)
+        self._answers: dict[str, str] = {}
+        self._saved_answers = self.state_dir / "answers.json"
+
+    @property
+    def directives(self) -> Directives:
+        """By default they are not read, and the template writes them as they stand."""
+        return Directives(self.site)
+
+    def limits(self, light: bool) -> Limits:
+        """The site's limits on a worker, or on a gather job."""
+        return Limits()
 
     @abstractmethod
     def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
@@ -85,6 +109,7 @@ class Cluster(Scheduler):
                 env=self.environment(),
                 capture_output=True,
                 timeout=timeout_s,
+                start_new_session=True,  # so that Ctrl-C can't end it half-way through a request
             )
         except subprocess.TimeoutExpired as late:
             complaint = f"{_decode(late.stderr)}\n(no answer within {timeout_s:.0f} s)"
@@ -94,8 +119,52 @@ class Cluster(Scheduler):
         return Reply(done.returncode, _decode(done.stdout), _decode(done.stderr))
 
     def ask(self, *command: str) -> str:
-        """The answer to a question that we can do without; empty where the program is missing."""
-        return self.call(*command, timeout_s=15).stdout if shutil.which(command[0]) else ""
+        """The answer to a question about the site, which is asked only once. It may be empty.
+
+        Compute nodes often can't ask, so they get the answer that the last submission got.
+        """
+        if (question := " ".join(command)) not in self._answers:
+            reply = self.call(*command, timeout_s=15) if shutil.which(command[0]) else None
+            self._answers[question] = reply.stdout if reply and reply.status == 0 else ""
+            with suppress(OSError, ValueError, KeyError):
+                if not self._answers[question]:
+                    self._answers[question] = json.loads(self._saved_answers.read_bytes())[question]
+        return self._answers[question]
+
+    def advise(self, words: str) -> str:
+        return next((cure for sign, cure in self.advice.items() if re.search(sign, words)), "")
+
+    def fit(self, job: BatchJob) -> tuple[Resources, list[str]]:
+        asked, theirs = job.request(self.site), self.directives.of(job.light)
+        said = {k: v for option in theirs for k, v in self.directives.as_resources(option).items()}
+        chosen = self.site.gather_resources if job.light else msgspec.structs.asdict(asked)
+        limits = self.limits(job.light)
+        request, remarks = fit(
+            msgspec.structs.replace(asked, **said),
+            limits,
+            light=job.light,
+            fixed={key for key in SIZES if chosen.get(key) is not None} | set(said),
+            skip={option.subject for option in theirs} - set(said),
+        )
+        return request, remarks + [limits.unknown] * bool(limits.unknown)
+
+    def render(self, job: BatchJob, **values: Any) -> str:
+        directives, request = self.directives, self.fit(job)[0]
+        if not directives.mark:
+            return super().render(job, **values)
+        # A user's directive gives way only where its time had to be cut.
+        theirs = [
+            option
+            for option in directives.of(job.light)
+            if directives.as_resources(option).get("time", request.time) == request.time
+        ]
+        return directives.add_to(super().render(job, directives=(), **values), theirs, request)
+
+    def within_places(self, array_size: int) -> int:
+        """As many elements as leave the round room for its other jobs."""
+        if (places := self.places()) is None:
+            return array_size
+        return max(1, min(array_size, places - 1 - self.has_spare_place()))
 
     def check(self, resources: Resources) -> None:
         if not shutil.which(self.submit_program):
@@ -108,6 +177,8 @@ class Cluster(Scheduler):
         self.check(job.request(self.site))
         # Slurm fails a job without a word if its log's folder is missing.
         job.log_stem.parent.mkdir(parents=True, exist_ok=True)
+        self.state_dir.mkdir(parents=True, exist_ok=True)
+        publish(self._saved_answers, json.dumps(self._answers).encode(), durable=False)
         reply = self.send(job, script.absolute(), _checked_ids(after))
         # The exit status proves nothing: sites have returned 0 for a refusal, and the reverse.
         if accepted := self.accepted.findall(reply.text):
@@ -124,7 +195,9 @@ class Cluster(Scheduler):
                     f"{self.submit_program} failed, and the scheduler can't say whether it has "
                     f"the job. When it answers again, look for one called {job.name}."
                 ) from None
-        raise reply.failure(f"{self.submit_program} did not accept the job {job.name}.")
+        refusal = reply.failure(f"{self.submit_program} did not accept the job {job.name}.")
+        cure = self.advise(reply.text)
+        raise SchedulerError(f"{refusal}\nWhat to do: {cure}.") if cure else refusal
 
     def query(self, job_ids: Sequence[str]) -> list[JobStatus]:
         found = self.statuses(_checked_ids(job_ids)) if job_ids else []

@@ -34,9 +34,10 @@ class Site(Settings, frozen=True):
     max_array: _Count | None = None
     throttle: _Count | None = None
     queued_rounds: Annotated[int, msgspec.Meta(ge=0)] = 0
-    lsf_dialect: Literal["ibm", "openlava"] = "ibm"
-    memory_unit: Literal["KB", "MB", "GB", "TB"] = "MB"
-    memory_scope: Literal["host", "task"] = "host"
+    # Where these three are unset, the cluster is asked.
+    lsf_dialect: Literal["ibm", "openlava"] | None = None
+    memory_unit: Literal["KB", "MB", "GB", "TB"] | None = None
+    memory_scope: Literal["host", "task"] | None = None
     templates: str | None = None
     resources: dict[str, Any] = {}
     gather_resources: dict[str, Any] = {}
@@ -56,6 +57,9 @@ class Site(Settings, frozen=True):
                 )
         for key in ("resources", "gather_resources"):
             parse(Resources, getattr(self, key), key)
+
+    def queue_for(self, light: bool) -> str | None:
+        return (self.gather_queue if light else None) or self.queue
 
 
 def user_profiles() -> Path:
