@@ -19,6 +19,7 @@ from pathlib import Path
 import pytest
 
 from tests.standins import lsf as lsf_standin
+from tests.standins import lsf_site
 from tests.support import wait_until
 
 _ADMIN_PATH = f"{os.environ['PATH']}:/usr/sbin"
@@ -270,32 +271,47 @@ class SlurmCluster:
 
 
 class LsfCluster:
-    """The stand-in LSF, with the queues `normal`, `short` and `gpu` (which wants a GPU)."""
+    """The stand-in LSF, with the queues `normal`, `short` (an hour) and `gpu` (wants a GPU)."""
 
     name = "lsf"
 
     def __init__(self, folder):
         self.folder = folder
-        for part in ("bin", "jobs", "faults"):
+        for part in ("bin", "jobs", "faults", "answers"):
             (folder / part).mkdir(parents=True)
-        self.config = {"queues": ["normal", "short", "gpu"]}
-        self.configure(openlava=False, max_array=1000, minute_s=60, clean_period_s=3600)
+        self.config = {"queues": ["normal", "short", "gpu"], "minute_s": 60, "clean_period_s": 3600}
+        self.config |= {"per_task": False, "memory_unit": "MB", "demands_select": False}
+        self.configure(openlava=False, max_array=1000)
         for program in lsf_standin.PROGRAMS:
-            command = shlex.join([sys.executable, lsf_standin.__file__, str(folder), program])
-            (folder / "bin" / program).write_text(f'#!/bin/bash\nexec {command} "$@"\n')
-            (folder / "bin" / program).chmod(0o755)
-        self.environment = {"PATH": f"{folder / 'bin'}:{os.environ['PATH']}"}
+            command = shlex.join([sys.executable, "-S", lsf_standin.__file__, str(folder), program])
+            self._install(program, f'exec {command} "$@"')
+        for program in ("lsid", "bparams", "bqueues", "bhosts", "lshosts"):
+            answer = f'{shlex.quote(str(folder))}/answers/"{program}${{*:+ $*}}"'
+            self._install(program, f'/bin/cat {answer} || {{ echo "Usage: ..." >&2; exit 255; }}')
+        path = f"{folder / 'bin'}:{os.environ['PATH']}"
+        self.environment = {"PATH": path, "LSF_ENVDIR": str(folder)}
+
+    def _install(self, program, line):
+        (self.folder / "bin" / program).write_text(f"#!/bin/bash\n{line}\n")
+        (self.folder / "bin" / program).chmod(0o755)
 
     def configure(self, **changes):
         """`minute_s` shortens time limits; `clean_period_s` is when ended jobs are forgotten."""
         self.config |= changes
         lsf_standin.save(self.folder / "config.json", self.config)
+        unit = self.config["memory_unit"]
+        conf = f"#LSF_UNIT_FOR_LIMITS=KB\nLSF_UNIT_FOR_LIMITS={unit}\n"
+        (self.folder / "lsf.conf").write_text(conf)
+        for answer in (self.folder / "answers").iterdir():
+            answer.unlink()
+        for question, answer in lsf_site.answers(self.config).items():
+            (self.folder / "answers" / question).write_text(answer)
 
     def inject(self, program, fault, times=1):
         """Spoil a program's next calls.
 
         bsub: chatter, refuse, lose_reply, hang (the last two after accepting the job).
-        bjobs: chatter, down, hang. bkill: down.
+        bjobs: chatter, down, mute (down without a word), hang. bkill: down.
         """
         for _ in range(times):
             (self.folder / "faults" / f"{program}.{time.time_ns()}.{fault}").touch()
@@ -384,10 +400,20 @@ def strict_slurm(slurm):
     return slurm
 
 
+@pytest.fixture(scope="session")
+def other_slurm(slurm_daemons):
+    """A second cluster beside the first, which `--clusters=other` reaches."""
+    if not slurm_daemons.accounting:
+        pytest.skip(why_no_slurm(accounting=True))
+    with SlurmCluster(beside=slurm_daemons) as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def lsf(tmp_path_factory, monkeypatch):
     cluster = LsfCluster(tmp_path_factory.mktemp("lsf"))
-    monkeypatch.setenv("PATH", cluster.environment["PATH"])
+    for name, value in cluster.environment.items():
+        monkeypatch.setenv(name, value)
     yield cluster
     cluster.clear()
 

@@ -29,9 +29,9 @@ _COLOURS = {"ok": "green", "problem": "red", "skipped": "yellow"}
 def command(job: Path | None, here: bool, as_json: bool, run: Path | None, **flags: Any) -> None:
     """Try a job on its real resources, and forecast its cost.
 
-    It submits one short job and waits for it. Every problem is listed with its fix, and any problem
-    makes the exit status 1. Without JOB it takes ./job.toml, or else the example that ships with
-    frhpc.
+    It makes the very requests that a run would, lets one worker and the gather job run for a few
+    minutes, and waits for them. Every problem is listed with its fix, and any problem makes the
+    exit status 1. Without JOB it takes ./job.toml, or else the example that ships with frhpc.
 
     \b
     Examples:

@@ -1,15 +1,12 @@
 """`frhpc check`: try a job for a few minutes, here or as a job with a worker's resources."""
 
 import asyncio
-import itertools
 import logging
-import math
 import os
 import shutil
 import socket
 import sys
 import tempfile
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,21 +14,16 @@ from typing import Any
 
 import msgspec
 
-from fr_hpc.errors import SchedulerError, SettingsError
+from fr_hpc.errors import FrhpcError, SchedulerError, SettingsError
 from fr_hpc.preflight import smoke_setup
+from fr_hpc.preflight.smoke_job import CheckJobs
 from fr_hpc.preflight.smoke_trial import try_worker
-from fr_hpc.runs.control.rounds import worker_variables
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, load_job
-from fr_hpc.runs.state.directory import load, save
-from fr_hpc.runs.submit.planning import choose_cluster
+from fr_hpc.runs.state.directory import save
+from fr_hpc.runs.submit.planning import Plan, choose_cluster, plan_runs
 from fr_hpc.runs.task import Note, Record, load_task
-from fr_hpc.schedulers import BatchJob, Scheduler, State, get_scheduler, log_path
-
-_LONGEST_JOB_MIN = 45
-_LONGEST_POLL_S = 30
-_SILENT_QUERIES = 5
-_LATE_FILE_S = 60  # NFS may hide another node's new file for as long as this
+from fr_hpc.schedulers import get_scheduler
 
 
 def check(
@@ -43,6 +35,11 @@ def check(
     in_flight = job.in_flight or load_task(job).default_in_flight()
     job = msgspec.structs.replace(job, in_flight=in_flight)
     runs = runs.absolute()
+    plans, objection = [], ""
+    try:
+        plans = plan_runs(file, overrides, site, runs, lambda _: None) if job.input else []
+    except FrhpcError as error:
+        objection = str(error)
     is_new = not runs.exists()
     try:
         runs.mkdir(parents=True, exist_ok=True)
@@ -54,9 +51,12 @@ def check(
         note("Checking on this node...")
         report = check_here(job, runs, folder)
     elif folder.parent == runs:
-        report = _check_as_job(job, folder, get_scheduler(name, site, folder / "scheduler"), note)
+        scheduler = get_scheduler(name, site, folder / "scheduler")
+        report = _check_as_job(job, plans, CheckJobs(scheduler, folder, note))
     else:
         report = _check_without_starting(job, runs)[0]
+    if objection and report.ok:  # `submit` would stop at it, and nothing else has shown why
+        report.failed("job file", objection)
     if report.ok or not any(folder.glob("*.log")):
         shutil.rmtree(folder, ignore_errors=True)
         if is_new:
@@ -88,76 +88,19 @@ def _check_without_starting(job: Job, runs: Path) -> tuple[Report, int, list[Rec
     return report, records, sample
 
 
-def _check_as_job(job: Job, folder: Path, scheduler: Scheduler, note: Note) -> Report:
-    minutes = min(job.resources.time_min, _LONGEST_JOB_MIN)
-    batch = BatchJob(
-        name=f"frhpc-check-{os.urandom(3).hex()}",
-        command=[sys.executable, "-P", "-m", "fr_hpc.preflight.smoke", str(folder)],
-        folder=Path(job.folder),
-        log_stem=folder / "check",
-        resources=msgspec.structs.replace(job.resources, workers=1, time=f"{minutes}m"),
-        variables=worker_variables(job, scheduler),
-    )
-    script = folder / f"check{scheduler.script_suffix}"
+def _check_as_job(job: Job, plans: list[Plan], jobs: CheckJobs) -> Report:
     try:
-        scheduler.check(batch.resources)
-        save(folder / "job.json", job)
-        script.write_text(scheduler.render(batch))
-        job_id = scheduler.submit(batch, script)
-        note(f"Submitted the check to {scheduler.name} as job {job_id}. Ctrl-C cancels it.")
-        return _await_report(scheduler, job_id, batch, note)
+        return jobs.run(job, plans)
     except (SchedulerError, SettingsError) as error:
-        report = _check_without_starting(job, folder.parent)[0]
+        report = _check_without_starting(job, jobs.folder.parent)[0]
         report.failed("scheduler", str(error))
         return report
-
-
-def _await_report(scheduler: Scheduler, job_id: str, batch: BatchJob, note: Note) -> Report:
-    file = batch.log_stem.with_name("report.json")
-    try:
-        ending = _await_end(scheduler, job_id, file, note)
-    except BaseException:
-        with suppress(SchedulerError):
-            scheduler.cancel([job_id])
-        raise
-    deadline = time.monotonic() + (_LATE_FILE_S if ending in ("done", "forgotten") else 0)
-    while (report := load(file, Report)) is None and time.monotonic() < deadline:
-        time.sleep(0.5)
-    if report is None:
-        log = log_path(batch.log_stem, None)
-        lines = log.read_text(errors="replace").splitlines()[-15:] if log.exists() else []
-        why = "Its log ends:" if lines else f"It wrote no log: can the nodes see {file.parent}?"
-        raise SchedulerError("\n".join([f"Job {job_id} left no report ({ending}). {why}", *lines]))
-    return report
-
-
-def _await_end(scheduler: Scheduler, job_id: str, report: Path, note: Note) -> str:
-    """How the job ended. The report is looked for often, and the scheduler asked ever less."""
-    said, failures = "", 0
-    for polls in itertools.count():
-        for _ in range(math.ceil(min(1.3 ** min(polls, 20), _LONGEST_POLL_S) / 0.2)):
-            time.sleep(0.2)
-            if report.exists():
-                return "done"
-        try:
-            statuses, failures = scheduler.query([job_id]), 0
-        except SchedulerError:
-            if (failures := failures + 1) == _SILENT_QUERIES:
-                raise
-            continue
-        if not statuses:
-            break
-        state, reason = statuses[0].state, statuses[0].reason
-        if not state.alive:
-            return f"{state}: {reason}" if reason and state is not State.DONE else str(state)
-        if (news := f"The check is {state}{f': {reason}' if reason else ''}.") != said:
-            note(said := news)
-    return "forgotten"
 
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
     own = Path(sys.argv[1])
     saved = msgspec.json.decode((own / "job.json").read_bytes(), type=Job)
-    save(own / "report.json", check_here(saved, own.parent, own))
+    if os.getenv("FRHPC_INDEX", "0") in ("0", "1"):  # the rest of the array is being cancelled
+        save(own / "check.json", check_here(saved, own.parent, own))
     os._exit(0)  # a task's thread may never return

@@ -93,7 +93,7 @@ def _describe_cluster(scheduler: Scheduler, note: Callable[[str], None]) -> dict
     gpus = 1 if gpu_queue else 0
     site = load_site(None)
     if site == Site():
-        site = Site(queue=gpu_queue and gpu_queue.name)
+        site = Site(queue=gpu_queue.name if gpu_queue else None)
 
     def fit(queue: str | None, *, light: bool) -> tuple[Resources, list[str]]:
         job = BatchJob("init", [], Path(), Path(), Resources(gpus=gpus), light=light)

@@ -1,9 +1,11 @@
+import os
+import shutil
 import uuid
 
 import pytest
 
 from fr_hpc.schedulers import BatchJob, Resources, Site, get_scheduler, log_path
-from tests.support import wait_until
+from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
 
 
 class Desk:
@@ -51,3 +53,60 @@ def desk(tmp_path):
     for made in desks:
         if made.scheduler.name not in ("slurm", "lsf"):  # the clusters' fixtures clear those
             made.scheduler.cancel(list(made.jobs))
+
+
+@pytest.fixture
+def wrap(tmp_path, monkeypatch):
+    """Put a site's wrapper around a program; in `lines`, `real` runs the program itself."""
+
+    def install(program, lines):
+        wrapper = tmp_path / "bin" / program
+        wrapper.parent.mkdir(exist_ok=True)
+        wrapper.write_text(f'#!/bin/bash\nreal() {{ {shutil.which(program)} "$@"; }}\n{lines}\n')
+        wrapper.chmod(0o755)
+        monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
+        return wrapper
+
+    return install
+
+
+TASK = """
+import os, pathlib, time
+
+def double(record, servers):
+    while pathlib.Path("hold").exists():
+        pathlib.Path("held").touch()
+        time.sleep(0.05)
+    return {"double": 2 * record["n"], "cluster": os.getenv("SLURM_CLUSTER_NAME")}
+"""
+
+
+class User:
+    """Someone with a job of eight slices, who types commands in its folder."""
+
+    def __init__(self, folder):
+        self.folder, self.run = folder, folder / "run"
+        write_jsonl(folder / "in.jsonl", [{"id": str(n), "n": n} for n in range(8)])
+        (folder / "doubling.py").write_text(TASK)
+        self.write()
+
+    def write(self, site="", job=""):
+        (self.folder / "site.toml").write_text(site)
+        keys = 'input = "in.jsonl"\ntask = "doubling:double"\nsite = "site.toml"\nslice_size = 1'
+        (self.folder / "job.toml").write_text(f"{keys}\nstale_after_s = 3\n{job}")
+
+    def type(self, line, expect=0):
+        done = frhpc(*line.split(), expect=expect, cwd=self.folder, timeout=120)
+        return done.stderr + done.stdout
+
+    def rows(self):
+        wait_until((self.run / "summary.json").exists)
+        rows = read_jsonl(self.run / "results.jsonl")
+        assert [row["double"] for row in rows] == [2 * n for n in range(8)]
+        return rows
+
+
+@pytest.fixture
+def user(tmp_path):
+    yield User(tmp_path)
+    (tmp_path / "hold").unlink(missing_ok=True)

@@ -37,14 +37,13 @@ def test_an_array_runs_and_a_dependent_job_follows_however_it_ended(name, open_d
     )
     gather = desk.submit('echo "$FRHPC_JOB/$FRHPC_INDEX" ended-*', after=[array], light=True)
     wait_until(lambda: desk.states(array) == {1: State.RUNNING, 2: State.RUNNING})
-    assert desk.states(gather) == {None: State.PENDING}
+    assert list(desk.states(gather).values()) == [State.PENDING]
     (tmp_path / "go").touch()
 
     assert desk.finish(array) == {1: State.DONE, 2: State.FAILED}
-    assert desk.finish(gather) == {None: State.DONE}
+    assert list(desk.finish(gather).values()) == [State.DONE]
     assert f"{array}/2\n" in desk.log(array, 2)
-    # OpenLava may start it early.
-    assert f"{gather}/0 ended-" + ("" if name == "openlava" else "1 ended-2") in desk.log(gather)
+    assert f"{gather}/0 ended-1 ended-2" in desk.log(gather)
 
 
 def test_a_forgotten_job_is_absent_and_holds_nothing_up(open_desk):
@@ -53,7 +52,7 @@ def test_a_forgotten_job_is_absent_and_holds_nothing_up(open_desk):
     desk.scheduler.cancel(["987654"])
     desk.scheduler.cancel([])
     job = desk.submit("true", after=["987654"])
-    assert desk.finish(job) == {None: State.DONE}
+    assert list(desk.finish(job).values()) == [State.DONE]
     assert [status.job_id for status in desk.scheduler.query(["987654", job])] == [job]
     desk.scheduler.cancel([job])
 

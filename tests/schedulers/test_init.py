@@ -73,13 +73,12 @@ def test_a_users_answers_are_never_checked_against_the_example(tmp_path):
     assert not (tmp_path / "docs.jsonl").exists()
 
 
-def test_openlava_and_the_memory_unit_are_recognised(lsf, tmp_path, monkeypatch):
-    lsf.configure(openlava=True)
-    monkeypatch.setenv("LSF_ENVDIR", str(lsf.folder))
-    (lsf.folder / "lsf.conf").write_text("#LSF_UNIT_FOR_LIMITS=KB\nLSF_UNIT_FOR_LIMITS=G\n")
+def test_openlava_and_the_memory_unit_are_recognised(lsf, tmp_path):
+    lsf.configure(openlava=True, memory_unit="GB", per_task=True)
     job, _ = start(tmp_path)
     site = load_site(str(tmp_path / "site.toml"))
     assert (site.lsf_dialect, site.memory_unit, job["resources"]["gpus"]) == ("openlava", "GB", 0)
+    assert site.memory_scope == "task"
 
 
 def test_slurms_partitions_are_read(monkeypatch, tmp_path):
@@ -90,6 +89,6 @@ def test_slurms_partitions_are_read(monkeypatch, tmp_path):
     monkeypatch.setattr(Cluster, "ask", lambda *_: table)
     assert get_scheduler("slurm", Site(), tmp_path).survey()[0] == [
         Queue("cpu", is_default=True),
-        Queue("debug", has_gpus=True, limit_min=30),
-        Queue("ai", has_gpus=True, gpu_types={"a100", "h100"}, limit_min=1440),
+        Queue("debug", has_gpus=True),
+        Queue("ai", has_gpus=True, gpu_types={"a100", "h100"}),
     ]

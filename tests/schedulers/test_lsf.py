@@ -111,7 +111,7 @@ def test_openlava_needs_to_be_told_how_to_ask_for_gpus(lsf, desk):
         desk("lsf", lsf_dialect="openlava").submit("true", resources=Resources(gpus=1))
     own = desk("lsf", lsf_dialect="openlava", directives=('-R "rusage[mem=9:gpu=1]"',))
     job = own.submit("true", resources=Resources(gpus=1))
-    assert lsf.submitted()[job]["-R"] == "rusage[mem=9:gpu=1]"
+    assert lsf.submitted()[job]["-R"] == "span[hosts=1] rusage[mem=9:gpu=1]"
 
 
 def test_replies_that_vary_by_site(desk, monkeypatch):
@@ -120,7 +120,7 @@ def test_replies_that_vary_by_site(desk, monkeypatch):
         {"JOBID": "7[3]", "STAT": "UNKWN", "JOB_NAME": "w", "EXEC_HOST": "n4:n4"},
         {"JOBID": "7[4]", "STAT": "EXIT", "JOB_NAME": "w", "EXIT_REASON": "", "EXIT_CODE": "3"}]}"""
     reply = Reply(255, 'Quota {"used": 3}\n' + records + "\nGoodbye", "Job <8> is not found")
-    scheduler = desk("lsf").scheduler
+    scheduler = desk("lsf", lsf_dialect="ibm").scheduler
     monkeypatch.setattr(scheduler, "call", lambda *_: reply)
     assert scheduler.query(["7", "8"]) == [
         JobStatus("7", 2, State.FAILED, "TERM_MEMLIMIT: killed"),

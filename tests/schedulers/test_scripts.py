@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.schedulers import BatchJob, Resources, Site, get_scheduler, load_site
+from fr_hpc.schedulers import BatchJob, Cluster, Resources, Site, get_scheduler, load_site
 from fr_hpc.schedulers.script import quote
 
 EXPECTED = Path(__file__).parent / "expected"
@@ -28,6 +28,11 @@ FULL_SITE = {
     "memory_scope": "task",
 }
 DIRECTIVES = {"slurm": ("--constraint=nvlink",), "lsf": ('-R "select[nvlink]"',)}
+
+
+@pytest.fixture(autouse=True)
+def no_cluster(monkeypatch):
+    monkeypatch.setattr(Cluster, "ask", lambda *_: "")
 
 
 def render(profile, *, light=False, folder=Path("/data/run"), **site_keys):

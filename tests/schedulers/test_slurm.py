@@ -1,27 +1,9 @@
-import os
-import shutil
-
 import pytest
 
 from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.schedulers import Resources, State, detect
 from tests import clusters
 from tests.support import wait_until
-
-
-@pytest.fixture
-def wrap(tmp_path, monkeypatch):
-    """Put a site's wrapper around a program; in `lines`, `real` runs the program itself."""
-
-    def install(program, lines):
-        wrapper = tmp_path / "bin" / program
-        wrapper.parent.mkdir(exist_ok=True)
-        wrapper.write_text(f'#!/bin/bash\nreal() {{ {shutil.which(program)} "$@"; }}\n{lines}\n')
-        wrapper.chmod(0o755)
-        monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
-        return wrapper
-
-    return install
 
 
 @pytest.mark.parametrize("name", ["slurm", "submitit"])
@@ -69,19 +51,14 @@ def test_workers_get_their_gpus_and_gather_none(slurm, desk):
 
 def test_why_a_job_waits(slurm, desk):
     desk = desk("slurm", queue="short", throttle=1)
-    too_long = desk.submit("true", resources=Resources(time="2h"))
-    # The default time is above this queue's limit too, but may be cut down.
     throttled = desk.submit("sleep 300", array=2)
+    expected = [(State.RUNNING, ""), (State.PENDING, "the array's throttle is reached")]
 
-    def reasons():
-        return [status.reason for status in desk.scheduler.query([too_long, throttled])]
+    def seen():
+        return [(s.state, s.reason.partition(" (")[0]) for s in desk.scheduler.query([throttled])]
 
-    expected = [
-        "it will never start: resources.time is above the queue's limit (PartitionTimeLimit)",
-        "",
-        "the array's throttle is reached (JobArrayTaskLimit)",
-    ]
-    wait_until(lambda: reasons() == expected and desk.states(throttled)[1] is State.RUNNING)
+    wait_until(lambda: seen() == expected)
+    assert not any(status.is_stuck for status in desk.scheduler.query([throttled]))
     slurm.suspend(throttled, 1)
     assert desk.states(throttled)[1] is State.SUSPENDED
 
@@ -103,7 +80,7 @@ def test_a_users_default_queue_yields_to_the_sites(slurm, desk, monkeypatch):
 
 
 def test_the_array_limit_is_read_from_the_cluster(desk, monkeypatch):
-    # This cluster also shows that the fixture copes with a host name that points elsewhere.
+    # This cluster has no accounting, and a host name that points elsewhere.
     monkeypatch.setattr(clusters, "_host_is_loopback", lambda: False)
     if clusters.why_no_slurm():
         monkeypatch.undo()

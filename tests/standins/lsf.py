@@ -1,8 +1,8 @@
 """A stand-in for LSF's commands that really runs its jobs: `lsf.py FOLDER bsub|bjobs|... ARGS`.
 
 FOLDER holds the jobs, `config.json` and the faults to inject; tests/clusters.py sets it up.
-Options and replies follow IBM's manual for LSF 10.1, or with `"openlava": true` the narrower
-descendants. Whatever LSF refuses is refused, and so is whatever this stand-in doesn't know.
+Options and replies follow IBM's manual for LSF 10.1, or with `"openlava": true` what volclava 2.2
+was seen to do. Whatever LSF refuses is refused, and so is whatever this stand-in doesn't know.
 """
 
 import json
@@ -14,20 +14,26 @@ import sys
 import time
 from pathlib import Path
 
-FLAGS = {"-r", "-rn", "-ti", "-x"}
+if __package__:
+    from .lsf_site import RUN_LIMITS_MIN
+else:
+    from lsf_site import RUN_LIMITS_MIN
+
+FLAGS = {"-r", "-rn", "-ti", "-x", "-hl"}
 VALUES = {
-    "-J": r"([\w.-]+)(?:\[(\d+)-(\d+)\](?:%([1-9]\d*))?)?",
+    "-J": r"([\w.-]+)(?:\[(\d+)(?:-(\d+))?\](?:%([1-9]\d*))?)?",
     "-n": r"[1-9]\d*",
     "-W": r"(\d+:)?\d+",
     "-wt": r"(\d+:)?\d+",
     "-wa": r"URG|USR1|USR2|INT|TERM",
     "-M": r"\d+(KB|MB|GB|TB)?",
-    "-R": r"((span\[hosts=1\]|rusage\[\w+=\d+(/host|/task)?(:\w+=\d+)*\]|select\[[^]]+\]) ?)+",
-    "-gpu": r"num=\d+(:(mode=(shared|exclusive_process)|j_exclusive=(yes|no)|gmodel=[\w-]+))*",
+    "-R": r"((span\[hosts=1\]|rusage\[\w+=\d+([KMGT]B)?(:\w+=\d+)*\]|select\[[^]]+\]) ?)+",
+    "-gpu": r"num=\d+(/host)?"
+    r"(:(mode=(shared|exclusive_process)|j_exclusive=(yes|no)|gmodel=[\w-]+))*",
     "-w": r"ended\(\d+\)( && ended\(\d+\))*",
     **dict.fromkeys(("-q", "-P", "-G", "-sla", "-o"), r"\S+"),
 }
-NOT_IN_OPENLAVA = {"-gpu", "-rn", "-ti", "-wa", "-wt", "-sla"}
+NOT_IN_OPENLAVA = {"-gpu", "-rn", "-ti", "-wa", "-wt", "-sla", "-hl", "-G"}
 BASIC_FIELDS = {"jobid", "stat", "job_name"}
 FIELDS = BASIC_FIELDS | {"jobindex", "exec_host", "pend_reason", "exit_reason", "exit_code"}
 ENDED = ("DONE", "EXIT")
@@ -35,6 +41,11 @@ ENDED = ("DONE", "EXIT")
 
 class Refusal(Exception):
     pass
+
+
+def minutes(text):
+    hours, _, rest = text.rpartition(":")
+    return 60 * int(hours or 0) + int(rest)
 
 
 def save(path, value):
@@ -80,27 +91,34 @@ class Commands:
             if line.startswith("#BSUB")  # even below a command
             for word in shlex.split(line.removeprefix("#BSUB"))
         ]
-        words += arguments  # the command line beats the script
+        words += arguments
         options = {}
         while words:
             option = words.pop(0)
             if option not in FLAGS | set(VALUES) or (self.openlava and option in NOT_IN_OPENLAVA):
-                raise Refusal(f"{option}: Illegal option")
+                sys.stderr.write(f"bsub: illegal option -- {option[1:]}\nUsage: bsub [-h] [-V]\n")
+                sys.exit(255)
             value = "" if option in FLAGS or not words else words.pop(0)
             if not re.fullmatch(VALUES.get(option, ""), value):
                 raise Refusal(f"{value}: Bad argument for option {option}")
             if self.openlava and (
-                (option == "-R" and ("-R" in options or "/" in value))
+                (option == "-R" and ("-R" in options or re.search(r"\dM?[KMGT]B", value)))
                 or (option == "-M" and not value.isdigit())
             ):
                 raise Refusal(f"{value}: Bad resource requirement syntax")
-            options[option] = value
+            if option == "-R" and option in options:
+                value = f"{options[option]} {value}"
+                if value.count("span[") > 1 or len(re.findall(r"\bmem=", value)) > 1:
+                    raise Refusal(f"{value}: Bad resource requirement syntax")
+            if option not in ("-W", "-n") or option not in options:  # of those, the first wins
+                options[option] = value
         return options
 
     def indices(self, options):
         _, first, last, _ = re.fullmatch(VALUES["-J"], options.setdefault("-J", "job")).groups()
         if first is None:
             return [0]
+        last = last or first
         if int(first) < 1 or int(last) > self.config["max_array"]:
             if self.openlava:
                 return [0]
@@ -125,10 +143,15 @@ class Commands:
                 raise Refusal(f"{options['-q']}: No such queue")
             if options.get("-q") == "gpu" and "-gpu" not in options:
                 raise Refusal("Jobs in queue gpu must ask for a GPU")
+            if minutes(options.get("-W", "0")) > RUN_LIMITS_MIN.get(options.get("-q"), 10**6):
+                raise Refusal("RUNLIMIT: Cannot exceed queue's hard limit(s)")
+            if self.config["demands_select"] and "select[mem>" not in options.get("-R", ""):
+                raise Refusal("Give select[mem>N] beside rusage. Request aborted by esub")
             if ("-wa" in options) != ("-wt" in options):
                 raise Refusal("Warning time and warning action must be given together")
             if not all(map(self.known, after)):
-                raise Refusal(f"{options['-w']}: Dependency condition invalid or never satisfied")
+                why = "Dependency condition invalid or never satisfied"
+                raise Refusal(f"{after[0]}: {'No matching job found' if self.openlava else why}")
         except Refusal as refusal:
             print(f"{refusal}. Job not submitted.", file=sys.stderr)
             return 0 if self.fault == "refuse" else 255  # a site's hook has been seen to give 0
@@ -172,14 +195,27 @@ class Commands:
             )
         return job.name
 
+    def pending(self, job_ids):
+        print("JOBID   USER    STAT  QUEUE       FROM_HOST      JOB_NAME           SUBMIT_TIME")
+        for job_id in job_ids:
+            for element in (self.known(job_id) or {}).values():
+                if element["stat"] == "PEND":
+                    name = element["job_name"][-18:-2]
+                    print(f"{job_id:7} user1   PEND  normal      node1          *{name} Dec 25")
+                    print(f" {element.get('pend_reason') or 'New job is waiting for scheduling;'}")
+        return 0
+
     def bjobs(self, arguments):
+        if arguments[:2] == ["-p", "-w"]:
+            return self.pending(arguments[2:])
         if arguments[:3] != ["-a", "-json", "-o"]:
             print("Usage: bjobs -a -json -o FIELDS [ID...]", file=sys.stderr)
             return 255
         fields, asked = arguments[3].split(), arguments[4:]
         if unknown := set(fields) - (BASIC_FIELDS if self.openlava else FIELDS):
-            print(f"<{unknown.pop()}> is not a valid field name.", file=sys.stderr)
-            return 255
+            field = unknown.pop().upper()
+            print(f"<{field}> in the format string is not a valid field name.", file=sys.stderr)
+            return 99
         if self.fault == "hang":
             print("LSF is down. Please wait...", file=sys.stderr, flush=True)
             time.sleep(3600)
@@ -196,10 +232,13 @@ class Commands:
         if self.fault == "down":
             print("batch system daemon not responding ... still trying", file=sys.stderr)
             records = []
-        elif not records:
+        elif self.fault == "mute":
+            records = []
+        elif not records and not self.openlava:
             print("No job found", file=sys.stderr)
         print(json.dumps({"COMMAND": "bjobs", "JOBS": len(records), "RECORDS": records}, indent=2))
-        return 0 if records and not any("ERROR" in record for record in records) else 255
+        good = ["ERROR" not in record for record in records]
+        return 0 if good and (any if self.openlava else all)(good) else 255
 
     def request(self, action, targets):
         if self.fault == "down":
@@ -215,7 +254,11 @@ class Commands:
             for index in alive:
                 requests = self.folder / "jobs" / match[1] / "requests"
                 (requests / f"{time.time_ns()}.{index}.{action}").touch()
-            if alive:
+            is_whole_array = not match[2] and "0" not in elements
+            if alive and self.openlava and action == "terminated" and is_whole_array:
+                print(f"Job <{target}>: Operation is in progress", file=sys.stderr)
+                status = 255
+            elif alive:
                 print(f"Job <{target}> is being {action}")
             else:
                 why = "Job has already finished" if chosen else "No matching job found"
@@ -225,22 +268,11 @@ class Commands:
 
 
 ACTIONS = {"bkill": "terminated", "brequeue": "requeued", "bstop": "stopped", "bresume": "resumed"}
-PROGRAMS = ("bsub", "bjobs", "bparams", "bqueues", "lsid", *ACTIONS)
+PROGRAMS = ("bsub", "bjobs", *ACTIONS)
 
 
 def main(folder, program, *arguments):
     commands = Commands(Path(folder), program)
-    if program == "bparams":
-        print(f"\tDEFAULT_QUEUE = normal\n\tMAX_JOB_ARRAY_SIZE = {commands.config['max_array']}")
-        return 0
-    if program == "lsid":
-        print("volclava 2.2" if commands.openlava else "IBM Spectrum LSF Standard 10.1.0.14")
-        return 0
-    if program == "bqueues":
-        print("QUEUE_NAME      PRIO STATUS          MAX JL/U JL/P JL/H NJOBS  PEND   RUN  SUSP")
-        for queue in commands.config["queues"]:
-            print(f"{queue:15}  30  Open:Active       -    -    -    -     0     0     0     0")
-        return 0
     if program in ACTIONS:
         return commands.request(ACTIONS[program], arguments)
     return getattr(commands, program)(list(arguments))

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -11,14 +10,10 @@ import time
 from pathlib import Path
 
 import psutil
-from lsf import ENDED, load_elements, save
+from lsf import ENDED, load_elements, minutes, save
+from lsf_site import gpus_of, lasting_hindrance
 
 TERMINATE_INTERVAL_S = 3
-
-
-def minutes(text):
-    hours, _, rest = text.rpartition(":")
-    return 60 * int(hours or 0) + int(rest)
 
 
 class Element:
@@ -37,8 +32,8 @@ class Element:
             "LSB_JOBNAME": self.shown["job_name"],
             "LSB_DJOB_NUMPROC": options.get("-n", "1"),
         }
-        if gpus := re.match(r"num=(\d+)", options.get("-gpu", "")):
-            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(1, int(gpus[1]) + 1)))
+        if gpus := gpus_of(options, self.job.config):
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, range(1, gpus + 1)))
         with (self.job.folder / f"{self.index}.out").open("w") as spool:
             self.process = subprocess.Popen(
                 [self.job.folder / "script"],
@@ -122,10 +117,11 @@ class Job:
         self.elements = {index: Element(self, index, self.shown[index]) for index in self.shown}
 
     def hindrance(self):
-        # OpenLava has been seen to start a dependent job before the whole array had ended.
-        enough = any if self.config["openlava"] else all
-        for job_id in self.after:
-            if not enough(e["stat"] in ENDED for e in load_elements(self.cluster, job_id).values()):
+        if reason := lasting_hindrance(self.options, self.config):
+            return reason
+        # volclava marks a new plain job as ready, whatever it depends on.
+        for job_id in [] if self.config["openlava"] and "0" in self.shown else self.after:
+            if not all(e["stat"] in ENDED for e in load_elements(self.cluster, job_id).values()):
                 return "Job dependency condition not satisfied;"
         if sum(bool(element.process) for element in self.elements.values()) >= self.throttle:
             return "The job array has reached its running element limit;"

@@ -30,9 +30,10 @@ from fr_hpc.runs.state.directory import (
     with_needs,
 )
 from fr_hpc.runs.state.versions import pin_versions
+from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan
 from fr_hpc.runs.task import Note, Task, load_task
-from fr_hpc.schedulers import Site
+from fr_hpc.schedulers import Scheduler
 
 SLICES_PER_WORKER = 8
 MAX_SLICE_SIZE = 1000
@@ -51,8 +52,13 @@ def require_free(top: Path) -> None:
         raise UsageError(f"{top} is not empty. Give --run a new folder.")
 
 
-def create_runs(top: Path, plans: Sequence[Plan], scheduler: str, site: Site, note: Note) -> None:
-    """Everything is drafted first, so that bad input leaves nothing behind."""
+def create_runs(
+    top: Path, plans: Sequence[Plan], scheduler: Scheduler, note: Note, interrupts: Interrupts
+) -> None:
+    """Everything is drafted first, so that bad input or Ctrl-C leaves nothing behind.
+
+    It returns with `interrupts` held.
+    """
     new_folders = [folder for folder in (top, *top.parents) if not folder.exists()]
     try:
         top.mkdir(parents=True, exist_ok=True)
@@ -65,9 +71,10 @@ def create_runs(top: Path, plans: Sequence[Plan], scheduler: str, site: Site, no
             draft = Path(name)
             written: dict[object, Run] = {}
             for plan in plans:
-                _write_run(draft, plan, scheduler, site, written, note)
+                _write_run(draft, plan, scheduler, written, note)
             if variants := [plan.name for plan in plans if plan.variant]:
                 save(draft / SWEEP_MANIFEST, SweepManifest(variants=variants))
+            interrupts.hold()
             _move_in(draft, top)
     finally:
         for folder in new_folders:
@@ -76,7 +83,7 @@ def create_runs(top: Path, plans: Sequence[Plan], scheduler: str, site: Site, no
 
 
 def _write_run(
-    draft: Path, plan: Plan, scheduler: str, site: Site, written: dict[object, Run], note: Note
+    draft: Path, plan: Plan, scheduler: Scheduler, written: dict[object, Run], note: Note
 ) -> None:
     job, task, folder = plan.job, load_task(plan.job), draft / plan.name
     folder.mkdir(exist_ok=True)
@@ -97,8 +104,8 @@ def _write_run(
         overrides=plan.overrides,
         settings=plan.settings,
         variant=plan.variant,
-        scheduler=scheduler,
-        site=site,
+        scheduler=scheduler.name,
+        site=scheduler.site,
         top=".." if up else ".",
         needs=[up + name for name in plan.needs],
         reuses=plan.reuses and up + plan.reuses,
@@ -144,7 +151,7 @@ def _move_in(draft: Path, top: Path) -> None:
 def _clear_dry_run(top: Path) -> None:
     """Remove what we wrote, and leave what the user has put beside it."""
     for run in with_needs(open_runs(top)):
-        for folder in run.folders:
+        for folder in (*run.folders, top / "scheduler"):
             shutil.rmtree(folder, ignore_errors=True)
         for file in (run.input, run.versions, run.cancelled, run.stopped, run.path / MANIFEST):
             file.unlink(missing_ok=True)

@@ -1,9 +1,9 @@
 """Submit: plan the runs, write them, and hand their first rounds to the scheduler."""
 
 import os
+import shlex
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,14 @@ import msgspec
 from fr_hpc.errors import SchedulerError, UsageError
 from fr_hpc.models.weights import is_staged
 from fr_hpc.runs.control import rounds
-from fr_hpc.runs.state.directory import UNSUBMITTED, Run, open_runs, with_needs
+from fr_hpc.runs.control.recovery import stop
+from fr_hpc.runs.state.directory import UNSUBMITTED, Run, explain, open_runs, with_needs
 from fr_hpc.runs.submit.creation import create_runs, require_free
+from fr_hpc.runs.submit.fitting import fit_to_site, require_places
+from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan, choose_cluster, plan_runs
 from fr_hpc.runs.task import Note, load_task
-from fr_hpc.schedulers import get_scheduler
+from fr_hpc.schedulers import Scheduler, get_scheduler
 
 RUNS_FOLDER = Path("runs")
 
@@ -36,32 +39,71 @@ def submit(
     _require_utf8(top, Path.cwd(), file, *overrides.values())
     require_free(top)
     note = cache(note)  # each remark once: a sweep's variants would repeat each other's
-    scheduler, site = choose_cluster(file, overrides, note)
-    backend = get_scheduler(scheduler, site, top / "scheduler")
-    plans = plan_runs(file, overrides, site, top.parent, note)
-    for plan in [] if dry_run else plans:
-        backend.check(plan.job.resources)
-    create_runs(top, plans, scheduler, site, note)
-    runs = with_needs(open_runs(top))
-    try:
-        for run in runs:
-            _write_first_scripts(run, note)
-        if backend.is_cluster and (missing := _missing_weights(plans, file)):
-            if not dry_run:
-                raise UsageError(missing)
-            note(missing)
-        if not dry_run:
-            _launch_all(runs, note)
-    except BaseException:
-        for run in reversed(runs):  # or ending one run's jobs would release another's
-            with suppress(SchedulerError):
-                rounds.cancel_jobs(run)
-        dry_run = True  # so that the same command works once the cause is mended
-        raise
-    finally:
+    with Interrupts(note) as interrupts:
+        try:
+            scheduler, plans = _plan(file, overrides, top, dry_run, note)
+            create_runs(top, plans, scheduler, note, interrupts)
+        except KeyboardInterrupt:
+            note("Interrupted. Nothing was submitted and no run was made, so submit again.")
+            raise
+        runs = with_needs(open_runs(top))
         if dry_run:
             (top / UNSUBMITTED).touch()
+        try:
+            for run in runs:
+                run.scheduler = scheduler  # one for all, so that the site is asked only once
+                for role in ("worker", "gather"):
+                    rounds.write_script(run, 1, role)
+            if not dry_run:
+                _launch_all(runs, interrupts, note)
+        except KeyboardInterrupt:
+            _withdraw_interrupted(runs, shlex.quote(str(path)), note)
+            raise
+        except BaseException as error:
+            for run in runs:
+                stop(run, f"It could not be submitted. {explain(error)}")
+            if _withdraw(runs, shlex.quote(str(path)), note):
+                (top / UNSUBMITTED).touch()  # so that the same command works once that is mended
+            raise
     return path
+
+
+def _plan(
+    file: Path | None, overrides: Mapping[str, Any], top: Path, dry_run: bool, note: Note
+) -> tuple[Scheduler, list[Plan]]:
+    """Refuses whatever can be known to fail, before a long input is read."""
+    scheduler = get_scheduler(*choose_cluster(file, overrides, note), top / "scheduler")
+    plans = plan_runs(file, overrides, scheduler.site, top.parent, note)
+    for plan in [] if dry_run else plans:
+        scheduler.check(plan.job.resources)
+    if scheduler.is_cluster and (missing := _missing_weights(plans, file)):
+        if not dry_run:
+            raise UsageError(missing)
+        note(missing)
+    require_places(scheduler, [] if dry_run else plans)
+    scheduler.runs_to_come = len(plans)
+    for remark in fit_to_site(scheduler, (plan.job for plan in plans)):
+        note(remark)
+    return scheduler, plans
+
+
+def _withdraw_interrupted(runs: Sequence[Run], typed: str, note: Note) -> None:
+    for run in runs:  # a job that can't be cancelled sees this, and ends as soon as it starts
+        run.cancelled.touch()
+    if _withdraw(runs, typed, note):
+        note(f"Interrupted. {typed} is cancelled and has no job left.")
+    note(f"To start it: frhpc resume {typed}")
+
+
+def _withdraw(runs: Sequence[Run], typed: str, note: Note) -> bool:
+    """End the jobs that were submitted, and say whether that worked."""
+    try:
+        for run in reversed(runs):  # or ending one run's jobs would release another's
+            rounds.cancel_jobs(run)
+    except SchedulerError as error:
+        note(f"{error}\nJobs of {typed} may still be queued. To end them: frhpc cancel {typed}")
+        return False
+    return True
 
 
 def _require_utf8(*values: object) -> None:
@@ -72,23 +114,18 @@ def _require_utf8(*values: object) -> None:
             raise UsageError(f"{error.object!r} is not valid UTF-8. Rename it.") from None
 
 
-def _write_first_scripts(run: Run, note: Note) -> None:
-    for role in ("worker", "gather"):
-        rounds.write_script(run, 1, role)
-    workers = rounds.count_workers(run)
-    if workers < min(run.job.resources.workers, run.slices):
-        note(f"An array here holds at most {workers} workers; they will do all the slices.")
-
-
-def _launch_all(runs: Sequence[Run], note: Note) -> None:
-    for run in runs:
-        launched = rounds.launch(run, 1, rounds.turn_of(run, runs))
+def _launch_all(runs: Sequence[Run], interrupts: Interrupts, note: Note) -> None:
+    for position, run in enumerate(runs):
+        interrupts.raise_if_come()
+        run.scheduler.runs_to_come = len(runs) - position
+        first = rounds.launch(run, 1, rounds.turn_of(run, runs))[0]
         unit = load_task(run.job).unit
         note(
             f"Submitted {os.path.relpath(run.path)} to {run.manifest.scheduler} as job "
-            f"{launched[0].workers_job} ({unit}: {run.manifest.records:,}, "
-            f"slices: {run.slices:,}, workers: {launched[0].workers})."
+            f"{first.workers_job or first.gather_job} ({unit}: {run.manifest.records:,}, "
+            f"slices: {run.slices:,}, workers: {first.workers or 'once there is room'})."
         )
+    interrupts.raise_if_come()
 
 
 def _missing_weights(plans: Sequence[Plan], file: Path | None) -> str | None:
