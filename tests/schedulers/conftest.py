@@ -96,7 +96,7 @@ class User:
         (self.folder / "job.toml").write_text(f"{keys}\nstale_after_s = 3\n{job}")
 
     def type(self, line, expect=0):
-        done = frhpc(*line.split(), expect=expect, cwd=self.folder, timeout=120)
+        done = frhpc(*line.split(), expect=expect, cwd=self.folder, timeout=90)
         return done.stderr + done.stdout
 
     def rows(self):

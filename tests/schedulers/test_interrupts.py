@@ -37,9 +37,8 @@ def interrupt(user, number=signal.SIGINT):
     return said
 
 
-def test_before_the_run_is_made_nothing_is_left(user):
-    task = user.folder / "doubling.py"
-    task.write_text("import time\nopen('ready', 'w').close()\ntime.sleep(60)\n")
+def test_before_the_run_is_made_nothing_is_left(lsf, user, wrap):
+    wrap("lsid", HANG.format(nth=1))
     assert "Nothing was submitted" in interrupt(user)
     assert not user.run.exists()
 

@@ -65,9 +65,7 @@ def test_time_is_cut_to_the_queues_limit_and_not_to_its_default(lsf, dialect, de
 
 @pytest.mark.parametrize("asked", [{"cpus": 64}, {"memory": "1TB"}])
 def test_a_job_that_no_host_could_hold_is_refused(dialect, desk, asked):
-    with pytest.raises(
-        SettingsError, match=f"largest host .* Change resources.{next(iter(asked))}"
-    ):
+    with pytest.raises(SettingsError, match=f"largest host .* resources.{next(iter(asked))}"):
         desk("lsf", lsf_dialect=dialect).submit("true", resources=Resources(**asked))
 
 

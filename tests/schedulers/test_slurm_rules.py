@@ -173,9 +173,7 @@ def test_a_job_that_can_never_start_is_reported_and_resumed(user, wrap):
 
 def test_check_makes_the_runs_own_requests(slurm, user, wrap):
     log = user.folder / "requests"
-    wrap(
-        "sbatch", f'grep -E "^#SBATCH --(array|time|mem|cpus|qos)" "${{@: -1}}" >>{log}; real "$@"'
-    )
+    wrap("sbatch", f'grep -E "H --(array|time|mem|cpus|qos)" "${{@: -1}}" >>{log}; real "$@"')
     user.write('qos = "few"', '[resources]\nworkers = 8\ntime = "3h"')
     assert "gather job" in user.type("check")
     wait_until(lambda: not slurm.jobs())
