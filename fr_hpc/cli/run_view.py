@@ -14,7 +14,7 @@ import click
 from fr_hpc.cli.output import coloured, console, note
 from fr_hpc.reports.tables import duration
 from fr_hpc.runs.api import wait_for_rest
-from fr_hpc.runs.control.status import RunStatus, run_status, statuses_now
+from fr_hpc.runs.control.status import RunStatus, statuses_now
 from fr_hpc.runs.state.directory import Run, Summary, is_sweep, load, open_runs, with_needs
 from fr_hpc.runs.task import load_task
 
@@ -83,7 +83,7 @@ def _after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
 def print_outcome(path: Path) -> int:
     """The closing lines of a run or sweep that is at rest. Returns the exit status."""
     runs = open_runs(path)
-    statuses = [run_status(run, None) for run in runs]
+    statuses = statuses_now(runs)
     hints: set[str] = set()
     for run, status in zip(runs, statuses, strict=True):
         summary = load(run.summary, Summary)

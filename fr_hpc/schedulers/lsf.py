@@ -189,7 +189,9 @@ class Lsf(Cluster):
         reason = status.reason or reason
         cure = self.advise(reason)
         reason = f"{reason} ({cure})" if cure else reason
-        return dataclasses.replace(status, reason=reason, is_stuck="never satisfied" in reason)
+        if is_stuck := "never satisfied" in reason:
+            reason = f"it can never start: {reason}"
+        return dataclasses.replace(status, reason=reason, is_stuck=is_stuck)
 
     def _records(self, job_ids: list[str]) -> list[dict[str, Any]]:
         reply, records = self._bjobs(*job_ids)

@@ -2,13 +2,14 @@
 
 import json
 import re
+import sys
 import tomllib
 
 import pytest
 
 from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.schedulers import Resources
-from tests.support import wait_until
+from tests.support import ROOT, wait_until, write_jsonl
 
 pytestmark = pytest.mark.usefixtures("strict_slurm")
 
@@ -204,3 +205,18 @@ def test_a_sweep_too_wide_for_the_cap_fails_the_check_and_leaves_no_job(slurm, u
     assert "needs 4 places" in user.type("check", expect=1)
     assert "split a sweep" in user.type("submit --run run", expect=1)
     assert not slurm.jobs()
+
+
+def test_a_run_that_waits_for_another_fits_under_the_cap(user):
+    # The second variant derives its verdicts from the first one's rows.
+    server = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
+    write_jsonl(user.folder / "in.jsonl", [{"text": "It is red.", "contexts": ["It is red."]}])
+    user.write('qos = "few"')
+    (user.folder / "job.toml").write_text(
+        'input = "in.jsonl"\nsite = "site.toml"\n'
+        'factcheck = { judge = "llm", search_type = "keyword" }\n'
+        'sweep = { "factcheck.min_grounding_score" = [0.6, 0.7] }\n'
+        f'[servers.llm]\nkind = "command"\ncommand = {json.dumps(server)}\nready = "/health"\n'
+    )
+    assert "workers: once there is room" in user.type("submit --run run --wait")
+    assert len(list(user.run.glob("*/results.jsonl"))) == 2

@@ -202,7 +202,9 @@ def _reopen_failed(run: Run) -> None:
 
 
 def _is_moving(run: Run, known: list[rounds.Round]) -> bool:
-    return rounds.is_moving(known, run.scheduler.query(rounds.recent_jobs(run, known)))
+    needed = [job for need in with_needs(run.needs) for job in rounds.recent_jobs(need)]
+    statuses = run.scheduler.query([*needed, *rounds.recent_jobs(run, known)])
+    return rounds.is_moving(known, statuses) and not rounds.why_stuck(run, statuses)
 
 
 def obstacle(run: Run) -> str | None:

@@ -15,7 +15,7 @@ from fr_hpc.errors import SchedulerError
 from fr_hpc.files import create_once, publish
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import wait_until
-from fr_hpc.runs.state.directory import Run, load, save
+from fr_hpc.runs.state.directory import Run, load, save, with_needs
 from fr_hpc.runs.state.heartbeat import is_known_dead
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State
@@ -116,10 +116,12 @@ def _submit(run: Run, round_: Round, after: Sequence[str]) -> None:
     try:
         workers = write_script(run, round_.number, "worker")
         gather = write_script(run, round_.number, "gather")
-        round_.workers = workers[0].array or 1
-        round_.workers_job = run.scheduler.submit(*workers, after)
-        save(_path(run, round_.number), round_)
-        round_.gather_job = run.scheduler.submit(*gather, [round_.workers_job])
+        if not _must_wait_for_room(run):
+            round_.workers = workers[0].array or 1
+            round_.workers_job = run.scheduler.submit(*workers, after)
+            save(_path(run, round_.number), round_)
+            after = [round_.workers_job]
+        round_.gather_job = run.scheduler.submit(*gather, after)
         save(_path(run, round_.number), round_)
     except BaseException:
         # Workers with no gather job behind them could use GPU-hours and leave no result.
@@ -127,6 +129,12 @@ def _submit(run: Run, round_: Round, after: Sequence[str]) -> None:
             run.scheduler.cancel(job_ids([round_]))
         _path(run, round_.number).unlink()
         raise
+
+
+def _must_wait_for_room(run: Run) -> bool:
+    """Whether the runs that it needs fill the queue. Its gather job then starts the workers."""
+    is_waiting = not all(need.is_finished for need in run.needs)
+    return is_waiting and not run.manifest.site.queued_rounds and run.scheduler.places() in (0, 1)
 
 
 def follow_again(run: Run, number: int) -> None:
@@ -147,16 +155,31 @@ def any_alive(run: Run, jobs: Sequence[str]) -> bool:
 
 
 def is_moving(rounds: Sequence[Round], statuses: Iterable[JobStatus]) -> bool:
-    """Will the run go on by itself? Not if all that it has left waits on suspended workers."""
+    """Will the run go on by itself? Not if all that it has left waits on halted or stuck jobs."""
     statuses = list(statuses)
+    stuck = {status.job_id for status in statuses if status.is_stuck}
+    statuses = [status for status in statuses if not status.is_stuck]
     for round_ in rounds:
         workers = {status.state for status in statuses if status.job_id == round_.workers_job}
         gather = {status.state for status in statuses if status.job_id == round_.gather_job}
         if workers & {State.PENDING, State.RUNNING} or State.RUNNING in gather:
             return True
+        if stuck & {round_.workers_job, round_.gather_job}:
+            return False
         if State.PENDING in gather and State.SUSPENDED not in workers:
             return True
     return False
+
+
+def why_stuck(run: Run, statuses: Sequence[JobStatus]) -> str | None:
+    """Why the run, or one that it needs, waits for a job that can never start."""
+    stuck = {status.job_id: status.reason for status in statuses if status.is_stuck}
+    for each in with_needs([run]) if stuck else []:
+        known = read_rounds(each)
+        if not each.is_over and not is_moving(known, statuses):
+            for job in filter(stuck.__contains__, job_ids(known)):
+                return f"job {job} is pending, and {stuck[job]}"
+    return None
 
 
 def submitted_rounds(run: Run) -> list[Round]:

@@ -21,6 +21,7 @@ from fr_hpc.runs.state.directory import (
     is_unsubmitted,
     load,
     open_runs,
+    with_needs,
 )
 from fr_hpc.runs.state.heartbeat import WorkerReport, read_reports
 from fr_hpc.runs.task import Note
@@ -31,6 +32,7 @@ RunState = Literal[
     "unknown", "running", "stalled", "pending", "stopped", "cancelled", "dry run", "finished"
 ]
 AT_REST = ("dry run", "stopped", "cancelled", "finished")
+STUCK = "It can't go on"
 ALL_SUSPENDED = "Its workers are suspended. Wait, or let `frhpc resume` replace them."
 NO_JOB_LEFT = "It has no job left."
 
@@ -67,6 +69,11 @@ class RunStatus(msgspec.Struct, kw_only=True):
         return (self.reason or "").startswith(NO_JOB_LEFT)
 
     @property
+    def is_stuck(self) -> bool:
+        """It waits for a job that can never start."""
+        return (self.reason or "").startswith(STUCK)
+
+    @property
     def is_success(self) -> bool:
         return self.state == "finished" and not self.failed
 
@@ -86,7 +93,8 @@ def ask_scheduler(runs: Sequence[Run]) -> Answer:
 
 
 def _jobs_of(runs: Sequence[Run]) -> list[str]:
-    return [job for run in runs if not run.is_finished for job in rounds.recent_jobs(run)]
+    unfinished = (run for run in with_needs(runs) if not run.is_finished)
+    return [job for run in unfinished for job in rounds.recent_jobs(run)]
 
 
 def statuses_now(runs: Sequence[Run]) -> list[RunStatus]:
@@ -157,11 +165,12 @@ def list_runs(folder: Path, note: Note) -> list[RunStatus]:
     for path in find_runs(folder):
         try:
             runs = open_runs(path)
-            manifest, is_cluster = runs[0].manifest, runs[0].scheduler.is_cluster
+            scheduler = runs[0].scheduler
+            asked_with = (scheduler.name, scheduler.cluster, path.stat().st_uid)
         except UsageError as error:
             note(str(error))
             continue
-        cluster = (manifest.scheduler, str(manifest.site.directives)) if is_cluster else path
+        cluster = asked_with if scheduler.is_cluster else path
         groups.setdefault(cluster, []).extend(runs)
         found.append((path, runs, cluster))
     answers = {cluster: ask_scheduler(runs) for cluster, runs in groups.items()}
@@ -195,7 +204,10 @@ def _judge_by_jobs(
 ) -> None:
     ours = set(rounds.job_ids(known))
     states = {job.state for job in jobs if job.job_id in ours}
-    if not rounds.is_moving(known, jobs):
+    if cause := rounds.why_stuck(run, jobs):
+        status.state = "stalled"
+        status.reason = f"{STUCK}: {cause}. Then `frhpc resume` replaces its jobs."
+    elif not rounds.is_moving(known, jobs):
         status.state = "stalled"
         carry_on = f"{NO_JOB_LEFT} Carry on with: frhpc resume {shlex.quote(str(run.top))}"
         status.reason = ALL_SUSPENDED if State.SUSPENDED in states else carry_on
@@ -246,7 +258,7 @@ def _estimate(status: RunStatus, reports: Sequence[WorkerReport]) -> None:
 
 
 def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
-    """Statuses until every run is at rest. The scheduler is asked ever more rarely."""
+    """Statuses until every run is at rest or stuck. The scheduler is asked ever more rarely."""
     began = ask_at = time.monotonic()
     longest_gap_s = 30 if runs[0].scheduler.is_cluster else 2
     answer: Answer = []
@@ -258,6 +270,6 @@ def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
             ask_at = time.monotonic() + min(1 + age_s / 5, longest_gap_s)
         statuses = [patiently(partial(run_status, run, answer)) for run in runs]
         yield statuses
-        if all(status.state in AT_REST for status in statuses):
+        if all(status.state in AT_REST or status.is_stuck for status in statuses):
             return
         time.sleep(min(0.1 + age_s / 60, 2))

@@ -11,7 +11,7 @@ from fr_hpc.schedulers import BatchJob, Scheduler
 
 def require_places(scheduler: Scheduler, plans: Iterable[Plan]) -> None:
     # A run that waits for another can begin with its gather job alone.
-    needed = sum(1 if plan.needs else 2 for plan in plans)
+    needed = sum(1 if plan.needs and not scheduler.site.queued_rounds else 2 for plan in plans)
     if (places := scheduler.places()) is not None and places < needed:
         raise SchedulerError(
             f"The job needs {needed} places in the queue, and the site's cap on your jobs "
