@@ -55,10 +55,12 @@ class CheckJobs:
                 worker, gather = self._submit_round(job)
                 interrupts.release()
                 report = self._await(worker, "check", Report)
+                own = Report()
                 for remark in remarks:
-                    report.passed("scheduler", remark)
+                    own.passed("scheduler", remark)
                 if gather:
-                    self._judge_gather(gather, report)
+                    self._judge_gather(gather, own)
+                report.findings[:0], report.ok = own.findings, report.ok and own.ok
                 return report
             finally:
                 interrupts.hold()
