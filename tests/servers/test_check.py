@@ -31,7 +31,7 @@ def problems(report):
 
 def test_a_sound_job_gets_a_forecast_from_a_job_with_its_resources(tmp_path, cluster, monkeypatch):
     if cluster == "local":
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6,0,1,2,3,5,7")  # two for each worker
     done = frhpc("check", served_job(tmp_path), "--scheduler", cluster, "--json", cwd=tmp_path)
     report = json.loads(done.stdout)
     assert report["ok"]
