@@ -35,7 +35,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"fr_hpc.cli.{cmd_name}").command
+        try:
+            command: click.Command = importlib.import_module(f"fr_hpc.cli.{cmd_name}").command
+        except KeyboardInterrupt:
+            click.echo(f"Interrupted before `frhpc {cmd_name}` had done anything.", err=True)
+            raise
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:

@@ -30,7 +30,7 @@ def fit_to_site(scheduler: Scheduler, jobs: Iterable[Job]) -> list[str]:
         wanted, most, places = job.resources.workers, scheduler.max_array, scheduler.places()
         if wanted > most:
             why = "An array here holds" if places is None else "The site's limits leave room for"
-            remarks.append(f"{why} at most {most} workers; they will do all the slices.")
+            remarks.append(f"{why} at most {most} worker{'s' * (most > 1)}, for all the slices.")
         if places == 2 and scheduler.runs_to_come == 1:
             remarks.append(
                 "You may queue only two more jobs, and a later round needs three places. If the "
