@@ -13,8 +13,10 @@ def documents_of(folder: Path):
     return read_documents(sorted(folder.glob("corpus.jsonl*")))
 
 
-def store_of(folder: Path, stores: Path) -> LocalVectorDB:
-    """The set's store under `stores`, which is built the first time."""
+def store_of(folder: Path, stores: Path) -> LocalVectorDB | list:
+    """The set's store under `stores`, built the first time. Sets with `contexts` have none."""
+    if not any(folder.glob("corpus.jsonl*")):
+        return []
     if not (stores / folder.name).exists():
         build_store(stores / folder.name, documents_of(folder))
     return LocalVectorDB(stores / folder.name, create=False)
@@ -30,7 +32,8 @@ def records_of(folder: Path, part: str = "held-out", limit: int | None = None) -
         subject = (record.get("sources") or record.get("gold_sources") or [record["id"]])[0]
         return "deciding" if _hash(subject) % 5 < 2 else "held-out"
 
-    records = [each for each in read_records([folder / "answers.jsonl"]) if part_of(each) == part]
+    answers = sorted(folder.glob("answers.jsonl*"))
+    records = [each for each in read_records(answers) if part_of(each) == part]
     return sorted(records, key=lambda record: _hash(record["id"]))[:limit]
 
 
@@ -38,7 +41,7 @@ def check_all(checker, records) -> list[dict]:
     """Rows as a run would write them. The checker sees no gold field."""
 
     async def row(record):
-        given = {name: record.get(name) for name in ("sources", "question", "claims")}
+        given = {name: record.get(name) for name in ("sources", "question", "claims", "contexts")}
         try:
             result = await checker.check_async(record["text"], **given)
         except CheckError as error:

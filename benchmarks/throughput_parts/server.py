@@ -9,7 +9,7 @@ from collections import Counter
 
 from aiohttp import web
 
-from fr_hpc.text.sentences import split_sentences
+from fr_hpc.text.units import split_sentences
 from tests.standins.model_server import LABELS, StandIn, judge, parse_arguments
 
 EXCERPT_CHARS = 80  # localvectordb asks for "a short relevant quote"

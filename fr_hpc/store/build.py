@@ -11,7 +11,7 @@ from fr_hpc.errors import StoreError
 from fr_hpc.store.documents import Document
 from fr_hpc.store.edits import in_batches, with_approximate_index
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
-from fr_hpc.store.manifest import FORMAT, Manifest, Part, StoreFolder, digest
+from fr_hpc.store.manifest import FORMAT, READING, Manifest, Part, StoreFolder, digest
 from fr_hpc.store.segment import Entry, Segment, embed, label, write_entries
 from fr_hpc.store.snapshot import Snapshot
 
@@ -23,6 +23,7 @@ _LEAST_DOCUMENT_CHARS = 800
 _STEP_CHARS = 250_000
 
 StorePath = str | os.PathLike[str]
+_advised: set[StorePath] = set()
 Fields = TypeVar("Fields", bound=Mapping[str, Any])
 
 
@@ -38,6 +39,18 @@ class StoreInfo:
 
 def describe(path: StorePath) -> StoreInfo:
     return _info(StoreFolder(path).read())
+
+
+def advise_on(path: StorePath, note: Callable[[str], None]) -> None:
+    """Say if the store would gain from being built again. A process says so once."""
+    folder = StoreFolder(path)
+    manifest = folder.read()
+    if manifest.reading < READING and manifest.parts and folder.path not in _advised:
+        _advised.add(folder.path)
+        note(
+            f"The store {folder.path} was made by an earlier frhpc, and works as it is. If its "
+            "documents have headings or tables, or are HTML, index them again for better verdicts."
+        )
 
 
 def check_destination(path: StorePath) -> None:
@@ -82,7 +95,7 @@ def write_segment(
     folder.prepare()
     report = progress or (lambda _: None)
     contents = (label(each) + each.content for each in map(_document, documents))
-    name = digest(str(FORMAT), embedder.model, *contents)
+    name = digest(str(FORMAT), str(READING), embedder.model, *contents)
     file = folder.staged / f"{name}.segment"
     if file.exists():
         report(len(documents))
@@ -121,6 +134,7 @@ def publish_segments(
                 embedding_model=model,
                 revision=revision,
                 corpus=corpus,
+                reading=READING,
                 parts=tuple(_adopt(folder, base, name) for name in names),
             )
         return with_approximate_index(Snapshot(folder, manifest)) if approximate else manifest

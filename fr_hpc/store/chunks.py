@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fr_hpc.store.embedding import Embedder
-from fr_hpc.text.sentences import Span, split_sentences
+from fr_hpc.text.blocks import Span
+from fr_hpc.text.units import read_structure, tiled
 
 # Even where a model reads more: a longer chunk blurs its vector and costs more to judge.
 _MOST_TOKENS = 254
@@ -18,18 +19,18 @@ _SPACE = re.compile(r"\s+")
 class Chunk(NamedTuple):
     start: int
     end: int
-    embedded: str  # what the model sees: the title, then the chunk
+    embedded: str  # what the model sees: the title, the headings above the chunk, and the chunk
 
 
 def cut(text: str, title: str, embedder: Embedder) -> list[Chunk]:
     """Chunks of about equal size that together hold every non-space character of `text`."""
     window = min(embedder.window_tokens, _MOST_TOKENS)
-    heading = ""
-    if title := title.strip():
-        (_, end), tokens = next(_fitting(title, [(0, len(title))], window // 4, embedder))
-        heading = title[:end] + "\n"
-        window -= tokens
-    pieces = list(_fitting(text, split_sentences(text), window, embedder))
+    title, tokens = _shortened(title, window // 4, embedder)
+    window -= tokens
+    structure = read_structure(text)
+    room_above = window // 5 if any(block.context for block in structure.blocks) else 0
+    window -= room_above
+    pieces = list(_fitting(text, tiled(text, structure.units()), window, embedder))
     left = sum(tokens for _, tokens in pieces)
     chunks = []
     at = 0
@@ -41,9 +42,20 @@ def cut(text: str, title: str, embedder: Embedder) -> list[Chunk]:
         while at < len(pieces) and size < share and size + pieces[at][1] <= window:
             end, size = pieces[at][0][1], size + pieces[at][1]
             at += 1
-        chunks.append(Chunk(start, end, heading + text[start:end]))
+        # The nearest headings come first, since the rest may not fit.
+        nearest_first = "\n".join(structure.above(start).split("\n")[::-1])
+        above, _ = _shortened(nearest_first, room_above, embedder)
+        chunks.append(Chunk(start, end, title + above + text[start:end]))
         left -= size
     return chunks
+
+
+def _shortened(line: str, window: int, embedder: Embedder) -> tuple[str, int]:
+    """As much of a line as fits, with its line end, and its size in tokens."""
+    if not (line := line.strip()):
+        return "", 0
+    (_, end), tokens = next(_fitting(line, [(0, len(line))], window, embedder))
+    return line[:end] + "\n", tokens
 
 
 def _fitting(

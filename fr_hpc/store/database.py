@@ -13,7 +13,7 @@ from fr_hpc.settings import suggest
 from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.edits import edit, with_approximate_index
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
-from fr_hpc.store.manifest import Manifest, StoreFolder, digest
+from fr_hpc.store.manifest import READING, Manifest, StoreFolder, digest
 from fr_hpc.store.search import Query, SearchType, check_dimensions, search
 from fr_hpc.store.segment import embed, label
 from fr_hpc.store.snapshot import Snapshot
@@ -43,7 +43,8 @@ class LocalVectorDB:
         self.path = self._folder.path
         self.name = self.path.name
         if create and not self._folder.find():
-            empty = Manifest(embedding_model=full_name(embedding_model or DEFAULT_MODEL))
+            model = full_name(embedding_model or DEFAULT_MODEL)
+            empty = Manifest(embedding_model=model, reading=READING)
             self._folder.commit(lambda base: base or empty)
         self._snapshot = Snapshot.newest(self._folder)
         self.embedder = Embedder(embedding_model or self._snapshot.manifest.embedding_model, device)

@@ -20,6 +20,8 @@ from fr_hpc.errors import StoreError
 from fr_hpc.files import create_once
 
 FORMAT = 1
+# How documents were read. From 1 on, a chunk is indexed with the headings above it.
+READING = 1
 # Readers copy smaller files into memory, so those can go as soon as they are replaced.
 MAPPED_FROM_BYTES = 16 << 20
 # On NFS, deleting a file breaks readers on other nodes that have it mapped, so we keep it so long.
@@ -58,6 +60,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     corpus: str | None = None
     parts: tuple[Part, ...] = ()
     approximate: Approximate | None = None
+    reading: int = 0
     retired: dict[str, float] = {}  # files that a reader may still have mapped, and since when
 
     @property

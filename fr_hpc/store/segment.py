@@ -16,8 +16,9 @@ from fr_hpc.store.arrays import Array, Vectors, read_arrays, write_arrays
 from fr_hpc.store.chunks import cut
 from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.embedding import Embedder
-from fr_hpc.text.sentences import Span
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.terms import terms
+from fr_hpc.text.units import read_structure
 
 _parse_json = json.JSONDecoder().raw_decode
 
@@ -38,6 +39,11 @@ def embed(documents: Sequence[Document], embedder: Embedder) -> list[Entry]:
         Entry(document, [(chunk.start, chunk.end) for chunk in own], vectors[start:end])
         for document, own, start, end in zip(documents, chunks, starts, starts[1:], strict=False)
     ]
+
+
+def _searched(document: Document, start: int, end: int) -> str:
+    above = read_structure(document.content).above(start) if start else ""
+    return f"{document.title or ''}\n{above}\n{document.content[start:end]}"
 
 
 def label(document: Document) -> str:
@@ -62,9 +68,7 @@ def write_entries(path: Path, entries: Sequence[Entry]) -> None:
     id_hashes = hashes(entry.document.id for entry in entries)
     by_hash = np.argsort(id_hashes)
     vocabulary, postings = bm25.index(
-        terms(f"{document.title or ''}\n{document.content[start:end]}")
-        for document, spans, _ in entries
-        for start, end in spans
+        terms(_searched(document, *span)) for document, spans, _ in entries for span in spans
     )
     term_hashes = hashes(vocabulary)
     by_term = np.argsort(term_hashes)

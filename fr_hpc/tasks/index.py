@@ -132,9 +132,10 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     The place follows from the contents, so a changed corpus never disturbs a run under way.
     """
     from fr_hpc.store import build
+    from fr_hpc.store.manifest import READING
 
     corpus_id = fingerprint(corpus, job.encoding)
-    key = hashlib.sha256(f"{model}\n{corpus_id}".encode()).hexdigest()[:12]
+    key = hashlib.sha256(f"{model}\n{READING}\n{corpus_id}".encode()).hexdigest()[:12]
     name = Path(corpus[0]).name.partition(".")[0]
     store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
     with suppress(StoreError):

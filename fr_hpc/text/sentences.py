@@ -1,90 +1,62 @@
-"""Sentence spans in prose and Markdown: we read the layout, and sentencex the punctuation."""
+"""The sentences within a block. sentencex reads the punctuation."""
 
 import re
 from collections.abc import Iterator
 
 import sentencex
 
-Span = tuple[int, int]
+from fr_hpc.text.blocks import Span
+from fr_hpc.text.markup import BULLET, CODE, LINK, TAG
 
-_LINE = re.compile(r"[^\n\r\f\u2028\u2029]*(?:\r\n|[\n\r\f\u2028\u2029]|\Z)")
-_FENCE = re.compile(r"\s*(`{3,}(?=[^`]*$)|~{3,})")
-_MARKER = re.compile(r"(?:#{1,6}|[-*+•–◦▪]|(?:\*\*)?\(?\d{1,3}[.)]|\(?[a-z]\))[ \t]+")
-_TABLE_ROW_OR_RULE = re.compile(r"\||[-=*_: |]{3,}$")
+# A longer sentence is cut into parts, each of which a judge can read beside its evidence.
+LONGEST_BYTES = 800
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_LAYOUT = re.compile(r"[\n\r*]")
+_LAYOUT = re.compile(rf"[\n\r*]|{TAG.pattern}", TAG.flags)
+# Their full stops end nothing.
+_ABBREVIATION = re.compile(r"\b(?:et al|approx|incl|excl|resp)\.(?!\s+[A-Z])")
+_BRACKETED = re.compile(r"\[[^\[\]\n]{1,120}\](?:\([^()\s]{1,500}\))?|【[^【】]{1,120}】")
+_NOTES = re.compile(
+    rf"(?:\s*(?:(?!{LINK.pattern} [a-z])(?:{_BRACKETED.pattern})(?! [a-z])|[⁰¹²³⁴-⁹]+"
+    r"|\((?:[Ss]ources?\b|[Rr]ef\w*:|[Ss]ee |[Pp]assages? \d|\[)[^()]{0,120}(?:\([^()]*\))?\)\.?))+"
+)
 _WORD = re.compile(r"[^\W_]")
-# A line this long that stops without punctuation was probably wrapped by an editor.
-_WRAPPED_CHARS = 60
 # sentencex takes quadratic time on Chinese and Japanese, so it sees this much at once.
 _WINDOW_CHARS = 4000
 
 
-def split_sentences(text: str) -> list[Span]:
-    """The (start, end) of each sentence, in order. Only white space is left out.
-
-    A heading, a list item or a paragraph never shares a span with its neighbours. A table row
-    and a fenced block of code are one span each. A list's marker stays with its first sentence.
-    """
-    text = _SURROGATE.sub("?", text)  # sentencex takes only valid Unicode
-    spans = []
-    for start, end, is_prose in _blocks(text):
-        for stop in _sentence_ends(text, start, end) if is_prose else [end]:
-            piece = text[start:stop]
-            if stripped := piece.strip():
-                first = start + len(piece) - len(piece.lstrip())
-                spans.append((first, first + len(stripped)))
+def sentence_spans(text: str, start: int, end: int) -> Iterator[Span]:
+    """In order, with only white space left out. A citation stays with the sentence before it."""
+    for stop in _sentence_ends(text, start, end):
+        if stop > start:
+            yield from parts(text, start, stop)
             start = stop
-    return spans
 
 
-def _blocks(text: str) -> list[tuple[int, int, bool]]:
-    """Runs of lines that no sentence crosses, as (start, end, is_prose)."""
-    blocks: list[tuple[int, int, bool]] = []
-    lines = list(_LINE.finditer(text))
-    previous = ""
-    number = 0
-    while number < len(lines):
-        start, line = lines[number].start(), lines[number][0].strip()
-        last = _closing_fence(lines, number)
-        is_prose = last == number and not _TABLE_ROW_OR_RULE.match(line)
-        if is_prose and _continues(previous, line):
-            start = blocks.pop()[0]
-        blocks.append((start, lines[last].end(), is_prose))
-        previous = line if is_prose else ""
-        number = last + 1
-    return blocks
-
-
-def _closing_fence(lines: list[re.Match[str]], number: int) -> int:
-    """The last line of the code that opens here. A fence that never closes hides no prose."""
-    if fence := _FENCE.match(lines[number][0]):
-        for later in range(number + 1, len(lines)):
-            if lines[later][0].lstrip().startswith(fence[1]):
-                return later
-    return number
-
-
-def _continues(previous: str, line: str) -> bool:
-    if not previous or not line or previous.startswith("#") or _MARKER.match(line):
-        return False
-    unfinished = previous[-1].isalnum() or previous[-1] in ",，、"
-    if _MARKER.match(previous) and previous[-1] != ",":
-        return line[0].islower() and len(previous) >= _WRAPPED_CHARS // 2
-    return line[0].islower() or (unfinished and len(previous) >= _WRAPPED_CHARS)
+def parts(text: str, start: int, end: int) -> Iterator[Span]:
+    """The span without the white space around it, cut at a pause wherever it is too long."""
+    while start < end:
+        piece = text[start : min(end, start + LONGEST_BYTES)]
+        piece = piece.encode(errors="replace")[:LONGEST_BYTES].decode(errors="ignore")
+        if start + len(piece) < end:
+            pauses = (piece.rfind(mark, len(piece) // 2) for mark in ("; ", ", ", "，", "、", " "))
+            piece = piece[: next((at + 1 for at in pauses if at > 0), None)]
+        if stripped := piece.strip():
+            first = start + len(piece) - len(piece.lstrip())
+            yield first, first + len(stripped)
+        start += len(piece)
 
 
 def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
-    start = end - len(text[start:end].lstrip())
-    if marker := _MARKER.match(text, start, end):
+    if marker := BULLET.match(text, start, end):
         start = marker.end()
     while start < end:
         stop = min(start + _WINDOW_CHARS, end)
         window = text[start:stop]
-        found = sentencex.get_sentence_boundaries("en", _LAYOUT.sub(" ", window))
+        found = sentencex.get_sentence_boundaries("en", _masked(window))
         # Marks on their own belong to the sentence before them, and an opening "**" to the next.
         firsts = [each["start_index"] for each in found[1:] if _WORD.search(each["text"])]
-        ends = [start + _before_emphasis(window, first) for first in firsts]
+        ends = [start + _boundary(window, first) for first in firsts]
         yield from ends
         if stop == end:
             break
@@ -93,10 +65,23 @@ def _sentence_ends(text: str, start: int, end: int) -> Iterator[int]:
     yield end
 
 
-def _before_emphasis(text: str, at: int) -> int:
-    while text[at].isspace() or text[at] == "*":
-        at += 1
-    opening = at
-    while opening and text[opening - 1] == "*":
-        opening -= 1
-    return opening if text[opening - 1].isspace() else at
+def _masked(text: str) -> str:
+    """The text, at the same length, without the marks that would mislead sentencex."""
+
+    def word(found: re.Match[str]) -> str:
+        return "X" * len(found[0])
+
+    def note(found: re.Match[str]) -> str:
+        follows_a_stop = text[max(0, found.start() - 1) : found.start()] in (".", "!", "?")
+        return " " * len(found[0]) if follows_a_stop else word(found)
+
+    text = CODE.sub(word, _ABBREVIATION.sub(word, _SURROGATE.sub("?", text)))
+    return _LAYOUT.sub(lambda found: " " * len(found[0]), _BRACKETED.sub(note, text))
+
+
+def _boundary(text: str, at: int) -> int:
+    before = text[max(0, at - 500) : at]
+    if opening := re.search(r"(?<=\s)(?:\*+|<\w[^<>]*>)+$", before):
+        at -= len(opening[0])
+    notes = _NOTES.match(text, at)
+    return notes.end() if notes else at

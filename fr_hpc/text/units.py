@@ -1,20 +1,142 @@
 """A text cut into the units that are claimed, searched, judged and quoted."""
 
-from collections.abc import Sequence
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from fr_hpc.text.sentences import Span, split_sentences
+from fr_hpc.text.blocks import Block, Kind, Label, Span
+from fr_hpc.text.lines import FINISHED
+from fr_hpc.text.markup import plain
+from fr_hpc.text.outline import read_blocks
+from fr_hpc.text.sentences import parts, sentence_spans
 from fr_hpc.text.terms import terms
+
+_CODE_LINE = re.compile(r"^([ \t]*)(?!```|~~~)(\S(?:[^\r\n]*\S)?)", re.MULTILINE)
+# "**Premium**: It costs 55. It has an audit log." The name holds for the second sentence too.
+_RUN_IN_HEADING = re.compile(r"([^:.!?]{2,50}): ")
+_LONGEST_REPEATED = 80
 
 
 class Unit(NamedTuple):
+    """A sentence, a table's row, some fields of a record, or a line of code."""
+
     span: Span
-    text: str
-    terms: frozenset[str]
+    text: str  # its words without markup; a row's and a field's come with their names
+    kind: Kind
+    context: tuple[Label, ...]  # what stands above it, outermost first
+    terms: frozenset[str]  # of its text and its context
 
 
-@lru_cache(maxsize=4096)
-def read_units(text: str) -> Sequence[Unit]:
-    pieces = [(span, text[slice(*span)]) for span in split_sentences(text)]
-    return [Unit(span, piece, frozenset(terms(piece))) for span, piece in pieces]
+class Structure:
+    """A long document is cut into units only where it is read."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.blocks = read_blocks(text)
+        self._units: dict[int, list[Unit]] = {}
+
+    def units(self, start: int = 0, end: int | None = None) -> list[Unit]:
+        """Those that overlap the span, in order."""
+        end = len(self.text) if end is None else end
+        found: list[Unit] = []
+        for at in self.blocks_within(start, end):
+            if at not in self._units:
+                self._units[at] = list(_cut(self.text, self.blocks[at]))
+            units = self._units[at]
+            found += (units[n] for n in _overlapping(units, start, end))
+        return found
+
+    def above(self, at: int) -> str:
+        """The headings, lead-ins and table header that a chunk which starts here would lose."""
+        context = [
+            label for n in self.blocks_within(at, at + 1) for label in self.blocks[n].context
+        ]
+        lost = [label for label in context if label.span[1] <= at]
+        return "\n".join(label.text or self.text[slice(*label.span)][:500] for label in lost)
+
+    def blocks_within(self, start: int, end: int) -> range:
+        return _overlapping(self.blocks, start, end)
+
+
+@lru_cache(maxsize=512)
+def read_structure(document: str) -> Structure:
+    """Many claims are checked against the same documents."""
+    return Structure(document)
+
+
+def split_sentences(text: str) -> list[Span]:
+    """The spans of the units, widened over the markup between them, so that nothing is lost."""
+    return tiled(text, Structure(text).units())
+
+
+def tiled(text: str, units: list[Unit]) -> list[Span]:
+    spans, start = [], 0
+    for end in [*(unit.span[1] for unit in units[:-1]), len(text)]:
+        if stripped := text[start:end].strip():
+            first = text.index(stripped[0], start)
+            spans.append((first, first + len(stripped)))
+        start = end
+    return spans
+
+
+def say(units: Iterable[Unit]) -> str:
+    """Units in their order, each after whatever stands above it and has not just been said."""
+    units = list(units)
+    labels = {label.span for unit in units for label in unit.context}
+    said = []
+    before: tuple[str, ...] = ()
+    for unit in units:
+        if unit.span in labels:
+            continue
+        above = tuple(label.text.rstrip(":：. ") for label in unit.context if label.text)
+        shared = next((n for n, label in enumerate(above) if label not in before), len(above))
+        # An item far down its list would lose a heading such as "Not allowed".
+        is_item = unit.kind == "item" and above and len(above[-1]) <= _LONGEST_REPEATED
+        if is_item or above != before:
+            shared = max(0, min(shared, len(above) - 1))
+        lead = ". ".join(above[shared:])
+        stop = "" if FINISHED.search(unit.text[-200:]) or unit.text.endswith(",") else "."
+        said.append(f"{lead}: " * bool(lead) + unit.text + stop)
+        before = above
+    return " ".join(said)
+
+
+def _overlapping(pieces: list[Block] | list[Unit], start: int, end: int) -> range:
+    first = bisect_right(pieces, start, key=lambda piece: piece.span[1])
+    return range(first, bisect_left(pieces, end, first, key=lambda piece: piece.span[0]))
+
+
+def _cut(text: str, block: Block) -> Iterator[Unit]:
+    def unit(span: Span, words: str, context: tuple[Label, ...]) -> Unit:
+        above = " ".join(label.text for label in context)
+        return Unit(span, words, block.kind, context, frozenset(terms(f"{above} {words}")))
+
+    if block.kind == "code":
+        yield from (unit(*line) for line in _code_lines(text, block))
+    elif block.said is not None:
+        for start, end in parts(block.said, 0, len(block.said)):
+            yield unit(block.span, block.said[start:end], block.context)
+    else:
+        context = block.context
+        for span in sentence_spans(text, *block.span):
+            words = plain(text[slice(*span)])
+            if any(map(str.isalnum, words)):
+                yield unit(span, words, context)
+            is_first = span[0] == block.span[0]
+            may_be_named = is_first and (block.kind == "item" or text.startswith("**", span[0]))
+            if may_be_named and (name := _RUN_IN_HEADING.match(words)):
+                context += (Label((span[0], text.find(":", *span) + 1), name[1]),)
+
+
+def _code_lines(text: str, block: Block) -> Iterator[tuple[Span, str, tuple[Label, ...]]]:
+    """Each line goes with the less indented ones above it, as an option's help with the option."""
+    parents: list[tuple[int, Label]] = []
+    for line in _CODE_LINE.finditer(text[slice(*block.span)]):
+        indent, (start, end) = len(line[1]), (block.span[0] + at for at in line.span(2))
+        parents = [each for each in parents if each[0] < indent]
+        above = block.context + tuple(label for _, label in parents[-3:])
+        for span in parts(text, start, end) if any(map(str.isalnum, line[2])) else ():
+            yield span, " ".join(text[slice(*span)].split()), above
+        parents.append((indent, Label((start, end), " ".join(line[2][:_LONGEST_REPEATED].split()))))

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity
+from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity, Unchecked
 from fr_hpc.validation.roles import Claim, Extractor, Judge, Pair, Probabilities
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ __all__ = [
     "Pair",
     "Polarity",
     "Probabilities",
+    "Unchecked",
 ]
 
 if not TYPE_CHECKING:

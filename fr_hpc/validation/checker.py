@@ -1,23 +1,20 @@
 """FactChecker: split a text into claims, search for each, and judge it against what is found."""
 
-import asyncio
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 from fr_hpc.errors import CheckError, SettingsError
 from fr_hpc.loops import run_blocking
 from fr_hpc.settings import parse
-from fr_hpc.validation.evidence.search import Context, Database, Places, Search
+from fr_hpc.validation.evidence.chunks import Context
+from fr_hpc.validation.evidence.places import Places
+from fr_hpc.validation.evidence.search import Database, Search
 from fr_hpc.validation.judges import JUDGES, BaseJudge
 from fr_hpc.validation.judges.base import GivenJudge
 from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor, Judge
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings
-
-# transformers changes global state while it loads a model, so two threads must not load at once.
-_loading = threading.Lock()
 
 
 class FactChecker:
@@ -80,8 +77,7 @@ class FactChecker:
 
         listed: Any = databases if isinstance(databases, list | tuple) else [databases]
         self._search = Search(list(listed), self.settings)
-        self._pipeline = Pipeline(extractor, judge, self.settings)
-        self._is_loaded = False
+        self._pipeline = Pipeline(extractor, judge, self._search, self.settings)
 
     def check(
         self,
@@ -111,7 +107,7 @@ class FactChecker:
         Each claim is judged against `contexts` (strings, or dicts with `text`, `id` and `title`),
         then the documents named in `sources`, then all documents, until it is grounded.
         `claims` skips extraction and gives one result for each, in order. `question` is what the
-        text answers, and helps an LLM to make the claims stand alone.
+        text answers, and makes short answers stand alone.
 
         Raises CheckError where this text gets no usable answer, and BackendError where none would.
         """
@@ -125,18 +121,11 @@ class FactChecker:
             words = claim.text if isinstance(claim, Claim) else claim
             if not isinstance(words, str) or not words.strip():
                 raise CheckError(f"Claim {number} is empty or not a string: {claim!r}.")
-        found = await self._pipeline.claims(text, question, given)
-        if found and not self._is_loaded:
-            await asyncio.to_thread(self.load)
-        return await self._pipeline.verdicts(text, found, places)
+        return await self._pipeline.run(text, question, given, places)
 
     def load(self) -> None:
         """Load the embedded models now, and not during the first check."""
-        with _loading:
-            if not self._is_loaded:
-                self._search.load()
-                self._pipeline.judge.load()
-            self._is_loaded = True
+        self._pipeline.load()
 
     @property
     def stage_seconds(self) -> dict[str, float]:

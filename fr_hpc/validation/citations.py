@@ -22,6 +22,14 @@ def citation_text(claims: Sequence[ClaimResult]) -> str:
             for claim in claims
             if claim.contradiction
         ],
+        "Claims on which sources disagree:": [
+            f'"{_one_line(claim.claim)}"' for claim in claims if claim.disputed
+        ],
+        "Claims that a cited source doesn't support:": [
+            f'"{_one_line(claim.claim)}" cites {_one_line(", ".join(claim.cited))}'
+            for claim in claims
+            if claim.miscited
+        ],
         "Ungrounded claims:": [
             f'"{_one_line(claim.claim)}"'
             for claim in claims

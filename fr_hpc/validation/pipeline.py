@@ -1,80 +1,147 @@
 """A text's way to its verdicts: claims, then for each a search, a judgment and a decision."""
 
+import asyncio
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from fr_hpc.errors import ExtractionError, FrhpcError
 from fr_hpc.loops import PerLoop, Slots, all_or_none
+from fr_hpc.text.language import is_foreign
+from fr_hpc.validation.claims.answer import Answer
 from fr_hpc.validation.claims.given import locate
+from fr_hpc.validation.claims.markers import cited_names
 from fr_hpc.validation.claims.sentences import sentence_claims
-from fr_hpc.validation.evidence.search import Places
+from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.evidence.places import Places
+from fr_hpc.validation.evidence.search import Search
 from fr_hpc.validation.judges import BaseJudge
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor
 from fr_hpc.validation.settings import CheckSettings
-from fr_hpc.validation.verdicts import decide, summarise
+from fr_hpc.validation.verdicts import decide, summarise, unsupportive
 
 CLAIMS_PER_GROUP = 32  # of one text, searched and judged together
 
+# transformers changes global state while it loads a model, so two threads must not load at once.
+_loading = threading.Lock()
+
 
 class Pipeline:
-    def __init__(self, extractor: Extractor | None, judge: BaseJudge, settings: CheckSettings):
-        self.extractor, self.judge, self.settings = extractor, judge, settings
+    def __init__(
+        self, extractor: Extractor | None, judge: BaseJudge, search: Search, settings: CheckSettings
+    ) -> None:
+        self.extractor, self.judge, self.search, self.settings = extractor, judge, search, settings
         self.clocks = {stage: _Clock() for stage in ("claims", "evidence", "judge")}
         self.claims_checked = 0
         self._slots = PerLoop(lambda: Slots(settings.max_concurrent))
+        self._is_loaded = False
 
-    async def claims(
-        self, text: str, question: str | None, given: Sequence[str | Claim] | None
-    ) -> list[Claim]:
+    def load(self) -> None:
+        with _loading:
+            if not self._is_loaded:
+                self.search.load()
+                self.judge.load()
+            self._is_loaded = True
+
+    async def run(
+        self, text: str, question: str | None, given: Sequence[str | Claim] | None, places: Places
+    ) -> FactCheckResult:
         with self.clocks["claims"].running():
-            if given is not None:
-                return locate(given, text)
-            if self.extractor is None:
-                return sentence_claims(text)
-            try:
-                async with self._slots.get().hold(1):
-                    return locate(list(await self.extractor.extract(text, question)), text)
-            except FrhpcError:
-                raise
-            except Exception as error:
-                problem = f"Extracting claims failed with {type(error).__name__}: {error}"
-                raise ExtractionError(problem) from error
-
-    async def verdicts(self, text: str, claims: list[Claim], places: Places) -> FactCheckResult:
+            answer = Answer(text, places.citable.named)
+            claims = await self._claims(answer, question, given)
+            open_results = [
+                decide(claim, text, [], self.settings, _cited(claim, answer, places))
+                for claim in claims
+            ]
+        if claims and not self._is_loaded:
+            await asyncio.to_thread(self.load)
         size = CLAIMS_PER_GROUP
         if not self.judge.is_embedded:
             size = min(size, self.settings.max_concurrent)
         groups = await all_or_none(
-            self._check(text, claims[at : at + size], places) for at in range(0, len(claims), size)
+            self._check(text, open_results[at : at + size], places)
+            for at in range(0, len(claims), size)
         )
         self.claims_checked += len(claims)
-        return summarise(text, [each for group in groups for each in group], places.unknown())
+        results = [result for group in groups for result in group]
+        warnings = _language_warnings(self.judge, results)
+        return summarise(text, results, places.unknown(), answer.unchecked(claims), warnings)
 
-    async def _check(self, text: str, claims: list[Claim], places: Places) -> list[ClaimResult]:
-        """Search ever more widely, for the claims that are not yet grounded."""
-        results = [decide(claim, text, [], self.settings) for claim in claims]
-        async with self._slots.get().hold(0 if self.judge.is_embedded else len(claims)):
+    async def _claims(
+        self, answer: Answer, question: str | None, given: Sequence[str | Claim] | None
+    ) -> list[Claim]:
+        if given is not None:
+            return locate(given, answer.structure)
+        if self.extractor is None:
+            return sentence_claims(answer, question)
+        try:
+            async with self._slots.get().hold(1):
+                found = await self.extractor.extract(answer.text, question)
+            return locate(list(found), answer.structure)
+        except FrhpcError:
+            raise
+        except Exception as error:
+            problem = f"Extracting claims failed with {type(error).__name__}: {error}"
+            raise ExtractionError(problem) from error
+
+    async def _check(
+        self, text: str, results: list[ClaimResult], places: Places
+    ) -> list[ClaimResult]:
+        """Search ever more widely until a claim is grounded, then hear the sources it cites."""
+
+        async def weigh(numbers: list[int], chunks: list[list[Chunk]]) -> None:
+            with self.clocks["judge"].running():
+                claims = [results[n].claim for n in numbers]
+                weighed = await self.judge.weigh(list(zip(claims, chunks, strict=True)))
+            with self.clocks["evidence"].running():
+                for n, found in zip(numbers, weighed, strict=True):
+                    old = results[n]
+                    claim, evidence = Claim(old.claim, old.span), _merged(old.evidence, found)
+                    results[n] = decide(claim, text, evidence, self.settings, old.cited)
+
+        async with self._slots.get().hold(0 if self.judge.is_embedded else len(results)):
             for scope in places.scopes:
-                unsettled = [n for n, result in enumerate(results) if not result.grounded]
-                texts = [claims[n].text for n in unsettled]
-                chunks = await places.find(scope, texts)
-                with self.clocks["judge"].running():
-                    weighed = await self.judge.weigh(list(zip(texts, chunks, strict=True)))
-                with self.clocks["evidence"].running():
-                    for n, found in zip(unsettled, weighed, strict=True):
-                        for item in found:
-                            item.scope = scope
-                        evidence = _merged(results[n].evidence, found)
-                        results[n] = decide(claims[n], text, evidence, self.settings)
+                if unsettled := [n for n, result in enumerate(results) if not result.grounded]:
+                    await weigh(
+                        unsettled, await places.find(scope, [results[n].claim for n in unsettled])
+                    )
+            if unheard := [
+                (n, source)
+                for n, result in enumerate(results)
+                for source in unsupportive(result.cited, result.evidence, self.settings)
+            ]:
+                searches = (places.find_in(source, results[n].claim) for n, source in unheard)
+                await weigh([n for n, _ in unheard], await all_or_none(searches))
         return results
+
+
+def _cited(claim: Claim, answer: Answer, places: Places) -> list[str]:
+    """The sources that the claim's sentence cites."""
+    names = cited_names(answer.text[slice(*claim.span)]) if claim.span else []
+    first = 0 if names and answer.counts_from_zero else 1
+    found = (places.citable.resolve(name, answer.listed_sources, first) for name in names)
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _merged(earlier: list[Evidence], found: list[Evidence]) -> list[Evidence]:
     """A wider search finds much of what a narrower one did."""
     seen = {(e.database_name, e.source_id, e.passage) for e in earlier}
     return earlier + [e for e in found if (e.database_name, e.source_id, e.passage) not in seen]
+
+
+def _language_warnings(judge: BaseJudge, results: list[ClaimResult]) -> list[str]:
+    if not judge.knows_only_english:
+        return []
+    read = (text for r in results for text in (r.claim, *(e.passage for e in r.evidence[:1])))
+    if not any(map(is_foreign, read)):
+        return []
+    return [
+        f"The judge '{judge.name}' knows only English, and the text or its evidence is in another "
+        "language. There it grounds only what stands word for word in the evidence. "
+        'Set judge = "multilingual", or use an LLM.'
+    ]
 
 
 class _Clock:

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from fr_hpc.validation.roles import Probabilities
+
 Span = tuple[int, int]
 Scope = Literal["contexts", "sources", "all"]
 
@@ -43,6 +45,9 @@ class Evidence(_Plain):
     excerpt_span: Span  # in the document; in the chunk for a store that is not ours
     scope: Scope = "all"  # the search that found it
     same_subject: bool = True  # False where it never names what the claim is about
+    judge: str | None = None  # who judged
+    raw: Probabilities | None = None  # its own numbers, before any doubt or calibration
+    excerpt_spans: list[Span] = field(default_factory=list)  # all that it read of the document
 
 
 @dataclass
@@ -63,6 +68,17 @@ class ClaimResult(_Plain):
     span: Span | None = None  # of `original_sentence` in the checked text
     excerpt_span: Span | None = None
     evidence: list[Evidence] = field(default_factory=list)
+    cited: list[str] = field(default_factory=list)  # the sources that the text cites for it
+    miscited: bool = False  # one of them doesn't support it
+
+
+@dataclass
+class Unchecked(_Plain):
+    """A part of the text that gave no claim."""
+
+    span: Span
+    text: str
+    reason: str
 
 
 @dataclass
@@ -75,3 +91,5 @@ class FactCheckResult(_Plain):
     citation_text: str
     annotated_text: str | None = None
     unknown_sources: list[str] = field(default_factory=list)  # named, but in no database
+    unchecked: list[Unchecked] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # why its verdicts deserve less trust

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from fr_hpc.validation.citations import annotate, citation_text
-from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity
+from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity, Unchecked
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
 
 
 def decide(
-    claim: Claim, text: str, evidence: list[Evidence], settings: CheckSettings
+    claim: Claim,
+    text: str,
+    evidence: list[Evidence],
+    settings: CheckSettings,
+    cited: Sequence[str] = (),
 ) -> ClaimResult:
     """The verdict on one claim of `text`.
 
@@ -38,6 +42,8 @@ def decide(
         original_sentence=text[slice(*claim.span)] if claim.span else None,
         span=claim.span,
         evidence=evidence,
+        cited=list(cited),
+        miscited=bool(unsupportive(cited, evidence, settings)),
     )
     if deciding := support if grounded else against:
         result.source_id = deciding.source_id
@@ -46,6 +52,15 @@ def decide(
         result.excerpt_span = deciding.excerpt_span
         result.similarity = deciding.similarity
     return result
+
+
+def unsupportive(
+    sources: Sequence[str], evidence: list[Evidence], settings: CheckSettings
+) -> list[str]:
+    """Those of `sources` from which no evidence supports the claim."""
+    return [
+        s for s in sources if not _best_support([e for e in evidence if e.source_id == s], settings)
+    ]
 
 
 def _best_support(evidence: list[Evidence], settings: CheckSettings) -> Evidence | None:
@@ -72,13 +87,18 @@ def _polarity(
 
 
 def summarise(
-    text: str, claims: list[ClaimResult], unknown_sources: Sequence[str] = ()
+    text: str,
+    claims: list[ClaimResult],
+    unknown_sources: Sequence[str] = (),
+    unchecked: Sequence[Unchecked] = (),
+    warnings: Sequence[str] = (),
 ) -> FactCheckResult:
     contradicted = any(claim.contradiction for claim in claims)
     mean = sum(claim.confidence for claim in claims) / len(claims) if claims else 1.0
     citations = citation_text(claims)
     if unknown_sources:
         citations += "\n- ".join(["\n\nSources that no database holds:", *unknown_sources])
+    citations += "".join(f"\n\nWarning: {warning}" for warning in warnings)
     return FactCheckResult(
         claims=claims,
         overall_score=0.0 if contradicted else mean,
@@ -86,6 +106,8 @@ def summarise(
         citation_text=citations,
         annotated_text=annotate(text, claims),
         unknown_sources=list(unknown_sources),
+        unchecked=list(unchecked),
+        warnings=list(warnings),
     )
 
 
@@ -95,5 +117,7 @@ def derive_again(result: FactCheckResult, text: str, settings: CheckSettings) ->
     They equal those of a fresh check, but for one case. Where `sources` or `contexts` grounded a
     claim and no longer do, a fresh check would go on to search the other documents.
     """
-    claims = [decide(Claim(c.claim, c.span), text, c.evidence, settings) for c in result.claims]
-    return summarise(text, claims, result.unknown_sources)
+    claims = [
+        decide(Claim(c.claim, c.span), text, c.evidence, settings, c.cited) for c in result.claims
+    ]
+    return summarise(text, claims, result.unknown_sources, result.unchecked, result.warnings)

@@ -4,7 +4,7 @@ import pytest
 from fr_hpc import BackendError
 from fr_hpc.store.chunks import cut
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
-from fr_hpc.text.sentences import split_sentences
+from fr_hpc.text.units import split_sentences
 
 PROSE = " ".join(f"Lock number {n} on the canal lifts boats by {n} feet." for n in range(90))
 

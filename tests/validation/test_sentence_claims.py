@@ -2,15 +2,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fr_hpc.text.sentences import LONGEST_BYTES
+from fr_hpc.text.units import Structure
 from fr_hpc.validation import Claim
+from fr_hpc.validation.claims.answer import Answer
 from fr_hpc.validation.claims.given import locate
-from fr_hpc.validation.claims.sentences import LONGEST_CLAIM_BYTES, sentence_claims
+from fr_hpc.validation.claims.sentences import sentence_claims
 
 FACT = "The mill opened in 1902."
 
 
-def claims_of(text):
-    return [claim.text for claim in sentence_claims(text)]
+def claims_of(text, question=None):
+    return [claim.text for claim in sentence_claims(Answer(text), question)]
 
 
 @pytest.mark.parametrize(
@@ -28,6 +31,11 @@ def claims_of(text):
         "However, the documents do not mention its owner.",
         "There is no information about its owner in the provided context.",
         "I hope this helps!",
+        "I'm here to help.",
+        "Therefore, I can confidently answer the question.",
+        "<think>It was 1920.</think>",
+        "It was 1920.</think>",
+        "Sources:\n- mill.txt, page 3\n- Venn (1990), Mills",
         "---",
         "```python\nprint(1902)\n```",
     ],
@@ -50,6 +58,10 @@ def test_what_states_nothing_is_no_claim(line):
         "I built the mill in 1902.",
         "The mill has three wheels:",
         "It opened in 1902:",
+        "I can see that the wheel turns.",
+        "Thanks to the river, the wheel turns.",
+        "Models write <think> before they answer.",
+        "Venn et al. [1990] measured x[1] at the mill.",
         "42",
     ],
 )
@@ -67,14 +79,61 @@ def test_a_statement_that_only_looks_like_talk_stays(sentence):
         "However, the article also notes that the mill opened in 1902.",
         "The mill opened in 1902 (Passage 2).",
         "I don't know who built it, but the mill opened in 1902.",
+        "I can't say for sure; the mill opened in 1902.",
+        "I'm sorry, the mill opened in 1902.",
+        "I believe the mill opened in 1902.",
     ],
 )
 def test_markup_and_framing_are_no_part_of_a_claim(dressed):
-    assert sentence_claims(dressed) == [Claim(FACT, (0, len(dressed)))]
+    assert sentence_claims(Answer(dressed)) == [Claim(FACT, (0, len(dressed)))]
 
 
 def test_a_sentence_in_bold_is_no_heading():
     assert claims_of(f"**水車は古い。**\n\n{FACT}") == ["水車は古い。", FACT]
+
+
+@pytest.mark.parametrize(
+    ("text", "claims"),
+    [
+        ("**Repair cost: $4,500**\n\nLet me know.", ["Repair cost: $4,500"]),
+        ("**Bergen**\n\nI hope this helps!", ["Bergen"]),
+        ("### Lisbon office\n- Opens at 8", ["Lisbon office: Opens at 8"]),
+        ("## Premium\n\nThe fee is 20 euros.", ["Premium: The fee is 20 euros."]),
+        ("Basic includes:\n\n- Backups\n- SSO", ["Basic includes: Backups", "Basic includes: SSO"]),
+        (
+            "You may not:\n- Give a paid talk to a rival.",
+            ["You may not: Give a paid talk to a rival."],
+        ),
+        ("Here are the steps:\n1. Lift the gate of the pond.", ["Lift the gate of the pond."]),
+        ("**Is it free?**\n\nNo.", ["Is it free? No."]),
+        ('{"mill": "Harlow", "opened": 1902}', ["mill: Harlow; opened: 1902"]),
+    ],
+)
+def test_a_claim_carries_what_stands_above_it(text, claims):
+    assert claims_of(text) == claims
+
+
+@pytest.mark.parametrize(
+    ("question", "text", "claims"),
+    [
+        ("How long is leave?", "12 weeks.", ["How long is leave? 12 weeks."]),
+        ("how long is leave", "12 weeks.", ["how long is leave? 12 weeks."]),
+        ("Can temps join?", "**Yes**", ["Can temps join? Yes."]),
+        ("Can temps join?", "No, they can't.", ["Can temps join? No."]),
+        ("Can temps join?", "Yes, temps can join in May.", ["Temps can join in May."]),
+        (
+            "Can temps join?",
+            "Yes, Aster runs the plan.",
+            ["Can temps join? Yes.", "Aster runs the plan."],
+        ),
+        ("Which sites?", "- Oslo\n- Bergen", ["Which sites? Oslo", "Which sites? Bergen"]),
+        ("When did the mill open?", FACT, [FACT]),
+        ("Summarise this. " * 50, "Good soup.", ["Good soup."]),
+    ],
+    ids=range(9),
+)
+def test_a_short_answer_goes_with_its_question(question, text, claims):
+    assert claims_of(text, question) == claims
 
 
 def test_a_table_row_is_read_with_its_header():
@@ -104,13 +163,15 @@ def test_a_pronoun_gets_its_antecedent_only_where_that_is_plain(text, last):
 def test_an_endless_sentence_is_checked_in_parts(word):
     parts = claims_of(word * 2000)
     assert "".join(parts).count(word.strip()) == 2000
-    assert max(len(part.encode()) for part in parts) <= LONGEST_CLAIM_BYTES
+    spans = [claim.span for claim in sentence_claims(Answer(word * 2000))]
+    assert sum(end - start for start, end in spans) <= len(word * 2000)
+    assert max(len(part.encode()) for part in parts) <= LONGEST_BYTES
 
 
 @given(st.lists(st.sampled_from([*"|#*-:?.,\n `[]()", "He ", "Ada is ", "However, ", "\ud800"])))
 def test_any_text_gives_claims_with_words_and_spans(pieces):
     text = "".join(pieces)
-    for claim in sentence_claims(text):
+    for claim in sentence_claims(Answer(text)):
         assert claim.text.strip()
         assert text[slice(*claim.span)].strip()
 
@@ -118,7 +179,7 @@ def test_any_text_gives_claims_with_words_and_spans(pieces):
 def test_a_given_claim_is_tied_to_its_sentence_or_to_none():
     text = f"Ada kept bees. {FACT}"
     given = ["In 1902 a mill was opened.", "Cats purr.", "Ada kept bees."]
-    assert locate(given, text) == [
+    assert locate(given, Structure(text)) == [
         Claim(given[0], (15, len(text))),
         Claim(given[1], None),
         Claim(given[2], (0, 14)),

@@ -36,6 +36,9 @@ _REMARKS = {
     "empty": "Empty answers, which are errors and have no score",
     "unanswered": "Requests that gave no answer, which are errors and have no score",
     "cut_off": "Answers cut off at their token limit (`input.cut_off`)",
+    "miscited": "Claims that a source which they cite doesn't support",
+    "disputed": "Claims on which sources disagree",
+    "warned": "Warning: answers in a language that the judge doesn't know (see their `warnings`)",
     "with_unknown_sources": "Answers whose `sources` name a document in no store",
 }
 _ADVICE = {
@@ -59,11 +62,11 @@ class FactCheckTask(Task):
         self._checker: FactChecker | None = None
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        from fr_hpc.store.build import describe
+        from fr_hpc.store.build import advise_on
 
         options, job = self.options, self.job
         for path in options.stores:
-            describe(path)
+            advise_on(path, note)
         for name in options.providers.keys() & {options.claims, options.judge}:
             options.providers[name].key()
         position = re.fullmatch(r"cuda:(\d+)", options.device or "")
@@ -208,6 +211,9 @@ class FactCheckTask(Task):
             return
         for claim in row["claims"]:
             counts[claim["polarity"]] += 1
+            counts.update(flag for flag in ("miscited", "disputed") if claim.get(flag))
+        if row.get("warnings"):
+            counts["warned"] += 1
         if not row["claims"]:
             counts["without_claims"] += 1
         if row.get("unknown_sources"):

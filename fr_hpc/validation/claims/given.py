@@ -4,21 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from fr_hpc.text.terms import terms
-from fr_hpc.text.units import read_units
+from fr_hpc.text.units import Structure
 from fr_hpc.validation.roles import Claim
 
 COMMON_WORD_SENTENCES = 200
 
 
-def locate(claims: Sequence[str | Claim], text: str) -> list[Claim]:
+def locate(claims: Sequence[str | Claim], text: Structure) -> list[Claim]:
     """Tie each given claim to the sentence that holds most of its words, if one holds a third."""
     if all(isinstance(claim, Claim) for claim in claims):
         return [claim for claim in claims if isinstance(claim, Claim)]
-    units = read_units(text)
-    verbatim = {unit.text: unit.span for unit in reversed(units)}
+    units = text.units()
+    verbatim = {text.text[slice(*unit.span)]: unit.span for unit in reversed(units)}
     holders = defaultdict(list)
     for unit in units:
-        for term in unit.terms:
+        for term in set(terms(unit.text)):
             holders[term].append(unit.span)
 
     def place(claim: str) -> Claim:

@@ -8,7 +8,7 @@ from fr_hpc.errors import CheckError, ExtractionError
 from fr_hpc.loops import all_or_none
 from fr_hpc.models.client import FatalRequestError, Reply, Request
 from fr_hpc.models.providers import LLMProvider, as_provider
-from fr_hpc.text.sentences import split_sentences
+from fr_hpc.text.units import split_sentences
 from fr_hpc.validation import prompts
 from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Claim

@@ -1,85 +1,281 @@
-"""Choose what the judge reads of the chunks found for a claim, and what is quoted of it."""
+"""Choose what a judge reads of the documents found for a claim, and what is quoted of it."""
 
-from collections.abc import Sequence
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+from fr_hpc.text.lines import UNFINISHED
 from fr_hpc.text.terms import terms
-from fr_hpc.text.units import Unit, read_units
-from fr_hpc.validation.evidence.search import Chunk
-from fr_hpc.validation.evidence.subjects import same_subject
-from fr_hpc.validation.results import Evidence
+from fr_hpc.text.units import Unit, read_structure, say
+from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.evidence.subjects import opens_with_a_name, same_subject
+from fr_hpc.validation.results import Evidence, Span
 from fr_hpc.validation.roles import Pair, Probabilities
 
-UNITS_JUDGED = 3
-UNITS_QUOTED = 2
+# A close passage has this many sentences, or more units where they are short, as fields are.
+CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
+WIDE_CHARS = 1300
+# A document up to this size is searched whole for the claim's words; a longer one near its hits.
+SHORT_DOCUMENT_CHARS = 5000
+MARGIN_CHARS = 300
+LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
+
+_LEANING = re.compile(
+    r"(?:It|Its|He|She|They|His|Her|Their|This|That|These|Those|Such|Yes|No(?=[,.]))\b"
+)
+
+
+class Line(NamedTuple):
+    """A unit, with the best hit of its document."""
+
+    chunk: Chunk
+    unit: Unit
 
 
 class Passage(NamedTuple):
     claim: str
     text: str
-    chunk: Chunk  # the one that is quoted
-    quoted: Sequence[Unit] = ()  # none where the chunk is read whole
+    lines: Sequence[Line]  # what was read
+    key_lines: Sequence[Line]  # those that hold the claim's words, the best first
 
     @property
     def pair(self) -> Pair:
         return Pair(self.text, self.claim)
 
-    def evidence(self, answer: Probabilities) -> Evidence:
-        chunk, quoted = self.chunk, self.quoted
-        # Most whole chunks are plainly unrelated, and not worth a search for their best lines.
-        if not quoted and answer.unrelated < PLAINLY_UNRELATED:
-            quoted = [unit for _, unit in _cover(self.claim, [chunk], UNITS_QUOTED)]
-        spans = sorted(unit.span for unit in quoted) or [(0, len(chunk.content))]
-        start, end = spans[0][0], spans[-1][1]
-        return Evidence(
-            self.text,
-            *answer,
-            source_id=chunk.document_id,
-            database_name=chunk.database_name,
-            similarity=chunk.score,
-            excerpt=chunk.content[start:end],
-            excerpt_span=(chunk.start + start, chunk.start + end),
-            same_subject=answer.contradicts <= answer.supports
-            or same_subject(self.claim, f"{self.text}\n{chunk.content}\n{chunk.document_id}"),
-        )
+    def evidence(
+        self, judge: str, raw: Probabilities, answer: Probabilities, is_all_given: bool = False
+    ) -> list[Evidence]:
+        """One for each document that the passage draws on."""
+        found = []
+        for chunk, lines in groupby(self.lines, key=lambda line: line.chunk):
+            read = [line.unit for line in lines]
+            quoted = [line.unit for line in self.key_lines if line.chunk is chunk] or read
+            spans = [span for u in read for span in (u.span, *(above.span for above in u.context))]
+            item = _evidence(self.pair, chunk, judge, raw, answer, _excerpt(quoted), spans)
+            # All that came with a claim is about its subject, unless it names another.
+            item.same_subject |= is_all_given and not opens_with_a_name(self.text)
+            found.append(item)
+        return found
 
 
-def whole(claim: str, chunk: Chunk) -> Passage:
-    return Passage(claim, _titled(chunk, chunk.content), chunk)
+class Reading:
+    """The units that a claim's chunks offer, weighed by its words. Chunks come best first."""
+
+    def __init__(self, claim: str, chunks: Sequence[Chunk]) -> None:
+        self.claim, self.chunks = claim, chunks
+        self.lines = [line for own in by_document(chunks) for line in _lines_near(own)]
+        wanted = frozenset(terms(claim))
+        self._shared = [line.unit.terms & wanted for line in self.lines]
+        holders = Counter(term for shared in self._shared for term in shared)
+        self._weight = {t: math.log(2 + len(self.lines) / n) for t, n in holders.items()}
+        self._key = self._cover()
+        self.share_missing = 1 - len(holders) / max(len(wanted), 1)
+
+    def close(self) -> Passage:
+        """The few units that together say most of the claim; where none does, the best hit."""
+        return self._passage(self._key or self._within(self.chunks[0], CLOSE_CHARS))
+
+    def wide(self, most_chars: int = WIDE_CHARS) -> Passage:
+        """Those units, their neighbours, others with the claim's words, and the opening."""
+        likely = sorted(range(len(self.lines)), key=lambda n: -self._worth(self._shared[n]))
+        near = [n + step for step in (1, -1) for n in self._key]
+        hit = self._within(self.chunks[0], most_chars)
+        chosen = self._with_antecedents(self._key)
+        left = most_chars - sum(len(self.lines[n].unit.text) for n in chosen)
+        cover = self._cover(most=12)
+        for n in [*cover, *likely[:3], *near, 0, *likely[:8], *hit, *likely]:
+            if 0 <= n < len(self.lines) and n not in chosen and left > 0:
+                # Other rows of a table add nothing to a row but numbers to mistake for its own.
+                if self.lines[n].unit.kind == "row" and n not in cover:
+                    continue
+                added = self._with_antecedents([n]) - chosen
+                if (size := sum(len(self.lines[at].unit.text) + 1 for at in added)) <= left:
+                    chosen, left = chosen | added, left - size
+        return self._passage(chosen or hit)
+
+    def rivals(self) -> list[Passage]:
+        """Each part of the close passage alone, where it spans sections, rows or items.
+
+        Read together, such parts can lend each other a name or a number.
+        """
+        parts: dict[object, list[int]] = {}
+        for n in self._key:
+            chunk, unit = self.lines[n]
+            is_in_record = chunk.document.lstrip()[:1] in "{["
+            above = [label.span for label in unit.context if label.is_heading or not is_in_record]
+            own = (
+                unit.span
+                if unit.kind in ("row", "code") or (unit.kind == "item" and len(unit.text) < 100)
+                else None
+            )
+            if unit.kind != "heading":
+                parts.setdefault((chunk.document_id, *above, own), []).append(n)
+        return [self._passage(each) for each in parts.values()] if 1 < len(parts) <= 3 else []
+
+    def may_dispute(self) -> bool:
+        """Whether one unit has most of the claim's words, as another version of a policy would."""
+        words = {term for term in terms(self.claim) if not term.isdigit()}
+        most = max((len(shared & words) for shared in self._shared), default=0)
+        return most >= max(2, 0.7 * len(words))
+
+    def _worth(self, words: Iterable[str]) -> float:
+        return math.fsum(map(self._weight.__getitem__, words))
+
+    def _cover(self, most: int = 0) -> list[int]:
+        """The unit with most of the claim's words, then those that add most of the rest."""
+        missing, size = set(self._weight), 0
+        chosen: list[int] = []
+        open_lines = [n for n, shared in enumerate(self._shared) if shared]
+
+        def gain(n: int) -> tuple[float, bool]:
+            shared = self._shared[n]
+            worth = self._worth(shared & missing) + 0.25 * self._worth(shared)
+            return worth, self.lines[n].unit.kind != "heading"
+
+        while open_lines and len(chosen) < (most or MOST_CLOSE_UNITS):
+            best = max(open_lines, key=gain)
+            size += len(self.lines[best].unit.text)
+            if not most and len(chosen) >= CLOSE_UNITS and size > CLOSE_CHARS:
+                break
+            chosen.append(best)
+            missing -= self._shared[best]
+            open_lines = [n for n in open_lines if not missing.isdisjoint(self._shared[n])]
+        return chosen
+
+    def _within(self, hit: Chunk, most_chars: int) -> list[int]:
+        end = hit.start + min(len(hit.content), most_chars)
+        return [
+            n
+            for n, (chunk, unit) in enumerate(self.lines)
+            if chunk is hit and unit.span[1] > hit.start and unit.span[0] < end
+        ]
+
+    def _with_antecedents(self, numbers: Iterable[int]) -> set[int]:
+        """After any other sentence than its own, "It opened in 1902" would say something new."""
+        chosen = set(numbers)
+        for n in list(chosen):
+            for at in range(n, max(n - 3, 0), -1):
+                if not _leans_on(self.lines[at], self.lines[at - 1]):
+                    break
+                chosen.add(at - 1)
+            if n + 1 < len(self.lines) and self.lines[n].unit.text.endswith("?"):
+                chosen.add(n + 1)
+        return chosen
+
+    def _passage(self, numbers: Iterable[int]) -> Passage:
+        chosen = self._with_antecedents(numbers)
+        lines = [self.lines[n] for n in sorted(chosen)]
+        parts = groupby(lines, key=lambda line: line.chunk)
+        text = "\n".join(_titled(chunk, say(line.unit for line in own)) for chunk, own in parts)
+        return Passage(self.claim, text, lines, [self.lines[n] for n in self._key if n in chosen])
 
 
-def focused(claim: str, chunks: Sequence[Chunk]) -> Passage:
-    """The few units of one document's chunks that together say most of the claim."""
-    if not (chosen := _cover(claim, chunks, UNITS_JUDGED)):
-        return whole(claim, chunks[0])
-    in_order = sorted(chosen, key=lambda each: each[0].start + each[1].span[0])
-    text, best = " ".join(unit.text for _, unit in in_order), chosen[0][0]
-    return Passage(claim, _titled(best, text), best, [u for chunk, u in chosen if chunk is best])
+def by_document(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
+    documents: dict[tuple[str, str], list[Chunk]] = {}
+    for chunk in chunks:
+        documents.setdefault((chunk.database_name, chunk.document_id), []).append(chunk)
+    return list(documents.values())
 
 
-def share_missing(claim: str, text: str) -> float:
-    """The share of the claim's words that `text` lacks."""
-    wanted = set(terms(claim))
-    return len(wanted.difference(terms(text))) / max(len(wanted), 1)
+def whole(chunk: Chunk) -> str:
+    """All of a chunk: as it is written, unless it needs headings or names from elsewhere."""
+    structure = read_structure(chunk.document)
+    blocks = [structure.blocks[at] for at in structure.blocks_within(*chunk.span)]
+    if any(block.context or block.said for block in blocks):
+        return _titled(chunk, say(structure.units(*chunk.span)))
+    return _titled(chunk, chunk.content)
+
+
+def whole_evidence(
+    pair: Pair, chunk: Chunk, judge: str, raw: Probabilities, answer: Probabilities
+) -> Evidence:
+    """What a judge made of a whole chunk, quoting the units that bear on the claim."""
+    excerpt, spans = chunk.span, [chunk.span]
+    # Most chunks are plainly unrelated, and not worth a search for their best lines.
+    if answer.unrelated < PLAINLY_UNRELATED:
+        wanted = set(terms(pair.claim))
+        units = read_structure(chunk.document).units(*chunk.span)
+        spans += [label.span for unit in units for label in unit.context]
+        quoted: list[Unit] = []
+        while units and len(quoted) < 2:
+            if not wanted & (best := max(units, key=lambda unit: len(wanted & unit.terms))).terms:
+                break
+            quoted.append(best)
+            wanted -= best.terms
+        excerpt = _excerpt(quoted) if quoted else excerpt
+    return _evidence(pair, chunk, judge, raw, answer, excerpt, spans)
+
+
+def _evidence(
+    pair: Pair,
+    chunk: Chunk,
+    judge: str,
+    raw: Probabilities,
+    answer: Probabilities,
+    excerpt: Span,
+    spans: list[Span],
+) -> Evidence:
+    return Evidence(
+        pair.passage,
+        *answer,
+        source_id=chunk.document_id,
+        database_name=chunk.database_name,
+        similarity=chunk.score,
+        excerpt=chunk.document[slice(*excerpt)],
+        excerpt_span=excerpt,
+        scope=chunk.scope,
+        same_subject=answer.contradicts <= answer.supports
+        or same_subject(pair.claim, f"{pair.passage}\n{chunk.content}\n{chunk.document_id}"),
+        judge=judge,
+        raw=raw,
+        excerpt_spans=_merged(spans, chunk.document),
+    )
+
+
+def _lines_near(chunks: Sequence[Chunk]) -> list[Line]:
+    best = chunks[0]
+    # Another database gives no documents, so there each chunk is one.
+    hits = {chunk.document: chunk for chunk in reversed(chunks)}
+    if len(hits) > 1:
+        return [line for hit in hits.values() for line in _lines_near([hit])]
+    structure = read_structure(best.document)
+    if len(best.document) <= SHORT_DOCUMENT_CHARS:
+        return [Line(best, unit) for unit in structure.units()]
+    near = [(start - MARGIN_CHARS, end + MARGIN_CHARS) for start, end in (c.span for c in chunks)]
+    units = (unit for span in sorted([(0, MARGIN_CHARS), *near]) for unit in structure.units(*span))
+    return [Line(best, unit) for unit in dict.fromkeys(units)]
+
+
+def _leans_on(line: Line, before: Line) -> bool:
+    unit, previous = line.unit, before.unit
+    is_next = line.chunk is before.chunk and 0 <= unit.span[0] - previous.span[1] < 10
+    if not is_next or unit.context != previous.context or unit.kind not in ("prose", "item"):
+        return False
+    is_cut = previous.text.endswith("?") or UNFINISHED.search(previous.text[-12:])
+    return bool(is_cut or _LEANING.match(unit.text))
 
 
 def _titled(chunk: Chunk, text: str) -> str:
-    return f"{chunk.title}\n{text}" if chunk.title else text
+    return f"{chunk.title}\n{text}" if chunk.title and not text.startswith(chunk.title) else text
 
 
-def _cover(claim: str, chunks: Sequence[Chunk], most: int) -> list[tuple[Chunk, Unit]]:
-    """The unit with most of the claim's words, then those that add most of the rest.
+def _excerpt(best_first: Sequence[Unit]) -> Span:
+    """One stretch of the document: the best unit, and as many others as lie near it."""
+    start, end = best_first[0].span
+    for first, last in (unit.span for unit in best_first):
+        if max(end, last) - min(start, first) <= LONGEST_EXCERPT:
+            start, end = min(start, first), max(end, last)
+    return start, end
 
-    Where no unit has any, words can't choose, and none is chosen.
-    """
-    units = [(chunk, unit) for chunk in chunks for unit in read_units(chunk.content)]
-    chosen: list[tuple[Chunk, Unit]] = []
-    missing = set(terms(claim))
-    while units and missing and len(chosen) < most:
-        best = max(units, key=lambda each: len(missing & each[1].terms))
-        if missing.isdisjoint(best[1].terms):
-            break
-        chosen.append(best)
-        missing -= best[1].terms
-    return chosen
+
+def _merged(spans: Iterable[Span], document: str) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(set(spans)):
+        if merged and start - merged[-1][1] < 10 and not document[merged[-1][1] : start].strip():
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged

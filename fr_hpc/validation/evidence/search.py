@@ -1,26 +1,21 @@
-"""Find the chunks to judge: in our stores, in other databases, and in a text's own contexts."""
+"""Find the chunks to judge: in our stores, and in other databases."""
 
-import heapq
+import logging
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from fr_hpc.errors import CheckError, FrhpcError, SettingsError
+from fr_hpc.errors import CheckError, FrhpcError, InputError, SettingsError
 from fr_hpc.models.batching import Batcher
-from fr_hpc.store import LocalVectorDB
-from fr_hpc.text.terms import terms
-from fr_hpc.text.units import read_units
-from fr_hpc.validation.results import Scope
+from fr_hpc.store import Hit, LocalVectorDB
+from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.settings import CheckSettings
 
 QUERIES_PER_BATCH = 256
 # A database that is not ours can't be scoped, so it is asked for this many times more, and again.
 FETCH_GROWTH = 10
 MOST_FETCHED = 10_000
-CONTEXT_CHUNK_CHARS = 1000
-
-Context = str | Mapping[str, Any]
 
 
 class Database(Protocol):
@@ -32,15 +27,6 @@ class Database(Protocol):
     def query(
         self, text: str, /, *, search_type: Any, return_type: Any, k: int, score_threshold: float
     ) -> Any: ...
-
-
-class Chunk(NamedTuple):
-    database_name: str
-    document_id: str
-    content: str
-    score: float
-    start: int = 0  # of the content in its document, where that is known
-    title: str = ""
 
 
 class Query(NamedTuple):
@@ -59,20 +45,21 @@ class Search:
                     "or any object with `name` and `query`."
                 )
         self.databases = databases
+        self._ours = [each for each in databases if isinstance(each, LocalVectorDB)]
+        self.is_all_ours = len(self._ours) == len(databases)
         self._settings = settings
         self.batcher = Batcher(self._search, QUERIES_PER_BATCH)
 
     def load(self) -> None:
-        for database in self.databases:
-            if isinstance(database, LocalVectorDB) and self._settings.search_type != "keyword":
-                database.embedder.load()
+        from fr_hpc.store.build import advise_on
 
-    def unknown(self, document_ids: Sequence[str]) -> list[str]:
-        """The ids that no database holds. Only our stores can tell."""
-        ours = [database for database in self.databases if isinstance(database, LocalVectorDB)]
-        if len(ours) < len(self.databases):
-            return []
-        return [name for name in document_ids if not any(name in store for store in ours)]
+        for store in self._ours:
+            advise_on(store.path, logging.getLogger(__name__).warning)
+            if self._settings.search_type != "keyword":
+                store.embedder.load()
+
+    def holds(self, document_id: str) -> bool:
+        return any(document_id in store for store in self._ours)
 
     def _search(self, queries: list[Query]) -> list[list[Chunk]]:
         found: dict[Query, list[Chunk]] = {query: [] for query in queries}
@@ -86,7 +73,8 @@ class Search:
                 else:
                     answers = [self._ask_other(database, text, scope) for text in texts]
                 for text, chunks in zip(texts, answers, strict=True):
-                    found[Query(text, scope)] += chunks
+                    named = [chunk._replace(scope="sources") for chunk in chunks if scope]
+                    found[Query(text, scope)] += named or chunks
         return [sorted(found[query], key=lambda chunk: -chunk.score) for query in queries]
 
     def _ask_ours(
@@ -101,11 +89,8 @@ class Search:
             score_threshold=self._settings.similarity_threshold,
             document_ids=scope,
         )
-        name = store.name
-        return [
-            [Chunk(name, h.document_id, h.content, h.score, h.start, h.title or "") for h in hits]
-            for hits in answers
-        ]
+        documents = _documents(store, {hit.document_id for hits in answers for hit in hits})
+        return [[_chunk(store.name, hit, documents) for hit in hits] for hits in answers]
 
     def _ask_other(
         self, database: Database, text: str, scope: tuple[str, ...] | None
@@ -130,8 +115,10 @@ class Search:
                 k=k,
                 score_threshold=self._settings.similarity_threshold,
             )
+            found = [(_document_of(hit), float(hit.score), hit.content or "") for hit in hits]
             return [
-                Chunk(name, _document_of(hit), hit.content or "", float(hit.score)) for hit in hits
+                Chunk(name, source, score, (0, len(content)), content)
+                for source, score, content in found
             ]
         except FrhpcError:
             raise
@@ -145,71 +132,16 @@ def _document_of(hit: Any) -> str:
     return str(hit.id if hit.document_id is None else hit.document_id)
 
 
-class Places:
-    """Where one text's evidence is looked for: its contexts, its sources, then every document."""
-
-    def __init__(
-        self, search: Search, sources: list[Any], contexts: list[Context], settings: CheckSettings
-    ) -> None:
-        self._search, self._top_k = search, settings.top_k
-        self._contexts = Contexts(contexts)
-        self._sources = tuple(dict.fromkeys(map(str, sources)))
-        self.scopes: list[Scope] = ["contexts"] if self._contexts.chunks else []
-        if search.databases and sources:
-            self.scopes.append("sources")
-        if search.databases and not (settings.stay_within_sources and (sources or contexts)):
-            self.scopes.append("all")
-        if not self.scopes:
-            raise CheckError("There is nothing to check against: give a database, or contexts.")
-
-    async def find(self, scope: Scope, claims: Sequence[str]) -> list[list[Chunk]]:
-        """For each claim, the best chunks of each database, best first."""
-        if scope == "contexts":
-            return [self._contexts.find(claim, self._top_k) for claim in claims]
-        within = self._sources if scope == "sources" else None
-        return await self._search.batcher.run([Query(claim, within) for claim in claims])
-
-    def unknown(self) -> list[str]:
-        return self._search.unknown(self._sources)
+def _documents(store: LocalVectorDB, ids: set[str]) -> dict[str, str]:
+    try:
+        return {document.id: document.content for document in store.get(ids)}
+    except InputError:  # another thread has just deleted one
+        return {}
 
 
-class Contexts:
-    """The passages that came with a text, ranked by the share of a claim's words that they hold.
-
-    They were retrieved for this text already, so `similarity_threshold` doesn't apply.
-    """
-
-    def __init__(self, contexts: Sequence[Context]) -> None:
-        self.chunks = [
-            chunk
-            for number, context in enumerate(contexts, 1)
-            for chunk in _chunks_of(context, number)
-        ]
-        self._holders = defaultdict(list)
-        for position, chunk in enumerate(self.chunks):
-            for term in set(terms(f"{chunk.title} {chunk.content}")):
-                self._holders[term].append(position)
-
-    def find(self, text: str, k: int) -> list[Chunk]:
-        wanted = set(terms(text))
-        shared = Counter(position for term in wanted for position in self._holders.get(term, ()))
-        candidates = sorted({*shared, *range(min(k, len(self.chunks)))})
-        return [
-            self.chunks[position]._replace(score=shared[position] / max(len(wanted), 1))
-            for position in heapq.nlargest(k, candidates, key=shared.__getitem__)
-        ]
-
-
-def _chunks_of(context: Context, number: int) -> Iterator[Chunk]:
-    fields = context if isinstance(context, Mapping) else {"text": context}
-    text, title = fields.get("text"), str(fields.get("title") or "")
-    if not isinstance(text, str):
-        raise SettingsError(f'Context {number} must be a string, or a dict with a string "text".')
-    name = str(fields.get("id", f"context-{number}"))
-    spans: list[tuple[int, int]] = []
-    for (start, end), *_ in read_units(text):
-        if spans and end - spans[-1][0] <= CONTEXT_CHUNK_CHARS:
-            start = spans.pop()[0]
-        spans.append((start, end))
-    for start, end in spans:
-        yield Chunk("contexts", name, text[start:end], 0.0, start, title)
+def _chunk(name: str, hit: Hit, documents: dict[str, str]) -> Chunk:
+    """A hit comes with its document, whose headings and tables say what the hit means."""
+    document = documents.get(hit.document_id, "")
+    if document[hit.start : hit.end] != hit.content:  # it has changed since the search
+        document = " " * hit.start + hit.content
+    return Chunk(name, hit.document_id, hit.score, (hit.start, hit.end), document, hit.title or "")

@@ -15,11 +15,16 @@ _SUBJECT = re.compile(
     rf"(?:The )?({_CAPITALISED}(?:\.? {_CAPITALISED}){{0,5}})"
     r"(?:['’]s| is| was| has| had| won| wrote| became| [a-z]+ed)\b"
 )
+_UNNAMED = re.compile(r"(?:It|He|She|They|Its|His|Her|Their|This|There|Several|Some|Many|Most)\b")
 _TITLES = frozenset(terms("President Prime Minister Senator Justice King Queen Sir Dr Mr Mrs Ms"))
 
 
 def name_terms(claim: str) -> set[str]:
     return set(terms(" ".join(_NAME_WORD.findall(claim))))
+
+
+def opens_with_a_name(text: str) -> bool:
+    return bool(_SUBJECT.match(text)) and not _UNNAMED.match(text)
 
 
 def same_subject(claim: str, evidence: str) -> bool:
@@ -38,4 +43,5 @@ def _names_a_namesake(name: str, evidence: str) -> bool:
     """Whether the name's last word comes only after another first one: Pierre, not Marie, Curie."""
     before = re.findall(rf"\b({_CAPITALISED}) {re.escape(name.split()[-1])}\b", evidence)
     firsts = set(terms(" ".join(before))) - _TITLES
-    return bool(firsts) and firsts.isdisjoint(terms(name))
+    # Tim may be Timothy.
+    return bool(firsts) and not any(first[:3] == own[:3] for first in firsts for own in terms(name))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from fr_hpc.validation.evidence import passages
-from fr_hpc.validation.evidence.search import Chunk
+from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.judges.doubts import in_english_only
 from fr_hpc.validation.judges.memory import PairMemory
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Judge, Pair, Probabilities
@@ -20,6 +21,8 @@ class BaseJudge:
 
     # Whether it runs in this process. Then it forms its own batches, whatever `max_concurrent` is.
     is_embedded = False
+    # Then text in another language gets a warning, and no confident verdict.
+    knows_only_english = False
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
         self.name, self.settings = name, settings
@@ -36,11 +39,23 @@ class BaseJudge:
         """One answer for each pair, in order; a failure raises. Called concurrently."""
         raise NotImplementedError(f"{type(self).__name__} has no `judge` method.")
 
+    def adjusted(self, pair: Pair, raw: Probabilities) -> Probabilities:
+        """How its own numbers become the probabilities that verdicts rest on."""
+        return in_english_only(pair, raw) if self.knows_only_english else raw
+
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """Each claim's evidence. A judge overrides this to read in its own way."""
-        read = [(claim, [passages.whole(claim, c) for c in chunks]) for claim, chunks in found]
-        answers = iter(await self.memory.ask([p.pair for _, each in read for p in each]))
-        return [[passage.evidence(next(answers)) for passage in each] for _, each in read]
+        read = [
+            (number, Pair(passages.whole(chunk), claim), chunk)
+            for number, (claim, chunks) in enumerate(found)
+            for chunk in chunks
+        ]
+        answers = await self.memory.ask([pair for _, pair, _ in read])
+        evidence: list[list[Evidence]] = [[] for _ in found]
+        for (number, pair, chunk), raw in zip(read, answers, strict=True):
+            answer = self.adjusted(pair, raw)
+            evidence[number].append(passages.whole_evidence(pair, chunk, self.name, raw, answer))
+        return evidence
 
 
 class GivenJudge(BaseJudge):

@@ -53,16 +53,16 @@ INSTRUCTION_LOG_ODDS = -1.4
 RULED_OUT = 0.002
 
 
-def calibrated(pair: Pair, raw: Probabilities, preset: str) -> Probabilities:
+def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
+    preset = "default"
     for_support, for_contradiction = signs(pair, raw)
     against = _log_odds(CONTRADICTION_WEIGHTS[preset], for_contradiction)
     if _INSTRUCTION.match(pair.claim):
         against += INSTRUCTION_LOG_ODDS
     # Wording may cast doubt on a contradiction, but never makes one.
-    contradicts = min(_logistic(against), raw.contradicts)
+    contradicts = min(_logistic(against + 3 * is_all_given), raw.contradicts)
     supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS[preset], for_support))
-    if raw.supports < RULED_OUT:
-        supports = min(supports, 0.5)
+    supports = min(supports, raw.supports)
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))
 
 

@@ -1,28 +1,28 @@
 """The default judge: an NLI model, which is slow and easily misled, so it reads a few sentences."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
+from fr_hpc.loops import all_or_none
 from fr_hpc.models.batching import Batcher
-from fr_hpc.validation.evidence import passages
-from fr_hpc.validation.evidence.passages import Passage
-from fr_hpc.validation.evidence.search import Chunk
+from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.evidence.passages import Reading, by_document
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
+from fr_hpc.validation.judges.doubts import doubted, lacks_a_detail, with_doubt
 from fr_hpc.validation.judges.nli_model import shared_model
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
-from fr_hpc.validation.settings import CheckSettings, embedded_judge
+from fr_hpc.validation.settings import NLI_MODELS, CheckSettings, embedded_judge
 
 PAIRS_PER_BATCH = 256  # sorted by length together, then cut into passes of the model
 # Documents read of each database, by preset. One after the first must score nearly as well,
 # since a worse one adds more false verdicts than true ones.
 DOCUMENTS_READ = {"default": 3, "fast": 1}
 NEARLY_AS_WELL = 0.85
-# The whole chunk is read too where the best passage has most of the claim's words and doesn't
-# plainly support it.
-PLAIN_SUPPORT = 0.9
-MOST_WORDS_MISSING = 0.5
+# A claim gets a second, longer look unless the first is plain or the document lacks its words.
+PLAIN = 0.9
+MOST_WORDS_MISSING = 0.6
+SHORT_CHARS = 600  # a document that is read whole at the second look, whatever its words
 
 
 class NLIJudge(BaseJudge):
@@ -31,6 +31,7 @@ class NLIJudge(BaseJudge):
     def __init__(self, name: str, settings: CheckSettings) -> None:
         super().__init__(name, settings)
         self._key = (embedded_judge(settings), settings.device)
+        self.knows_only_english = embedded_judge(settings) in NLI_MODELS.values()
         self._batcher = Batcher(self._predict, PAIRS_PER_BATCH)
 
     def weights(self) -> list[str]:
@@ -45,38 +46,72 @@ class NLIJudge(BaseJudge):
     def _predict(self, pairs: list[Pair]) -> list[Probabilities]:
         return shared_model(*self._key).predict(pairs)
 
+    def adjusted(self, pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
+        if not self.settings.calibrate:
+            return super().adjusted(pair, raw)
+        return super().adjusted(pair, doubted(pair, calibrated(pair, raw, is_all_given)))
+
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
-        looks = [(n, *look) for n, each in enumerate(found) for look in self._choose(*each)]
-        answers = await self.memory.ask([passage.pair for _, passage, _ in looks])
-        again = {
-            at: wider.pair
-            for at, (_, _, wider) in enumerate(looks)
-            if wider and answers[at].supports < PLAIN_SUPPORT
-        }
-        for at, second in zip(again, await self.memory.ask(list(again.values())), strict=True):
-            answers[at] = pooled(answers[at], second)
-        evidence: list[list[Evidence]] = [[] for _ in found]
-        for (number, passage, _), answer in zip(looks, answers, strict=True):
-            if self.settings.calibrate:
-                answer = calibrated(passage.pair, answer, self.settings.preset)
-            evidence[number].append(passage.evidence(answer))
+        return await all_or_none(self._weigh_claim(*each) for each in found)
+
+    async def _weigh_claim(self, claim: str, chunks: list[Chunk]) -> list[Evidence]:
+        documents = by_document(chunks)
+        is_only_source = len(documents) == 1 and chunks[0].scope != "all"
+        readings = self._choose(claim, documents)
+        heard = await all_or_none(self._read(*each, is_only_source) for each in readings)
+        evidence = [item for items in heard for item in items]
+        if not any(e.unrelated < 0.5 for e in evidence) and (joint := _joint(claim, documents)):
+            evidence += [e for e in await self._read(joint, False, False) if e.supports > 0.5]
         return evidence
 
-    def _choose(self, claim: str, chunks: list[Chunk]) -> list[tuple[Passage, Passage | None]]:
-        """The passages to read, each with the wider one for a second look, if it earns one."""
-        databases: dict[str, dict[str, list[Chunk]]] = defaultdict(lambda: defaultdict(list))
-        for chunk in chunks:
-            databases[chunk.database_name][chunk.document_id].append(chunk)
-        looks: list[tuple[Passage, Passage | None]] = []
-        for documents in databases.values():
-            best, *others = list(documents.values())[: DOCUMENTS_READ[self.settings.preset]]
-            passage = passages.focused(claim, best)
-            is_close = passages.share_missing(claim, passage.text) < MOST_WORDS_MISSING
-            looks_again = is_close and self.settings.preset == "default"
-            looks.append((passage, passages.whole(claim, best[0]) if looks_again else None))
-            looks += [
-                (passages.focused(claim, other), None)
-                for other in others
-                if other[0].score >= NEARLY_AS_WELL * best[0].score
+    def _choose(self, claim: str, documents: list[list[Chunk]]) -> list[tuple[Reading, bool]]:
+        """The documents to read, and for each whether it is its database's best."""
+        readings = []
+        for name in dict.fromkeys(chunks[0].database_name for chunks in documents):
+            own = [chunks for chunks in documents if chunks[0].database_name == name]
+            best, *others = own[: DOCUMENTS_READ[self.settings.preset]]
+            readings.append((Reading(claim, best), True))
+            for other in others:
+                reading = Reading(claim, other)
+                if other[0].score >= NEARLY_AS_WELL * best[0].score or reading.may_dispute():
+                    readings.append((reading, False))
+        return readings
+
+    async def _read(self, reading: Reading, is_best: bool, is_only_source: bool) -> list[Evidence]:
+        passage = reading.close()
+        (raw,) = await self.memory.ask([passage.pair])
+        is_short = is_only_source and len(reading.chunks[0].document) <= SHORT_CHARS
+        is_near = is_short or reading.share_missing < MOST_WORDS_MISSING
+        if is_best and is_near and not _is_plain(passage.pair, raw):
+            wide = reading.wide()
+            (second,) = await self.memory.ask([wide.pair])
+            # More text can supply what was missing, but easily hides a plain contradiction.
+            if is_short or (second.supports > 0.5 and raw.contradicts < PLAIN):
+                passage, raw = wide, second
+            else:
+                raw = pooled(raw, second)
+        is_spliced = False
+        if raw.supports > 0.5 and (parts := reading.rivals()):
+            alone = await self.memory.ask([part.pair for part in parts])
+            enough = [
+                each for each in zip(parts, alone, strict=True) if _is_plain(each[0].pair, each[1])
             ]
-        return looks
+            passage, raw = enough[0] if enough else (passage, raw)
+            is_spliced = not enough and any(answer.contradicts >= PLAIN for answer in alone)
+        is_all_given = is_only_source and len(passage.lines) == len(reading.lines)
+        answer = self.adjusted(passage.pair, raw, is_all_given)
+        answer = with_doubt(answer) if is_spliced else answer
+        return passage.evidence(self.name, raw, answer, is_all_given)
+
+
+def _is_plain(pair: Pair, raw: Probabilities) -> bool:
+    return raw.supports >= PLAIN and not lacks_a_detail(pair)
+
+
+def _joint(claim: str, documents: list[list[Chunk]]) -> Reading | None:
+    """A text's contexts together, where no one of them holds nearly all that they do of a claim."""
+    if len(documents) < 2 or documents[0][0].scope != "contexts":
+        return None
+    joint = Reading(claim, [chunk for chunks in documents[:3] for chunk in chunks])
+    gain = Reading(claim, documents[0]).share_missing - joint.share_missing
+    return joint if gain >= 0.2 and joint.share_missing <= 0.3 else None

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fr_hpc.text.sentences import split_sentences
 from fr_hpc.text.terms import terms
+from fr_hpc.text.units import split_sentences
 
 PIECES = [
     *" \n\r\t.!?。*#-|\"'(\x1c\x85\u2028\ud800😀東aZ1",
@@ -24,14 +24,15 @@ def sentences(text):
     [
         (" ", ["Dr. Smith paid $3.50 on Jan. 5 in cash.", "See Fig. 3, e.g. the top.", "Why?"]),
         (" ", ["William O. Douglas joined the U.S. Army.", "He left."]),
+        (" ", ["Okoro et al. [2011] took approx. 5 hours. [a.pdf]", "Use `a. B` now.[1]", "Go."]),
         ("", ["東京は首都です。", "大阪は違う！", "你好吗？", "我很好。"]),
         (" ", ["😀 It rained.", "😀😀 Then it stopped."]),
         (" ", ["**It rained.**", "Then it stopped.", "*Nobody* came."]),
         ("\n", ["# A heading", "lower-case text follows", "- one item", "- two items"]),
         ("\r\n", ["Steps:", "1. Boil the water", "2. Add 2.5 g of salt.", "10) Serve"]),
-        ("\n", ["| Dr. No. Yes | 1.5 |", "|---|---|", "| a | b |", "After the table."]),
-        ("\n", ["Run this:", "```python\nx = a.b. C\n\nprint(x)\n```", "It prints."]),
-        ("\n", ["```", "A fence that never closes.", "It hides nothing."]),
+        ("\n", ["| a | b |\n|---|---|\n| Dr. No. Yes | 1.5 |", "| c | d |"]),
+        ("\n", ["Run this:", "```python\nx = a.b. C", "print(x)", "```\nIt prints."]),
+        ("\n", ["```\nA fence that never closes.", "It hides nothing."]),
         ("\n\n", ["A paragraph without a full stop", "and another"]),
         (" ", ["A line that an editor\nwrapped stays whole.", "So does\r\nthis one."]),
         ("\n", ["Name: Ada", "Born: 1815"]),

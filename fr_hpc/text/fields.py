@@ -1,0 +1,85 @@
+"""Blocks from records in JSON: each field with its path, and the name of what it belongs to."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from fr_hpc.text.blocks import Block, Label, Span
+from fr_hpc.text.sentences import sentence_spans
+
+_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s,:\[\]{}"]+')
+_ESCAPED_SPACE = re.compile(r"\\[nrt]")
+_WORD_BREAK = re.compile(r"_+|(?<=[a-z]{2})(?=[A-Z])")
+_NAMING_KEY = re.compile(r"(?:\w+[_ ])?(?:name|title)|id|label|key|sku", re.IGNORECASE)
+_WORDS = {"true": "yes", "false": "no", "null": "unknown"}
+_SHORT_CHARS = 160  # A longer value is prose. Shorter ones share a block up to this size.
+
+Path = tuple[Label, ...]
+
+
+class _Object(list[tuple[str, Any]]):
+    """Pairs in their order, even where a key comes twice."""
+
+
+def record_blocks(text: str) -> list[Block] | None:
+    """None where `text` is not JSON or JSON Lines."""
+    read = json.JSONDecoder(object_pairs_hook=_Object, strict=False).raw_decode
+    # The parser gives no offsets, but keys and values stand in the order in which they are read.
+    scalars = _SCALAR.finditer(text)
+    blocks: list[Block] = []
+    at = 0
+    try:
+        while opening := re.compile(r"[^\s\ufeff]").search(text, at):
+            value, at = read(text, opening.start())
+            if not isinstance(value, list):
+                return None
+            blocks += _blocks(text, value, scalars, ())
+    except (ValueError, RecursionError):
+        return None
+    return blocks
+
+
+def _blocks(text: str, value: Any, scalars: Iterator[re.Match[str]], path: Path) -> list[Block]:
+    is_object = isinstance(value, _Object)
+    members = value if is_object else [("", item) for item in value]
+    blocks: list[Block] = []
+    subject: Path = ()
+    is_open = False
+    for key, inner in members:
+        name = _WORD_BREAK.sub(" ", key).strip()
+        own = (Label(next(scalars).span(), name),) if is_object else ()
+        if isinstance(inner, list):
+            blocks += _blocks(text, inner, scalars, path + own)
+            is_open = False
+            continue
+        written = next(scalars)
+        words = " ".join(inner.split()) if isinstance(inner, str) else written[0]
+        if len(words) > _SHORT_CHARS:
+            blocks += _sentences(text, written.span(), path + own)
+            is_open = False
+            continue
+        if not subject and isinstance(inner, str) and _NAMING_KEY.fullmatch(key):
+            subject = (Label(written.span(), words, is_heading=True),)
+        said = f"{name}: " * bool(name) + _WORDS.get(written[0], words or "unknown")
+        start = own[0].span[0] if own else written.start()
+        if is_open and len(blocks[-1].said or "") + len(said) <= _SHORT_CHARS:
+            last = blocks.pop()
+            start, said = last.span[0], f"{last.said}{'; ' if is_object else ', '}{said}"
+        blocks.append(Block("field", (start, written.end()), 0, said, path))
+        is_open = True
+    if len(blocks) == 1:
+        return blocks
+    return [b._replace(context=path + subject + b.context[len(path) :]) for b in blocks]
+
+
+def _sentences(text: str, quoted: Span, path: Path) -> Iterator[Block]:
+    start = quoted[0] + 1
+    raw = _ESCAPED_SPACE.sub("  ", text[start : quoted[1] - 1].replace("\\\\", "//"))
+    for first, last in sentence_spans(raw, 0, len(raw)):
+        piece = text[start + first : start + last]
+        try:
+            piece = json.loads(f'"{piece}"', strict=False)
+        except ValueError:  # the cut fell within an escape
+            piece = raw[first:last]
+        yield Block("prose", (start + first, start + last), 0, " ".join(piece.split()), path)

@@ -1,0 +1,98 @@
+"""A text's blocks in order, each with the headings and lead-ins that stand above it."""
+
+import re
+from collections.abc import Iterator
+
+from fr_hpc.text.blocks import BARE_LINE, Block, Label
+from fr_hpc.text.fields import record_blocks
+from fr_hpc.text.lines import FINISHED, LIST_STEP
+from fr_hpc.text.markdown import markdown_blocks
+from fr_hpc.text.markup import plain
+from fr_hpc.text.sentences import sentence_spans
+from fr_hpc.text.web import html_blocks
+
+LONGEST_LABEL = 250
+
+_PAGE = re.compile(
+    r"\s*<(?:!doctype|html|body|article|section|h[1-6]|p|ul|ol|div)\b", re.IGNORECASE
+)
+_MARKDOWN = re.compile(r"^(?:#{1,6} |```|\|)", re.MULTILINE)
+_TABLE = re.compile(
+    r"^[ \t]*<table\b|(?<![`\w])<table\b(?=[^<>]*>\s*<t)", re.IGNORECASE | re.MULTILINE
+)
+_TABLE_END = re.compile(r"</table\s*>", re.IGNORECASE)
+_POINTS_AHEAD = re.compile(r"\b(?:following|follows|these|below|here (?:is|are))\b", re.IGNORECASE)
+_BLANK_LINE = re.compile(r"\n\s*\n")
+
+
+def read_blocks(text: str) -> list[Block]:
+    if text.lstrip("\ufeff \t\r\n").startswith(("{", "[")) and (fields := record_blocks(text)):
+        return fields
+    blocks = list(_laid_out(text))
+    headings: list[tuple[int, Label]] = []
+    lead_ins: list[tuple[int, Label]] = []
+    opener: tuple[Label, ...] = ()  # a lead-in to the next paragraph, and to no list
+    for at, block in enumerate(blocks):
+        following = blocks[at + 1] if at + 1 < len(blocks) else None
+        if block.kind == "heading" and block.depth == BARE_LINE and not _heads(text, following):
+            block = block._replace(kind="prose", depth=0)
+        is_heading = block.kind == "heading"
+        if is_heading:
+            headings = [each for each in headings if each[0] < block.depth]
+        lead_ins = [each for each in lead_ins if each[0] < block.depth and not is_heading]
+        if opener and (block.kind != "prose" or _has_left(text, opener[0], blocks[at - 1], block)):
+            opener = ()
+        above = tuple(label for _, label in headings + lead_ins)
+        lead_in = None if is_heading else _lead_in(text, block, following)
+        blocks[at] = block._replace(context=above + (() if lead_in else opener) + block.context)
+        if is_heading:
+            words = block.said or plain(text[slice(*block.span)])
+            headings.append((block.depth, Label(block.span, words[:LONGEST_LABEL], True)))
+        elif lead_in and following and following.depth > block.depth:
+            lead_ins.append((block.depth, lead_in))
+        elif lead_in:
+            opener = (lead_in,)
+    return blocks
+
+
+def _laid_out(text: str) -> Iterator[Block]:
+    start = int(text.startswith("\ufeff"))
+    if _PAGE.match(text, start) and text.rstrip().endswith(">") and not _MARKDOWN.search(text):
+        yield from html_blocks(text, start, len(text))
+        return
+    while (table := _TABLE.search(text, start)) and (end := _TABLE_END.search(text, table.end())):
+        yield from markdown_blocks(text, start, table.start())
+        yield from html_blocks(text, table.start(), end.end())
+        start = end.end()
+    yield from markdown_blocks(text, start, len(text))
+
+
+def _heads(text: str, following: Block | None) -> bool:
+    """A short line among others like it is an entry of a menu or a list, and heads nothing."""
+    if following is None or following.kind == "heading":
+        return False
+    words = text[slice(*following.span)]
+    return following.kind != "prose" or ":" in words or bool(FINISHED.search(words[-200:]))
+
+
+def _has_left(text: str, opener: Label, previous: Block, block: Block) -> bool:
+    is_first = previous.span[1] == opener.span[1]
+    return not is_first and bool(_BLANK_LINE.search(text, previous.span[1], block.span[0]))
+
+
+def _lead_in(text: str, block: Block, following: Block | None) -> Label | None:
+    """The sentence with which `block` introduces what follows it."""
+    if block.kind not in ("prose", "item") or following is None or following.kind == "heading":
+        return None
+    ends_in_colon = text[slice(*block.span)].rstrip("*_").endswith((":", "："))
+    if not ends_in_colon and following.depth <= block.depth:
+        return None
+    if not (spans := list(sentence_spans(text, *block.span))):
+        return None
+    has_sublist = block.kind == "item" and following.depth >= block.depth + LIST_STEP - 1
+    span = spans[0] if has_sublist and not ends_in_colon else spans[-1]
+    words = plain(text[slice(*span)])
+    leads = (
+        ends_in_colon or has_sublist or not FINISHED.search(words) or _POINTS_AHEAD.search(words)
+    )
+    return Label(span, words) if leads and len(words) <= LONGEST_LABEL else None

@@ -1,0 +1,124 @@
+"""Blocks from HTML: a whole page, or a table within Markdown."""
+
+import re
+from html.parser import HTMLParser
+
+from fr_hpc.text.blocks import Block, Kind
+from fr_hpc.text.lines import LIST_STEP
+from fr_hpc.text.markdown import Row, table_blocks
+from fr_hpc.text.markup import inline
+
+_HEADING = re.compile("h[1-6]|title")
+_INLINE = re.compile("[abisu]|abbr|cite|code|del|em|font|img|kbd|mark|small|span|strong|su[bp]")
+_MOST_SPANNED = 50
+
+
+def html_blocks(text: str, start: int, end: int) -> list[Block]:
+    reader = _Reader(text, start, end)
+    reader.feed(text[start:end])
+    reader.finish(end)
+    return reader.blocks
+
+
+class _Table:
+    def __init__(self) -> None:
+        self.header: list[Row] = []
+        self.rows: list[Row] = []
+        self.start = 0
+        self.cells: list[tuple[str, int, int, bool]] = []  # words, columns, rows, is a header
+        self._carried: dict[int, tuple[str, int]] = {}
+
+    def end_row(self, end: int) -> None:
+        """A cell that spans columns or rows is repeated in each."""
+        if not self.cells:
+            return
+        row = {column: words for column, (words, _) in self._carried.items()}
+        self._carried = {c: (w, left - 1) for c, (w, left) in self._carried.items() if left > 1}
+        column = 0
+        for words, columns, rows, _ in self.cells:
+            for _ in range(columns):
+                while column in row:
+                    column += 1
+                row[column] = words
+                if rows > 1:
+                    self._carried[column] = (words, rows - 1)
+        is_header = not self.rows and all(named or not words for words, *_, named in self.cells)
+        cells = [row.get(column, "") for column in range(max(row) + 1)]
+        (self.header if is_header else self.rows).append(((self.start, end), cells))
+        self.cells = []
+
+
+class _Reader(HTMLParser):
+    """The text between two tags of layout is one block, or one cell."""
+
+    def __init__(self, text: str, start: int, end: int) -> None:
+        super().__init__()
+        self.blocks: list[Block] = []
+        self._text, self._from = text, start
+        self._lines = [
+            start,
+            *(start + found.end() for found in re.finditer("\n", text[start:end])),
+        ]
+        self._within, self._attributes = "", dict[str, str | None]()
+        self._lists = 0
+        self._table: _Table | None = None
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if at := self._layout(tag, len(self.get_starttag_text() or "")):
+            if tag != "p" or self._within != "li":
+                self._within, self._attributes = tag, dict(attrs)
+            self._lists += tag in ("ul", "ol")
+            if tag == "table":
+                self._table = _Table()
+            elif tag == "tr" and self._table:
+                self._table.end_row(at[0])
+                self._table.start = at[0]
+
+    def handle_endtag(self, tag: str) -> None:
+        if at := self._layout(tag, len(tag) + 3):
+            self._within = ""
+            self._lists -= tag in ("ul", "ol") and self._lists > 0
+            if tag == "tr" and self._table:
+                self._table.end_row(at[1])
+            elif tag == "table":
+                self.finish(at[0])
+
+    def finish(self, end: int) -> None:
+        self._flush(end)
+        if table := self._table:
+            table.end_row(end)
+            self.blocks += table_blocks(table.header, table.rows, LIST_STEP * self._lists + 3)
+        self._table = None
+
+    def _layout(self, tag: str, length: int) -> tuple[int, int] | None:
+        """Where this tag stands, if it ends the block before it."""
+        in_cell = self._table and self._within in ("td", "th")
+        if _INLINE.fullmatch(tag) or (in_cell and tag not in ("td", "th", "tr", "table")):
+            return None
+        line, column = self.getpos()
+        at = self._lines[line - 1] + column
+        self._flush(at)
+        self._from = at + length
+        return at, at + length
+
+    def _flush(self, end: int) -> None:
+        raw, tag = self._text[self._from : end], self._within
+        span = (end - len(raw.lstrip()), self._from + len(raw.rstrip()))
+        self._from = max(end, self._from)
+        if self._table and tag in ("td", "th"):
+            words = inline(" ".join(raw.split()))
+            self._table.cells.append(
+                (words, self._count("colspan"), self._count("rowspan"), tag == "th")
+            )
+            self._within = ""
+        elif not raw.strip() or tag in ("script", "style") or raw.lstrip().startswith("<!"):
+            return
+        elif _HEADING.fullmatch(tag):
+            self.blocks.append(Block("heading", span, 0 if tag == "title" else int(tag[1])))
+        else:
+            kind: Kind = "item" if tag == "li" else "code" if tag == "pre" else "prose"
+            self.blocks.append(Block(kind, span, LIST_STEP * self._lists))
+
+    def _count(self, name: str) -> int:
+        value = self._attributes.get(name) or ""
+        return max(1, min(int(value), _MOST_SPANNED)) if value.isdecimal() else 1

@@ -1,0 +1,76 @@
+"""Words cast doubt on a small model's support, and never add to it."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fr_hpc.text.language import is_foreign
+from fr_hpc.validation import Pair, Probabilities
+from fr_hpc.validation.judges.calibration import calibrated
+from fr_hpc.validation.judges.doubts import lacks_a_detail
+
+
+@pytest.mark.parametrize(
+    ("passage", "claim"),
+    [
+        ("The cap is $2,500.", "The cap is €2,500."),
+        ("The cap is 200 KB.", "The cap is 200 MB."),
+        ("Notice is 3 weeks.", "Notice is three months."),
+        ("It has 5 million users.", "It has 5 billion users."),
+        ("It opens at 8 am.", "It opens at 8 pm."),
+        ("It ends on 31 March.", "It ends on May 31."),
+        ("It holds 10⁶ cells.", "It holds 106 cells."),
+        ("Staff get 22 days plus 9 holidays.", "That is 33 days."),
+        ("Staff get 22 days, to be taken by July 30.", "That is 30 paid days."),
+        ("It has 20 rooms.", "It has about 200 rooms."),
+        ("Pass --force or -t.", "Pass -f."),
+        ("Set max_bytes.", "Set max_size."),
+        ("Pets are insured.", "Pets are insured, including horses."),
+    ],
+)
+def test_a_detail_that_the_passage_lacks_is_seen(passage, claim):
+    assert lacks_a_detail(Pair(passage, claim))
+
+
+@pytest.mark.parametrize(
+    ("passage", "claim"),
+    [
+        ("The cap is 2500 dollars.", "The cap is $2,500."),
+        ("Notice is two weeks.", "Notice is 14 days."),
+        ("It is renewed once a year.", "It is renewed every 12 months."),
+        ("Monday: 17:0-21:0", "It is open from 5 to 9 pm."),
+        ("It has 1,520,000 users.", "It has 1.5 million users."),
+        ("It has 212 rooms.", "It has more than 200 rooms."),
+        ("It opened in 1994.", "It opened in the 1990s."),
+        ("Stars: 4.0", "It has a 4-star rating."),
+        ("Interleukin six rose.", "One marker, IL-6, rose, as passage 3 says."),
+        ("Leave is 25 days.", "Is leave 30 days? No."),
+        ("Pets such as a horse are insured.", "Pets are insured, including horses."),
+    ],
+)
+def test_another_wording_of_the_same_detail_is_not_doubted(passage, claim):
+    assert not lacks_a_detail(Pair(passage, claim))
+
+
+@given(st.tuples(*[st.integers(0, 1000)] * 3).filter(any), st.booleans())
+def test_shared_words_never_raise_the_models_support(numbers, is_all_given):
+    raw = Probabilities(*(number / sum(numbers) for number in numbers))
+    answer = calibrated(Pair("Ada taught Tom.", "Tom taught Ada."), raw, is_all_given)
+    assert answer.supports <= raw.supports
+    assert sum(answer) == pytest.approx(1) and min(answer) >= 0
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Die Kantine ist montags geschlossen.", True),
+        ("El museo abrió en 1962.", True),
+        ("水車は1902年に開いた。", True),
+        ("Simón Bolívar is known as El Libertador.", False),
+        ("Metformin reduces hepatic gluconeogenesis.", False),
+        ("São Paulo", False),
+        ("1902", False),
+    ],
+)
+def test_only_what_is_plainly_not_english_counts_as_foreign(text, expected):
+    assert is_foreign(text) is expected
