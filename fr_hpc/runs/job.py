@@ -30,6 +30,7 @@ class JobFile(Settings, frozen=True, kw_only=True):
     task: str = "factcheck"
     in_flight: Count | None = None
     processes: Count | None = None
+    share_models: bool | None = None  # None shares those on a GPU, and large ones
     record_timeout_s: Annotated[float, msgspec.Meta(ge=0)] | None = None  # 0 for no limit
     slice_size: Count | None = None
     stale_after_s: Annotated[float, msgspec.Meta(ge=1)] | None = None

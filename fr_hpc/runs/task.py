@@ -112,6 +112,9 @@ class Task:
 
     # In a worker's host processes; `error_fields` in its supervisor
 
+    def preload(self) -> None:
+        """Import slow libraries once, before several hosts are forked. Start no thread or GPU."""
+
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         """Load what the task needs. The servers are starting meanwhile."""
         raise NotImplementedError
@@ -139,7 +142,21 @@ class Task:
 
     def advice(self, stage: str) -> str:
         """What to change when `stage` is the bottleneck."""
-        return "raise resources.workers"
+        return "Raise resources.workers."
+
+    def host_advice(self) -> str:
+        """What to change when the hosts are too few."""
+        processes, cpus = (
+            self.job.processes or self.default_processes(),
+            self.job.resources.cpu_count,
+        )
+        if processes < cpus:
+            return f"Raise processes from {processes} to the worker's {cpus} cores."
+        return f"Raise resources.cpus, and processes with it, from {cpus}."
+
+    def device_advice(self) -> str:
+        """What to change when an embedded model is too slow."""
+        return "Raise resources.workers." if self.job.resources.gpus else "Set resources.gpus = 1."
 
 
 class UserTask(Task):

@@ -40,13 +40,16 @@ class Sampler:
 
     def _sample_host(self) -> None:
         worker = psutil.Process()
-        resident = 0
+        own = mapped = 0
         for process in (worker, *worker.children(recursive=True)):
             with suppress(psutil.Error):  # it has just ended
-                resident += process.memory_info().rss
+                memory = process.memory_info()
+                # A worker's processes map the same store and libraries, which must count once.
+                shared = getattr(memory, "shared", 0)
+                own, mapped = own + memory.rss - shared, max(mapped, shared)
                 times = process.cpu_times()
                 self._cpu_s[process] = times.user + times.system
-        self.usage.peak_host_mb = max(self.usage.peak_host_mb, resident / _MB)
+        self.usage.peak_host_mb = max(self.usage.peak_host_mb, (own + mapped) / _MB)
         self.usage.cpu_s = sum(self._cpu_s.values())
 
     def _sample_gpu(self, gpu: gpus.Gpu) -> float | None:

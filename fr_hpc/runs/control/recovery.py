@@ -182,7 +182,8 @@ def _updated(run: Run) -> Run:
         job = load_job(Path(manifest.job_file), manifest.overrides, manifest.site)
         settings = msgspec.json.decode(msgspec.json.encode(load_task(job).settings()))
         resources = msgspec.structs.replace(job.resources, gpus=run.job.resources.gpus)
-        keys = () if run.is_prerequisite else ("in_flight", "processes", "record_timeout_s")
+        changeable = ("in_flight", "processes", "share_models", "record_timeout_s")
+        keys = () if run.is_prerequisite else changeable
         given = {key: value for key in keys if (value := getattr(job, key)) is not None}
         updated = msgspec.structs.replace(run.job, resources=resources, **given)
         manifest = msgspec.structs.replace(manifest, job=updated)

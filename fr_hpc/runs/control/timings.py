@@ -1,7 +1,7 @@
 """The merged timing report: where the time and the GPU-hours went, and what to change."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.rounds import Round
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import WorkerReport
@@ -89,6 +90,7 @@ class Timings(msgspec.Struct):
     peak_host_mb: float
     workers: list[WorkerTimings]
     bottleneck: str = ""
+    waits: dict[str, float] = {}  # the share of the working time for which each part was taken
 
 
 def merge_timings(
@@ -116,7 +118,8 @@ def merge_timings(
         peak_host_mb=max((worker.peak_host_mb for worker in workers), default=0.0),
         workers=workers,
     )
-    timings.bottleneck = _bottleneck(timings, task)
+    timings.waits = _waits(reports, timings.servers)
+    timings.bottleneck = bottleneck(timings, task)
     return timings
 
 
@@ -210,35 +213,21 @@ def _gpus(reports: Sequence[WorkerReport]) -> dict[str, GpuSummary]:
     return gpus
 
 
-def _bottleneck(timings: Timings, task: Task) -> str:
-    hours = timings.worker_hours
-    startup, redone = _share(hours.startup, hours.allocated), _share(hours.redone, hours.allocated)
-    if timings.queue_wait_s > max(60, timings.wall_s / 2):
-        return "The queue: workers waited longer than they ran. Lower resources.time or workers."
-    if redone > 0.25:
-        return f"Lost work: {redone:.0%} of the time. Raise resources.time or lower in_flight."
-    if startup > 0.5:
-        return (
-            f"Start-up: {startup:.0%} of the workers' time. "
-            "Give each more records: lower resources.workers or submit more at once."
-        )
-    if timings.servers:
-        name, server = max(timings.servers.items(), key=lambda item: item[1].slot_share)
-        if server.slot_share > 0.7:
-            return (
-                f"The server {name}: {server.slot_share:.0%} of its slots were in use. Raise "
-                f"servers.{name}.concurrency if its GPU has room, or else its replicas."
-            )
-        slots = sum(spec.slots for spec in task.job.servers.values())
-        if timings.records < slots * len({worker.index for worker in timings.workers}):
-            return "The input: too few records to fill the servers' slots. Submit more at once."
-    if timings.stages_s:
-        stage, seconds = max(timings.stages_s.items(), key=lambda item: item[1])
-        share = min(1.0, _share(seconds, 3600 * (hours.useful + hours.redone)))
-        return f"The {stage} stage: busy for {share:.0%} of the working time. {task.advice(stage)}"
-    if timings.servers:
-        return "The worker: its servers had free slots. Raise in_flight."
-    return "The task itself. Raise in_flight if it mostly waits, or else resources.workers."
+def _waits(reports: Sequence[WorkerReport], servers: dict[str, ServerSummary]) -> dict[str, float]:
+    seconds: Counter[str] = Counter()
+    for report in reports:
+        seconds.update(report.waits)
+    parts = ("host", "supervisor", "device", "storage")
+    shares = {part: min(1.0, _share(seconds[part], seconds["measured"])) for part in parts}
+    # A server is up before the hosts are, and its slots can't be used until then.
+    slot_s: dict[str, float] = defaultdict(float)
+    offered_s: dict[str, float] = defaultdict(float)
+    for report in reports:
+        for name, server in report.servers.items():
+            slot_s[name] += server.slot_s
+            offered_s[name] += server.slots * report.busy_s
+    used = (_share(slot_s[name], offered_s[name]) for name in servers)
+    return shares | {"server": min(1.0, max(used, default=0.0))}
 
 
 def _share(part: float, whole: float) -> float:

@@ -41,6 +41,7 @@ class WorkerReport(msgspec.Struct, kw_only=True):
     records: int = 0
     open_slices: dict[int, tuple[int, int]] = {}  # rows so far, and the errors among them
     stages: dict[str, float] = {}
+    waits: dict[str, float] = {}  # in seconds; see worker/waits.py
     servers: dict[str, ServerTimings] = {}
     usage: Usage | None = None
     gpu_use: list[tuple[float, float]] = []  # (elapsed_s, mean use of its GPUs)

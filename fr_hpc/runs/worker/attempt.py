@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from fr_hpc.clock import BusyClock
 from fr_hpc.runs.patience import patiently
 from fr_hpc.runs.state.directory import Run, encodable, save
 from fr_hpc.runs.state.history import Company, History, read_history
@@ -20,6 +21,8 @@ KILLED_ITS_WORKER = (
     "This record killed its worker twice while running alone (a crash, or out of memory)."
 )
 ROW_JSON = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+
+WRITING = BusyClock()  # rows and journals, which the supervisor waits for
 
 
 class Attempt:
@@ -104,7 +107,8 @@ class _Appender:
         self._file = patiently(lambda: FileIO(path, "a"))
 
     def write(self, line: bytes) -> None:
-        patiently(partial(self._write, line))
+        with WRITING.running():
+            patiently(partial(self._write, line))
 
     def sync(self) -> None:
         if not self._file.closed:

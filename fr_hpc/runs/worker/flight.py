@@ -35,6 +35,10 @@ class Flight:
     def busy_s(self) -> float:
         return self._busy_s + (time.monotonic() - self._busy_since if self.size else 0.0)
 
+    @property
+    def free_share(self) -> float:
+        return max(0.0, 1 - self.size / self._limit)
+
     async def run(
         self,
         next_attempt: Callable[[], Awaitable[Attempt | None]],

@@ -11,7 +11,7 @@ from typing import IO
 import psutil
 
 from fr_hpc.runs.worker.blame import Ticket, Trial
-from fr_hpc.runs.worker.host import EXIT, NOTEPAD_BYTES, PID, open_notepad
+from fr_hpc.runs.worker.host import EXIT, MODELS_MS, NOTEPAD_BYTES, PID, open_notepad
 from fr_hpc.runs.worker.link import Handlers, Link
 from fr_hpc.runs.worker.nursery import Nursery
 
@@ -36,6 +36,10 @@ class HostHandle:
             self._links.append(await Link.over(ours, handlers))
         self.link = self._links[0]
         await self.link.call("start")
+
+    @property
+    def models_ms(self) -> int:
+        return self.notepad[MODELS_MS] if self._links else 0
 
     def process(self) -> psutil.Process:
         if self.notepad[EXIT] or not self.notepad[PID]:

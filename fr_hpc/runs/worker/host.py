@@ -7,11 +7,13 @@ import socket
 import traceback
 import types
 from collections.abc import Awaitable, Generator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import orjson
 
 from fr_hpc.errors import BackendError, CheckError, FrhpcError, StoreError, UntrustedError
+from fr_hpc.models import networks
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import may_pass
 from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
@@ -23,10 +25,10 @@ from fr_hpc.runs.worker.remote import RemoteServer, RemoteServers
 log = logging.getLogger(__name__)
 
 # A host's notepad is shared memory, which the supervisor can read when the host is stuck or dead.
-# It holds the host's pid, its exit status plus 256 once it has one, and the record that its event
-# loop is running just now.
-PID, EXIT, RUNNING = range(3)
-NOTEPAD_BYTES = 24
+# It holds the host's pid, its exit status plus 256 once it has one, the record that its event
+# loop is running just now, and the milliseconds for which its own models have run.
+PID, EXIT, RUNNING, MODELS_MS = range(4)
+NOTEPAD_BYTES = 32
 
 
 class Failure(NamedTuple):
@@ -38,6 +40,10 @@ class Failure(NamedTuple):
     is_certain: bool = True  # False where a dead server or a scheduler's signal may be the cause
     may_pass: bool = False
     cost_a_host: bool = False
+
+
+def count_hosts(job: Job) -> int:
+    return min(job.processes or load_task(job).default_processes(), job.in_flight or 1)
 
 
 def open_notepad(descriptor: int) -> "memoryview[int]":
@@ -59,9 +65,13 @@ class Host:
 
     async def _start(self) -> None:
         await self._connected.wait()
+        job = self._task.job
+        if job.share_models or (job.share_models is None and count_hosts(job) > 1):
+            call = partial(self._link.call, "network")
+            networks.share_through(networks.Owner(call, self._link.loop, bool(job.share_models)))
         servers = RemoteServers(
             (name, RemoteServer(name, spec, self._link, self._blocking))
-            for name, spec in self._task.job.servers.items()
+            for name, spec in job.servers.items()
         )
         try:
             self._handler = await self._task.start(servers)
@@ -88,6 +98,7 @@ class Host:
             if fault := _not_the_records_fault(error):
                 raise _ending_the_worker(fault) from None
             outcome = _failure(error)
+        self._notepad[MODELS_MS] = int(1000 * networks.busy_s())
         return outcome or _row(record_id, result), self._task.stage_seconds()
 
     @types.coroutine

@@ -25,6 +25,7 @@ from fr_hpc.runs.worker.flight import Flight
 from fr_hpc.runs.worker.nursery import Nursery
 from fr_hpc.runs.worker.pool import Pool
 from fr_hpc.runs.worker.streak import EveryRecordFails, Streak
+from fr_hpc.runs.worker.waits import Waits
 from fr_hpc.servers import Servers
 from fr_hpc.servers.process import allow_many_open_files
 
@@ -50,6 +51,7 @@ class Supervisor:
         self.pool = Pool(run.job, self.nursery, self.servers)
         self.streak = Streak(run, self.pool, can_sample=self.task.can_be_sampled)
         self.flight = Flight(self.pool, self.servers, self.streak, run.job.in_flight or 1)
+        self.waits = Waits(self.pool, self.flight)
         self.attempts: set[Attempt] = set()
         submitted = {each.number: each.submitted_at for each in read_rounds(run)}
         self._submitted_at = submitted.get(round_, run.manifest.created_at)
@@ -117,13 +119,17 @@ class Supervisor:
                 self._update_report()
                 self.heartbeat.beat()
                 log.info("Ready after %.1f s.", self.report.ready_s)
+            measuring = group.create_task(self.waits.measure())
             await self.flight.run(self._next_attempt, self._close)
+            measuring.cancel()
             self.pool.stop()
 
     async def _when_available(self, look: Callable[[], T]) -> T | None:
         """Wait for a slice while some other worker might be dead, or we are busy anyway."""
         while self.report.state != "stopping":
-            if found := await asyncio.to_thread(look):
+            with self.waits.slices.running():
+                found = await asyncio.to_thread(look)
+            if found:
                 return found
             if not (was_busy := self._is_busy()):
                 self.flight.save_held_errors()
@@ -168,7 +174,8 @@ class Supervisor:
                 self.heartbeat.beat()
             attempt.close(account)
 
-        await asyncio.to_thread(close)
+        with self.waits.slices.running():
+            await asyncio.to_thread(close)
 
     def _close_unfinished(self) -> None:
         if ids := [a.history.id_at(p) for a in self.attempts for p in a.started & a.left]:
@@ -190,7 +197,7 @@ class Supervisor:
         report = self.report
         report.elapsed_s = self.heartbeat.age_s()
         report.servers = self.servers.timings()
-        report.stages = self.pool.stage_seconds()
+        report.stages, report.waits = self.pool.stage_seconds(), self.waits.seconds()
         report.open_slices = {attempt.slice: attempt.progress() for attempt in self.attempts}
         report.records, report.busy_s = self.flight.landed, self.flight.busy_s
 

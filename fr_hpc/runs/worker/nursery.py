@@ -27,16 +27,13 @@ from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.task import load_task
-from fr_hpc.runs.worker.host import EXIT, PID, Host, open_notepad
+from fr_hpc.runs.worker.host import EXIT, PID, Host, count_hosts, open_notepad
 from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from fr_hpc.servers import guardian
 
 WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+_GPU_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _EXIT_S = 1.0  # for a host to run its task's exit handlers
-
-
-def count_hosts(job: Job) -> int:
-    return min(job.processes or load_task(job).default_processes(), job.in_flight or 1)
 
 
 class Nursery:
@@ -90,6 +87,8 @@ class _Nurse:
         self._hosts: dict[int, tuple[socket.socket, memoryview[int]]] = {}
         self._wakeups, self._waker = socket.socketpair()
         self._job_group = os.getpgrp()
+        self._count = count_hosts(job)
+        self._may_preload = self._count > 1
 
     def live(self) -> None:
         guardian.adopt_orphans()
@@ -99,8 +98,8 @@ class _Nurse:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._waker.setblocking(False)
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
-        if (hosts := count_hosts(self._job)) > 1:
-            threads = max(1, within_thread_limit(usable_cores()) // hosts)
+        if self._count > 1:
+            threads = max(1, within_thread_limit(usable_cores()) // self._count)
             os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
         try:
             self._take_orders()
@@ -130,7 +129,19 @@ class _Nurse:
             if self._orders in readable:
                 if not (descriptors := socket.recv_fds(self._orders, 1, 3)[1]):
                     return
+                self._preload()
                 self._fork_host(*descriptors)
+
+    def _preload(self) -> None:
+        """The hosts then share one import of the task's libraries, and its memory."""
+        if not self._may_preload:
+            return
+        self._may_preload = False
+        # A process that has asked CUDA itself for a GPU leaves its forks unable to use one.
+        os.environ[_GPU_CHECK], before = "1", os.environ.get(_GPU_CHECK, "0")
+        with suppress(Exception):  # each host will meet the fault again, and report it
+            load_task(self._job).preload()
+        os.environ[_GPU_CHECK] = before
 
     def _fork_host(self, first: int, second: int, third: int) -> None:
         connection, blocking = socket.socket(fileno=first), socket.socket(fileno=second)

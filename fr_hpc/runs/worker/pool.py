@@ -13,13 +13,14 @@ import psutil
 
 from fr_hpc.errors import BackendError, UntrustedError
 from fr_hpc.loops import all_or_none
+from fr_hpc.models import networks
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.history import Company
 from fr_hpc.runs.worker.blame import Loss, Ticket, Trial, sort_out
 from fr_hpc.runs.worker.handle import HostHandle
-from fr_hpc.runs.worker.host import RUNNING
+from fr_hpc.runs.worker.host import RUNNING, count_hosts
 from fr_hpc.runs.worker.link import LinkLost
-from fr_hpc.runs.worker.nursery import Nursery, count_hosts
+from fr_hpc.runs.worker.nursery import Nursery
 from fr_hpc.runs.worker.remote import offer_servers
 from fr_hpc.servers import Servers
 
@@ -38,7 +39,7 @@ STOPPED_S = 10  # for which a host may be suspended while its supervisor is not
 class Pool:
     def __init__(self, job: Job, nursery: Nursery, servers: Servers) -> None:
         self.is_closed = False  # starts no more records, and blames none
-        self.handlers = dict(offer_servers(servers))  # what hosts may call
+        self.handlers = {**offer_servers(servers), "network": networks.serve}  # for hosts to call
         self._job, self._nursery, self._servers = job, nursery, servers
         self._count = count_hosts(job)
         self._has_killers = False
@@ -49,6 +50,7 @@ class Pool:
         self._deaths_at_start = 0
         self._slowest_s = 0.0
         self._past_stages: Counter[str] = Counter()
+        self._past_models_ms = 0
         self._one_is_ready = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -85,16 +87,26 @@ class Pool:
         """Have the task show, in every host, that its results can be trusted."""
         while True:
             with suppress(LinkLost):
-                if ready := [host for host in self._hosts if host.is_ready]:
+                if ready := self.ready_hosts:
                     await all_or_none(host.link.call("vouch") for host in ready)
                     return
             await asyncio.sleep(TICK_S)
 
+    @property
+    def ready_hosts(self) -> list[HostHandle]:
+        return [host for host in self._hosts if host.is_ready]
+
+    def model_seconds(self) -> float:
+        """For how long the mean host has run models of its own."""
+        own_ms = sum(host.models_ms for host in self._hosts)
+        return (self._past_models_ms + own_ms) / 1000 / self._count
+
     def stage_seconds(self) -> dict[str, float]:
+        """Those of the mean host."""
         stages = self._past_stages.copy()
         for host in self._hosts:
             stages.update(host.stages)
-        return dict(stages)
+        return {stage: seconds / self._count for stage, seconds in stages.items()}
 
     # Who gets what
 
@@ -203,6 +215,7 @@ class Pool:
         if host in self._hosts:
             self._hosts.remove(host)
             self._past_stages.update(host.stages)
+            self._past_models_ms += host.models_ms
 
     def _sort_out(self, host: HostHandle) -> None:
         tickets = list(host.tickets)
@@ -228,7 +241,7 @@ class Pool:
             await asyncio.sleep(TICK_S)
             # A long gap means that the whole job was suspended, which is no record's time.
             passed_s = min(time.monotonic() - began, 4 * TICK_S)
-            for host in [host for host in self._hosts if host.is_ready]:
+            for host in self.ready_hosts:
                 self._look_at(host, passed_s)
             if any(map(self._has_late_record, self._hosts)):
                 await self._servers.recover()

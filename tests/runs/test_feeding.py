@@ -1,0 +1,107 @@
+"""One copy of a model serves all of a worker's hosts, and the report names what they waited for."""
+
+import json
+import sys
+import time
+
+import pytest
+
+from fr_hpc import Worker
+from fr_hpc.runs.control.bottleneck import bottleneck
+from fr_hpc.runs.control.timings import Timings
+from fr_hpc.runs.state.directory import Run, load
+from fr_hpc.runs.task import load_task
+from fr_hpc.runs.worker import attempt
+from tests.support import ROOT
+
+COMMAND = [sys.executable, str(ROOT / "tests/standins/model_server.py"), "--port", "{port}"]
+SERVER = f"""
+[servers.llm]
+kind = "command"
+command = {json.dumps([*COMMAND, "--delay-s", "0.1"])}
+ready = "/health"
+concurrency = 4
+"""
+
+
+@pytest.fixture
+def write(bench, monkeypatch):
+    def write(task, toml="", count=60, special=None, device="cuda", model_bytes=10):
+        with (bench.folder / "model.safetensors").open("wb") as weights:
+            weights.truncate(model_bytes)
+        for name, value in {"PYTHONPATH": ROOT, "MODEL": bench.folder, "DEVICE": device}.items():
+            monkeypatch.setenv(name, str(value))
+        bench.write(count, special, toml, task)
+        bench.job.write_text(bench.job.read_text().replace("mine:", "tests.standins.device:"))
+
+    return write
+
+
+def advice_after_start_up(bench):
+    """On a loaded machine, start-up outweighs all else in runs as short as these."""
+    run = Run.open(bench.run)
+    timings = load(run.timings, Timings)
+    timings.worker_hours.startup = 0
+    return bottleneck(timings, load_task(run.job))
+
+
+@pytest.mark.parametrize(
+    ("device", "model_bytes", "toml", "is_shared"),
+    [
+        ("cuda", 10, "", True),
+        ("cpu", 10**9, "", True),
+        ("cpu", 10, "", False),
+        ("cuda", 10, "share_models = false", False),
+    ],
+)
+def test_hosts_share_one_copy_of_a_model_that_is_large_or_on_a_gpu(
+    bench, write, device, model_bytes, toml, is_shared
+):
+    write("on_device", f"processes = 3\n{toml}", 90, {7: {"n": "poison"}}, device, model_bytes)
+    bench.submit("--wait", expect=1)
+    assert bench.errors() == {"r7": "ValueError: a poisonous row"}
+    rows = [row for row in bench.rows() if row["status"] == "ok"]
+    assert [row["double"] for row in rows] == [2 * n for n in range(90) if n != 7]
+    assert max(row["batch"] for row in rows) > 1
+    if is_shared:
+        assert len({row["owner"] for row in rows} - {row["host"] for row in rows}) == 1
+        assert advice_after_start_up(bench).startswith("The device")
+    else:
+        assert all(row["owner"] == row["host"] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("task", "toml", "part", "setting"),
+    [
+        ("on_host", "", "The host", "Raise processes"),
+        ("on_device", "", "The device", "resources.gpus"),
+        ("on_server", SERVER, "The server llm", "servers.llm.concurrency"),
+        ("on_nothing", "in_flight = 2", "The task itself", "Raise in_flight"),
+    ],
+    ids=["host", "device", "server", "nothing"],
+)
+def test_the_report_names_the_part_that_is_made_slow(bench, write, task, toml, part, setting):
+    write(task, toml)
+    bench.submit("--wait")
+    advice = advice_after_start_up(bench)
+    assert advice.startswith(part) and setting in advice
+
+
+@pytest.mark.parametrize("slow", [(attempt._Appender, "_write"), (attempt, "read_history")])
+def test_the_report_names_slow_storage(bench, write, monkeypatch, slow):
+    write("on_nothing", count=16, toml="slice_size = 2")
+    bench.submit("--dry-run")
+    quick = getattr(*slow)
+    delay_s = 0.04 if slow[1] == "_write" else 0.2
+    monkeypatch.setattr(*slow, lambda *arguments: time.sleep(delay_s) or quick(*arguments))
+    Worker(bench.run)()
+    assert advice_after_start_up(bench).startswith("Storage")
+
+
+def test_the_report_names_a_slow_start(bench):
+    bench.write(2)
+    with (bench.folder / "mine.py").open("a") as module:
+        module.write("\nimport time\ntime.sleep(2)\n")
+    bench.submit("--wait")
+    advice = load(Run.open(bench.run).timings, Timings).bottleneck
+    assert advice.startswith("Start-up") and "resources.workers" in advice

@@ -1,0 +1,45 @@
+"""A stand-in for a model on a device, and tasks that each keep one part of a worker busy."""
+
+import asyncio
+import os
+import time
+
+from fr_hpc.models.networks import Runner
+
+
+class Doubler:
+    """Takes 10 ms over each row, and says in which process and in how large a batch it ran."""
+
+    def __init__(self, name, device):
+        pass
+
+    def prepare(self, rows):
+        return rows
+
+    def forward(self, batch):
+        if "poison" in batch:
+            raise ValueError("a poisonous row")
+        time.sleep(0.01 * len(batch))
+        return [{"double": 2 * row, "owner": os.getpid(), "batch": len(batch)} for row in batch]
+
+
+async def on_device(record, servers):
+    runner = Runner(Doubler, os.environ["MODEL"], os.environ["DEVICE"])
+    (answer,) = await runner.run([record["n"]])
+    return answer | {"host": os.getpid()}
+
+
+async def on_host(record, servers):
+    began = time.thread_time()
+    while time.thread_time() < began + 0.005:
+        pass
+    return {}
+
+
+async def on_server(record, servers):
+    return {"said": await servers["llm"].chat([{"role": "user", "content": "Hello."}])}
+
+
+async def on_nothing(record, servers):
+    await asyncio.sleep(0.05)
+    return {}
