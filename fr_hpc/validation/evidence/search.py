@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -63,31 +62,25 @@ class Search:
 
     def _search(self, queries: list[Query]) -> list[list[Chunk]]:
         found: dict[Query, list[Chunk]] = {query: [] for query in queries}
-        by_scope = defaultdict(list)
-        for query in found:
-            by_scope[query.document_ids].append(query.text)
         for database in self.databases:
-            for scope, texts in by_scope.items():
-                if isinstance(database, LocalVectorDB):
-                    answers = self._ask_ours(database, texts, scope)
-                else:
-                    answers = [self._ask_other(database, text, scope) for text in texts]
-                for text, chunks in zip(texts, answers, strict=True):
-                    named = [chunk._replace(scope="sources") for chunk in chunks if scope]
-                    found[Query(text, scope)] += named or chunks
+            if isinstance(database, LocalVectorDB):
+                answers = self._ask_ours(database, list(found))
+            else:
+                answers = [self._ask_other(database, *query) for query in found]
+            for query, chunks in zip(found, answers, strict=True):
+                if query.document_ids:
+                    chunks = [chunk._replace(scope="sources") for chunk in chunks]
+                found[query] += chunks
         return [sorted(found[query], key=lambda chunk: -chunk.score) for query in queries]
 
-    def _ask_ours(
-        self, store: LocalVectorDB, texts: list[str], scope: tuple[str, ...] | None
-    ) -> list[list[Chunk]]:
-        if scope is not None and not (scope := tuple(name for name in scope if name in store)):
-            return [[] for _ in texts]
-        answers = store.query_many(
-            texts,
+    def _ask_ours(self, store: LocalVectorDB, queries: list[Query]) -> list[list[Chunk]]:
+        named = {name for _, ids in queries for name in ids or ()}
+        held = {name for name in named if name in store}
+        answers = store.query_each(
+            [(text, ids and [name for name in ids if name in held]) for text, ids in queries],
             search_type=self._settings.search_type,
             k=self._settings.top_k,
             score_threshold=self._settings.similarity_threshold,
-            document_ids=scope,
         )
         documents = _documents(store, {hit.document_id for hits in answers for hit in hits})
         return [[_chunk(store.name, hit, documents) for hit in hits] for hits in answers]
