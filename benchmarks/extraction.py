@@ -75,15 +75,10 @@ async def main():
         outputs = [each async for each in extract(options.model, texts.values())]
     if options.out:
         options.out.write_text("".join(f"{json.dumps(each)}\n" for each in outputs))
-    totals = {}
-    for output in outputs:
-        labelled = texts[output["id"]]
-        totals.setdefault(labelled["split"], Counter()).update(count(labelled, output["claims"]))
-    print("| Texts | Facts dropped | Claims that add a fact | Claims that don't stand alone |")
-    print("| --- | --- | --- | --- |")
-    for split, t in totals.items():
-        shares = [("dropped", "facts"), ("added", "claims"), ("not alone", "claims")]
-        print(f"| {split} | {' | '.join(f'{t[part]} of {t[whole]}' for part, whole in shares)} |")
+    total = sum((count(texts[each["id"]], each["claims"]) for each in outputs), Counter())
+    print(f"Facts dropped: {total['dropped']} of {total['facts']}")
+    print(f"Claims that add a fact: {total['added']} of {total['claims']}")
+    print(f"Claims that don't stand alone: {total['not alone']} of {total['claims']}")
 
 
 if __name__ == "__main__":

@@ -41,6 +41,10 @@ class ProviderError(BackendError):
     """An LLM provider refused the key or the model, or stayed down through every retry."""
 
 
+class TurnedAwayError(ProviderError):
+    """The key, the model or the account was refused. Waiting won't help, so a run stops at once."""
+
+
 class UntrustedError(BackendError):
     """A model gave wrong answers to known questions. A run stops, and withdraws its latest rows."""
 
@@ -58,6 +62,10 @@ class CheckError(FrhpcError):
 
 class RequestError(CheckError):
     """A model refused this request, for example as too long."""
+
+
+class FatalRequestError(RequestError):
+    """This request kills its server, so no part of it should be sent again."""
 
 
 class CutOffError(CheckError):

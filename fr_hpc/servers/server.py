@@ -5,9 +5,9 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from fr_hpc.errors import FrhpcError, ServerError
+from fr_hpc.errors import FatalRequestError, FrhpcError, ServerError
 from fr_hpc.loops import all_or_none
-from fr_hpc.models.client import Client, FatalRequestError, Reply
+from fr_hpc.models.client import Client, Reply
 from fr_hpc.models.client.dialects import MAX_QUESTIONS, Api, Call, Dialect, Messages, Schema
 from fr_hpc.servers.channel import ATTEMPTS, WAIT_SCALE
 from fr_hpc.servers.replicas import Replicas
@@ -29,7 +29,7 @@ class Server(Client, Replicas):
     The output goes to `<log_stem>-<name>.log`, or without a stem to a temporary file.
     """
 
-    _failure = ServerError
+    _failure = _lasting_failure = ServerError
     _retries = ATTEMPTS - 1
     _wait_scale = WAIT_SCALE
     _found_api: Api | None = None

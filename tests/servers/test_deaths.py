@@ -2,8 +2,7 @@
 
 import asyncio
 
-from fr_hpc.errors import ServerError
-from fr_hpc.models.client import FatalRequestError
+from fr_hpc.errors import FatalRequestError, ServerError
 from fr_hpc.servers import Server, Servers
 from fr_hpc.servers.deaths import Deaths
 from tests.servers.launching import say, standin, table, write_job

@@ -91,11 +91,19 @@ def test_the_model_is_told_what_was_wrong_and_asked_again():
 
 def test_tags_inside_a_claim_are_text():
     claim = "The tags <think> and </think> and ``` mark thoughts and code."
-    assert extract(ScriptedLLM(json.dumps([claim])), claim) == [Claim(claim, (0, len(claim)))]
+    assert extract(ScriptedLLM(json.dumps([claim])), "Tags exist.") == [Claim(claim, (0, 11))]
 
 
 def test_a_claim_like_no_sentence_is_kept_without_a_span():
     assert extract(ScriptedLLM('["Xyz qqq."]')) == [Claim("Xyz qqq.", None)]
+
+
+@pytest.mark.parametrize("year", ["", " from 2011"])
+def test_a_sentence_whose_number_the_model_dropped_is_checked_whole_too(year):
+    text = "The dam, built in 2011, is 1,200 m long [3]."
+    claim = f"The dam{year} is 1200 m long."
+    claims = extract(ScriptedLLM(json.dumps([claim])), text)
+    assert [each.text for each in claims] == [claim] + [text.replace(" [3]", "")] * (not year)
 
 
 def test_a_blank_text_needs_no_model():
@@ -108,6 +116,16 @@ def test_each_window_gets_the_question_and_the_text_before_it():
     first, second = llm.asked
     assert first["question"] == second["question"] == "What do they weigh?"
     assert second["earlier"].endswith(list(first["sentences"].values())[-1])
+
+
+def test_the_model_gets_headings_and_lead_ins_and_never_the_thinking():
+    thinking = "<think>Maybe it carries 90 cars.</think>\n"
+    text = f"{thinking}## Halden ferry\n\nIt never carries:\n- lorries\n\n{numbered(30)}"
+    llm = RuleLLM()
+    first, *_ = extract(llm, text)
+    assert llm.asked[0]["sentences"]["1"] == "Halden ferry: It never carries: lorries"
+    assert "lorries" in text[slice(*first.span)]
+    assert "90 cars" not in json.dumps(llm.asked)
 
 
 def test_a_sentence_longer_than_a_window_is_covered_in_parts():

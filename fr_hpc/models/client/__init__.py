@@ -4,9 +4,9 @@ import re
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.models.client.dialects import Reply, Request, Token
-from fr_hpc.models.client.faults import Client, FatalRequestError, Fault
+from fr_hpc.models.client.faults import Client, Fault
 
-__all__ = ["Client", "FatalRequestError", "Fault", "Reply", "Request", "Token", "check_address"]
+__all__ = ["Client", "Fault", "Reply", "Request", "Token", "check_address"]
 
 
 def check_address(url: str | None, key_env: str | None) -> None:

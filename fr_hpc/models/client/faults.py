@@ -33,10 +33,6 @@ _BAD_MODEL = re.compile(
 )
 
 
-class FatalRequestError(RequestError):
-    """This request kills its server, so no part of it should be sent again."""
-
-
 @dataclass(eq=False)
 class Fault(Exception):
     """One failed attempt, whichever SDK or connection made it."""
@@ -117,12 +113,13 @@ class Client:
     """The base of providers and servers. A subclass's `str` names its model in errors."""
 
     _failure: ClassVar[type[BackendError]]
+    _lasting_failure: ClassVar[type[BackendError]]
     _wait_scale: ClassVar[float] = 1
     _retries: int
     _timeout_s: float | None = None  # of one attempt
 
     async def _retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Raises RequestError where the request is at fault, and `_failure` where the model is."""
+        """Raises RequestError where the request is at fault, or else a BackendError."""
         failures, waits = 0, itertools.count()
         while True:
             try:
@@ -134,7 +131,8 @@ class Client:
                 fault = Fault.of(error)
                 failures += fault.cost
                 if problem := fault.lasting_problem():
-                    raise self._failure(f"Can't use {self}: {problem} It said: {fault}") from error
+                    words = f"Can't use {self}: {problem} It said: {fault}"
+                    raise self._lasting_failure(words) from error
                 if fault.blames_request or (fault.is_endpoint_well and failures > self._retries):
                     raise RequestError(f"{self} refused this request: {fault}") from error
                 if failures > self._retries:

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
-from fr_hpc.errors import ProviderError, RequestError, SettingsError
+from fr_hpc.errors import ProviderError, RequestError, SettingsError, TurnedAwayError
 from fr_hpc.loops import PerLoop
 from fr_hpc.models.client import Client, Fault, Reply, Request
 
@@ -31,7 +31,7 @@ class Provider(Client, ABC):
     outage. `concurrency` caps the requests in flight from one event loop.
     """
 
-    _failure = ProviderError
+    _failure, _lasting_failure = ProviderError, TurnedAwayError
     label: ClassVar[str]
     sdk: ClassVar[str]  # its module
     key_variable: ClassVar[str | None] = None

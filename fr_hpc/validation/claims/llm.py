@@ -1,15 +1,21 @@
-"""Claims found by an LLM, a window of numbered sentences at a time."""
+"""Claims found by an LLM, a window of numbered sentences at a time.
+
+The sentences are the default's claims: with their headings and lead-ins, and without thinking.
+"""
 
 import asyncio
+import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fr_hpc.errors import CheckError, ExtractionError
+from fr_hpc.errors import CheckError, ExtractionError, FatalRequestError
 from fr_hpc.loops import all_or_none
-from fr_hpc.models.client import FatalRequestError, Reply, Request
+from fr_hpc.models.client import Reply, Request
 from fr_hpc.models.providers import LLMProvider, as_provider
-from fr_hpc.text.units import split_sentences
 from fr_hpc.validation import prompts
+from fr_hpc.validation.claims.answer import Answer
+from fr_hpc.validation.claims.sentences import sentence_claims
 from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Claim
 
@@ -25,8 +31,8 @@ class _Sentence(NamedTuple):
     """A sentence, or a part of one that is longer than a window."""
 
     text: str
-    start: int
-    span: tuple[int, int]  # of the whole sentence
+    earlier: str  # the end of the sentences before it
+    span: tuple[int, int] | None  # of the whole sentence
 
 
 class WindowExtractor:
@@ -38,23 +44,22 @@ class WindowExtractor:
 
     async def extract(self, text: str, question: str | None = None) -> list[Claim]:
         slots = asyncio.Semaphore(self._max_concurrent)
+        windows = list(_windows(_sentences(text, question)))
         question = question and _shorten(question)
 
         async def claims_in(window: Sequence[_Sentence]) -> list[Claim]:
             async with slots:
-                return await self._claims_in(window, text, question)
+                return await self._claims_in(window, question)
 
-        found = await all_or_none(claims_in(window) for window in _windows(text))
-        return list(dict.fromkeys(claim for claims in found for claim in claims))
+        found = await all_or_none(claims_in(window) for window in windows)
+        whole = (_with_lost_numbers(*each, text) for each in zip(found, windows, strict=True))
+        return list(dict.fromkeys(claim for claims in whole for claim in claims))
 
-    async def _claims_in(
-        self, window: Sequence[_Sentence], text: str, question: str | None
-    ) -> list[Claim]:
+    async def _claims_in(self, window: Sequence[_Sentence], question: str | None) -> list[Claim]:
         sentences = [sentence.text for sentence in window]
-        earlier = text[max(0, window[0].start - EARLIER_CHARS) : window[0].start].strip()
         request = Request(
             prompts.EXTRACT,
-            prompts.extraction(sentences, earlier, question),
+            prompts.extraction(sentences, window[0].earlier, question),
             # A token for each byte leaves room to say everything about four times over.
             max_tokens=256 + sum(len(each.encode(errors="replace")) + 16 for each in sentences),
             schema=prompts.EXTRACT_SCHEMA,
@@ -68,8 +73,8 @@ class WindowExtractor:
                 raise
         # Half as much may fit the model's context, its token limit or its attention.
         middle = len(window) // 2
-        first = await self._claims_in(window[:middle], text, question)
-        return first + await self._claims_in(window[middle:], text, question)
+        first = await self._claims_in(window[:middle], question)
+        return first + await self._claims_in(window[middle:], question)
 
 
 class LLMExtractor(WindowExtractor):
@@ -86,21 +91,19 @@ def _shorten(question: str) -> str:
     return f"{question[: QUESTION_CHARS // 2]} … {question[-QUESTION_CHARS // 2 :]}"
 
 
-def _sentences(text: str) -> Iterator[_Sentence]:
-    for span in split_sentences(text):
-        start, end = span
-        while start < end:
-            stop = min(end, start + WINDOW_CHARS)
-            if stop < end and (space := text.rfind(" ", start + WINDOW_CHARS // 2, stop)) > 0:
-                stop = space + 1
-            yield _Sentence(text[start:stop], start, span)
-            start = stop
+def _sentences(text: str, question: str | None) -> Iterator[_Sentence]:
+    earlier = ""
+    for claim in sentence_claims(Answer(text), question):
+        is_long = len(claim.text) > WINDOW_CHARS
+        for part in textwrap.wrap(claim.text, WINDOW_CHARS) if is_long else [claim.text]:
+            yield _Sentence(part, earlier, claim.span)
+            earlier = f"{earlier} {part}"[-EARLIER_CHARS:].strip()
 
 
-def _windows(text: str) -> Iterator[list[_Sentence]]:
+def _windows(sentences: Iterator[_Sentence]) -> Iterator[list[_Sentence]]:
     window: list[_Sentence] = []
     chars = 0
-    for sentence in _sentences(text):
+    for sentence in sentences:
         if window and (
             chars + len(sentence.text) > WINDOW_CHARS or len(window) == WINDOW_SENTENCES
         ):
@@ -122,9 +125,32 @@ def _read(reply: Reply, window: Sequence[_Sentence]) -> list[Claim]:
         # JSON can escape half a surrogate pair, which no file could then hold.
         claim = claim.strip().encode(errors="replace").decode()
         claims.append(Claim(claim, _span(fields.get("sentence"), claim, window)))
-    if all(claim.span for claim in claims):
-        claims.sort(key=lambda claim: claim.span or (0, 0))
     return claims
+
+
+def _with_lost_numbers(claims: list[Claim], window: Sequence[_Sentence], text: str) -> list[Claim]:
+    """Where a sentence's claims leave out one of its numbers, the sentence is a claim as well.
+
+    Otherwise a wrong date would pass, in a sentence that looks as if it had been checked.
+    """
+    kept = _numbers(" ".join(claim.text for claim in claims))
+    claimed = {claim.span for claim in claims}
+    whole = [
+        Claim(sentence.text, span)
+        for sentence in window
+        if (span := sentence.span) and span in claimed
+        if (_numbers(sentence.text) & _numbers(text[slice(*span)])) - kept
+    ]
+    return _in_order(claims + whole)
+
+
+def _numbers(text: str) -> set[str]:
+    return set(re.findall(r"\d+", re.sub(r"(?<=\d),(?=\d{3})", "", text)))
+
+
+def _in_order(claims: list[Claim]) -> list[Claim]:
+    is_known = all(claim.span for claim in claims)
+    return sorted(claims, key=lambda claim: claim.span or (0, 0)) if is_known else claims
 
 
 def _span(named: Any, claim: str, window: Sequence[_Sentence]) -> tuple[int, int] | None:
