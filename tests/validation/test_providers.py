@@ -11,6 +11,7 @@ from contextlib import suppress
 import msgspec
 import pytest
 
+from fr_hpc import status
 from fr_hpc.errors import CheckError, CutOffError, ProviderError, RequestError, SettingsError
 from fr_hpc.models.client import faults
 from fr_hpc.models.providers import (
@@ -19,6 +20,7 @@ from fr_hpc.models.providers import (
     ProviderSpec,
     as_provider,
 )
+from fr_hpc.runs.state.directory import Run
 from fr_hpc.settings import parse
 from fr_hpc.validation import prompts
 from fr_hpc.validation.claims.llm import LLMExtractor
@@ -26,7 +28,7 @@ from fr_hpc.validation.judges.llm import LLMJudge
 from fr_hpc.validation.roles import Claim, Pair
 from tests.standins.hosted_api import HANGS, Fails, HostedAPI, Says
 from tests.standins.rule_llm import ScriptedLLM
-from tests.support import frhpc, read_jsonl, write_jsonl
+from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
 
 KINDS = ["anthropic", "openai", "gemini", "ollama"]
 
@@ -223,7 +225,7 @@ def test_a_model_that_spends_its_limit_on_thinking_gets_more(api, thoughts):
 def test_ollama_is_told_not_to_truncate_and_may_pad_its_json(api):
     api.script = [Says('{"claims": []}\n\n  \n', end="length")]
     extractor = LLMExtractor(as_provider(connect("ollama", api.url), "m"))
-    assert asyncio.run(extractor.extract("Hello there!")) == []
+    assert asyncio.run(extractor.extract("Tea is lovely.")) == []
     body = api.requests[0]["body"]
     assert (body["truncate"], body["shift"], body["think"]) == (False, False, False)
 
@@ -384,6 +386,33 @@ def test_a_run_uses_its_provider_and_stores_no_key(api, tmp_path, monkeypatch):
     for path in (tmp_path / "run").rglob("*"):
         with suppress(IsADirectoryError, FileNotFoundError):  # the gather job may still be tidying
             assert b"s3cret" not in path.read_bytes()
+
+
+def test_a_released_run_keeps_the_default_model_that_it_began_with(tmp_path):
+    manifest = json.loads((ROOT / "tests/samples/run-format-1/run.json").read_text())
+    manifest["job"]["factcheck"]["providers"] = {"h": {"kind": "openai"}}
+    manifest["settings"]["factcheck"]["providers"] = {"h": {"model": "gpt-4o-mini"}}
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    run = Run.open(tmp_path)
+    assert run.job.table("factcheck")["providers"]["h"]["model"] == "gpt-4o-mini"
+    assert run.manifest.overrides == {"factcheck.providers.h.model": "gpt-4o-mini"}
+
+
+def test_a_spending_cap_stops_a_run_and_blames_no_record(api, tmp_path):
+    pytest.importorskip("openai")
+    api.script = [Fails(400, "You have reached your specified API usage limits.")]
+    records = [{"id": n, "text": f"It is {n}.", "contexts": [f"It is {n}."]} for n in range(200)]
+    write_jsonl(tmp_path / "in.jsonl", records)
+    (tmp_path / "job.toml").write_text(f"""
+        input = "in.jsonl"
+        in_flight = 8
+        factcheck.judge = "hosted"
+        factcheck.providers.hosted = {{ kind = "openai", url = "{api.url}" }}
+    """)
+    flags = ["--run", "run", "--scheduler", "local", "--wait"]
+    done = frhpc("submit", "job.toml", *flags, cwd=tmp_path, expect=1)
+    assert "spending cap" in done.stdout + done.stderr
+    assert status(tmp_path / "run").failed == 0
 
 
 def test_a_missing_sdk_names_its_extra(api, monkeypatch):

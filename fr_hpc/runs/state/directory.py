@@ -252,6 +252,16 @@ def _read_manifest(path: Path, kind: type[T]) -> T:
         if found == 1 and (job := fields.get("job")):  # it kept the task's tables among its keys
             names = job.keys() - Job.__struct_fields__
             job["tables"] = {name: table for name in names if (table := job.pop(name))}
+            _name_default_models(fields)
         return msgspec.convert(fields | {"format": FORMAT}, kind)
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is damaged ({error}). Restore it, or submit again.") from None
+
+
+def _name_default_models(manifest: dict[str, Any]) -> None:
+    """A run of format 1 keeps the hosted models that were the defaults when it was submitted."""
+    submitted = manifest["settings"].get("factcheck", {}).get("providers", {})
+    for name, table in manifest["job"]["tables"].get("factcheck", {}).get("providers", {}).items():
+        if "model" not in table:
+            table["model"] = submitted[name]["model"]
+            manifest["overrides"][f"factcheck.providers.{name}.model"] = table["model"]
