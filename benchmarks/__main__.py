@@ -4,7 +4,7 @@ import argparse
 import subprocess
 import sys
 
-SYNTHETIC = ("throughput", "scale", "search", "balance", "chaos", "coverage")
+SYNTHETIC = ("throughput", "scale", "search", "balance", "faults", "chaos", "coverage")
 LABELLED = ("embedded", "retrieval", "accuracy")
 
 parser = argparse.ArgumentParser(description=__doc__)

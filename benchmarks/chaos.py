@@ -1,15 +1,19 @@
-"""A run under random SIGKILLs of workers, servers and gather, with file locking made to fail.
+"""An unattended run under every kind of fault at once.
 
-    python -m benchmarks.chaos [--records 100000] [--kills 200] [--seed 1]
+    python -m benchmarks.chaos [--records 100000] [--kills 200] [--bad 70] [--seed 1]
 
-It uses the local scheduler and the stand-in server. The seed fixes when and what kind it kills.
+Bad records raise, crash, hang, or kill their server. Supervisors, hosts, nurseries, servers and
+gather jobs get SIGKILL. File locks fail, and other file operations now and then give ESTALE or EIO.
+It uses the local scheduler and the stand-in server. The seed fixes the bad records, and when and
+what kind of process is killed.
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
-import subprocess
+import shutil
 import sys
 import tempfile
 import time
@@ -19,42 +23,54 @@ from pathlib import Path
 
 import psutil
 
-from tests.support import ROOT, read_jsonl, wait_until, write_jsonl
+from tests.support import ROOT, frhpc, read_jsonl, wait_until, write_jsonl
 
-IN_FLIGHT = 32
+EARNED = {
+    "raise": "ValueError: asked for",
+    "segfault": "killed its worker twice",
+    "sigkill": "killed its worker twice",
+    "hang": "Timed out",
+    "stuck in C": "Timed out",
+    "kill server": "RequestError",
+}
 START_BYTES = 8
-TASK = f"""
-import os
-
-starts = os.open(f"starts/{{os.getpid()}}", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-
-async def echo(record, servers):
-    os.write(starts, bytes({START_BYTES}))
-    reply = await servers["llm"].chat([{{"role": "user", "content": f"record {{record['id']}}"}}])
-    return {{"reply": reply, "pid": os.getpid()}}
-"""
-NO_LOCKS = """
-import errno, fcntl
+BAD_FILE_SYSTEM = """
+import errno, fcntl, os, random, sys
 
 def refuse(*_):
     raise OSError(errno.ENOLCK, "No locks available")
 
 fcntl.flock = fcntl.lockf = refuse
+chance = random.Random()
+
+def fail_now_and_then(event, arguments):
+    if event in ("open", "os.listdir", "os.rename", "os.link") and chance.random() < 0.005:
+        if "/run/" in (path := str(arguments[0])) and "/scheduler" not in path:
+            with open("io-errors", "a") as count:
+                count.write(".")
+            number = chance.choice([errno.ESTALE, errno.EIO])
+            raise OSError(number, os.strerror(number), path)
+
+if "fr_hpc.runs" in sys.orig_argv:
+    sys.addaudithook(fail_now_and_then)
 """
 SERVER = [sys.executable, str(ROOT / "tests/standins/model_server.py"), "--port", "{port}"]
-JOB = f"""
-input = "in.jsonl"
-task = "chaos_task:echo"
-scheduler = "local"
-in_flight = {IN_FLIGHT}
-slice_size = 200
-resources.workers = 3
-
+SERVER_TABLE = f"""
 [servers.llm]
 kind = "command"
 command = {json.dumps([*SERVER, "--delay-s", "0.005"])}
 ready = "/health"
 """
+JOB = "in_flight = 32\nslice_size = 200\nrecord_timeout_s = 4\nprocesses = 2\nresources.workers = 2"
+VICTIMS = {"supervisor": 3, "host": 3, "nursery": 1, "server": 2, "gather": 1}
+
+
+def write_job(folder, records, toml, task="work"):
+    write_jsonl(folder / "in.jsonl", records)
+    (folder / "starts").mkdir()
+    shutil.copy(Path(__file__).with_name("chaos_task.py"), folder)
+    head = f'input = "in.jsonl"\ntask = "chaos_task:{task}"\nscheduler = "local"\n'
+    (folder / "job.toml").write_text(head + toml)
 
 
 def our_processes(folder):
@@ -63,94 +79,138 @@ def our_processes(folder):
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.cwd() == str(folder) and process.status() != psutil.STATUS_ZOMBIE:
-                words = process.cmdline()
-                if words[1:2] == SERVER[1:2]:
-                    found[process] = "server"
-                else:
-                    found[process] = words[4] if words[3:4] == ["fr_hpc.runs"] else "other"
+                found[process] = _role(process, folder)
     return found
 
 
-def starts_by_pid(folder):
-    return {int(f.name): f.stat().st_size // START_BYTES for f in (folder / "starts").iterdir()}
+def _role(process, folder):
+    words = process.cmdline()
+    if words[1:2] == SERVER[1:2]:
+        return "server"
+    if (folder / f"starts/{process.pid}").exists():
+        return "host"
+    if words[3:4] != ["fr_hpc.runs"]:
+        return "other"
+    if words[4] != "worker":
+        return words[4]
+    if (parent := process.parent()) and parent.cmdline() == words:  # a fork has the same words
+        return "nursery" if process.children() else "other"
+    return "supervisor"
 
 
-def kill_at_random(folder, waiter, records, kills, seed):
-    rng, done, seen = random.Random(seed), Counter(), set()
+def count_starts(folder):
+    return sum(file.stat().st_size for file in (folder / "starts").iterdir()) // START_BYTES
+
+
+def has_ended(folder):
+    return (folder / "run/summary.json").exists() or (folder / "run/stopped").exists()
+
+
+def _is_working(folder, process):
+    """Only those are killed, since three rounds killed at birth rightly stop a run."""
+    family = [process, *process.children(recursive=True)]
+    files = (folder / f"starts/{member.pid}" for member in family)
+    return any(file.exists() and file.stat().st_size for file in files)
+
+
+def _kill_one(folder, role, rng):
+    """A gather job is mostly waiting for its turn, so it is cancelled through the scheduler."""
+    if role == "gather":
+        from fr_hpc.runs.control.rounds import read_rounds
+        from fr_hpc.runs.state.directory import Run
+
+        run = Run.open(folder / "run")
+        last = read_rounds(run)[-1]
+        jobs = [last.gather_job, last.standby_job]
+        if not all(jobs) or {each.state for each in run.scheduler.query(jobs)} != {"pending"}:
+            return False
+        run.scheduler.cancel(jobs[:1])
+        return True
+    with suppress(psutil.Error, IndexError):
+        living = [process for process, its in our_processes(folder).items() if its == role]
+        rng.choice([p for p in living if role == "server" or _is_working(folder, p)]).kill()
+        return True
+    return False
+
+
+def kill_at_random(folder, records, kills, rng):
+    done = Counter()
     moments = sorted(rng.randrange(1, int(0.8 * records)) for _ in range(kills))
-    roles = rng.choices(["worker", "server"], [3, 1], k=kills)
-    while waiter.poll() is None and (number := done.total()) < kills:
-        time.sleep(0.05)
-        processes = our_processes(folder)
-        gathers = {process for process, role in processes.items() if role == "gather"} - seen
-        seen |= gathers
-        if number == kills - 1:  # the last is for whoever is merging the result
-            role, victims = "gather", []
-            if any((folder / "run").glob("rounds/*.gatherer")):
-                victims = [p for p, its in processes.items() if its in ("worker", "gather")]
-        elif gathers and rng.random() < 0.5:
-            role, victims = "gather", list(gathers)
-        elif sum(starts_by_pid(folder).values()) >= moments[number]:
-            role, working = roles[number], starts_by_pid(folder)
-            # Only once it works: three rounds killed at birth rightly stop a run.
-            victims = [
-                process
-                for process, its in processes.items()
-                if its == role and (role == "server" or working.get(process.pid))
-            ]
-        else:
-            continue
-        with suppress(psutil.Error, IndexError):
-            rng.choice(victims).kill()
-            done[role] += 1
+    deck = [role for role, share in VICTIMS.items() for _ in range(share)]
+    roles = rng.sample(deck * -(-kills // len(deck)), kills)
+    for moment, role in zip(moments, roles, strict=True):
+        while not has_ended(folder):
+            time.sleep(0.1)
+            if count_starts(folder) >= moment and _kill_one(folder, role, rng):
+                done[role] += 1
+                break
     return done
 
 
-def run_chaos(folder, records, kills, seed):
-    write_jsonl(folder / "in.jsonl", ({"id": number} for number in range(records)))
-    (folder / "starts").mkdir()
-    (folder / "site").mkdir()
-    (folder / "site/sitecustomize.py").write_text(NO_LOCKS)
-    (folder / "chaos_task.py").write_text(TASK)
-    (folder / "job.toml").write_text(JOB)
-    command = [sys.executable, "-m", "fr_hpc", "submit", "job.toml", "--run", "run", "--wait"]
-    environment = os.environ | {"PYTHONPATH": str(folder / "site")}
-    with subprocess.Popen(command, cwd=folder, env=environment, stdout=sys.stderr) as waiter:
-        killed = kill_at_random(folder, waiter, records, kills, seed)
+def judge_rows(rows, records):
+    """How many rows are neither the clean run's nor an error that their record earned."""
+
+    def is_right(row, record):
+        if not (row and record) or row["id"] != record["id"]:
+            return False
+        if earned := EARNED.get(record.get("fault")):
+            return earned in row.get("error", "")
+        return row["status"] == "ok" and row["reply"].endswith(f"record {record['id']}")
+
+    return sum(not is_right(*pair) for pair in itertools.zip_longest(rows, records))
+
+
+def count_left(folder):
     with suppress(AssertionError):
         wait_until(lambda: not our_processes(folder), timeout_s=30)
+    return len(our_processes(folder))
 
-    result = read_jsonl(folder / "run/results.jsonl")
-    written = Counter()
-    for file in (folder / "run/slices").glob("*.jsonl"):
-        written.update(json.loads(line).get("pid") for line in file.read_text().split("\n")[:-1])
-    starts = starts_by_pid(folder)
-    right = sum(row["id"] == n and str(n) in row.get("reply", "") for n, row in enumerate(result))
+
+def run_chaos(folder, records, kills, bad, seed, timeout_s=3600):
+    rng = random.Random(seed)
+    inputs = [{"id": number} for number in range(records)]
+    faults = itertools.cycle([*EARNED, "stale once"])
+    for record in rng.sample(inputs, bad):
+        record["fault"] = next(faults)
+    write_job(folder, inputs, JOB + SERVER_TABLE)
+    (folder / "site").mkdir()
+    (folder / "site/sitecustomize.py").write_text(BAD_FILE_SYSTEM)
+    (folder / "io-errors").touch()
+    environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+    frhpc("submit", "job.toml", "--run", "run", cwd=folder, env=environment)
+    try:
+        killed = kill_at_random(folder, records, kills, rng)
+        wait_until(lambda: has_ended(folder), timeout_s)
+    finally:
+        if not has_ended(folder):
+            frhpc("cancel", folder / "run")
+    assert not (folder / "run/stopped").exists(), (folder / "run/stopped").read_text()
+    rows = read_jsonl(folder / "run/results.jsonl")
     return {
         "kills": dict(killed),
+        "file errors": (folder / "io-errors").stat().st_size,
         "rounds": len(list(folder.glob("run/rounds/*.json"))),
-        "lost or wrong": records - right,
-        "saved twice": written.total() - records,
-        "done again": sum(starts.values()) - records,
-        "most lost by one worker": max(count - written[pid] for pid, count in starts.items()),
-        "processes left": len(our_processes(folder)),
+        "error rows": sum(row["status"] == "error" for row in rows),
+        "lost, wrong or unearned": judge_rows(rows, inputs),
+        "done again": count_starts(folder) - records,
+        "processes left": count_left(folder),
     }
 
 
 def is_clean(figures):
-    faults = figures["lost or wrong"], figures["saved twice"], figures["processes left"]
-    return not any(faults) and figures["most lost by one worker"] <= IN_FLIGHT
+    return not (figures["lost, wrong or unearned"] or figures["processes left"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=100_000)
     parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--bad", type=int, default=70, help="records with a fault")
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+    options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as folder:
-        figures = run_chaos(Path(folder).resolve(), options.records, options.kills, options.seed)
-    for name, value in {"records": options.records, "in flight": IN_FLIGHT, **figures}.items():
+        figures = run_chaos(Path(folder).resolve(), **options)
+    for name, value in (options | figures).items():
         print(f"| {name} | {value} |")
     sys.exit(not is_clean(figures))
 

@@ -8,7 +8,7 @@ import sys
 import threading
 
 from fr_hpc.errors import FrhpcError
-from fr_hpc.runs.roles import gather_or_go_on, work
+from fr_hpc.runs.roles import gather_or_go_on, stand_by, work
 from fr_hpc.runs.state.directory import Run
 
 
@@ -23,6 +23,8 @@ def main(role: str, path: str, round_: str) -> int:
         run = Run.open(path)
         if role == "gather":
             return gather_or_go_on(run, int(round_))
+        if role == "standby":
+            return stand_by(run)
         return work(run, int(round_), int(os.environ.get("FRHPC_INDEX", "1")))
     except (FrhpcError, OSError) as error:
         logging.error("%s", error)

@@ -1,4 +1,4 @@
-"""What each kind of job does: `python -m fr_hpc.runs worker|gather RUN ROUND`."""
+"""What each kind of job does: `python -m fr_hpc.runs worker|gather|standby RUN ROUND`."""
 
 import asyncio
 import logging
@@ -9,12 +9,14 @@ from fr_hpc.errors import RunError, SchedulerError
 from fr_hpc.files import create_once
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.gather import gather
+from fr_hpc.runs.control.logs import explain_lost_gathers
 from fr_hpc.runs.patience import patiently, wait_until
 from fr_hpc.runs.state.directory import Run
 
 log = logging.getLogger(__name__)
 
 PATIENCE_S = 600  # for a round's workers to end; well inside the gather job's own time limit
+GATHERS_LOST = 5  # in one round, before the run stops
 
 
 def work(run: Run, round_: int, index: int) -> int:
@@ -47,7 +49,7 @@ def gather_or_go_on(run: Run, round_: int) -> int:
     try:
         # LSF's open descendants may start a dependent job before the array has ended.
         if not patiently(lambda: wait_until(lambda: rounds.has_ended(run, round_), PATIENCE_S)):
-            rounds.follow_again(run, round_)
+            rounds.follow_again(run, rounds.read_rounds(run)[round_ - 1])
             return 0
     except SchedulerError as error:
         log.warning("Going on without the scheduler's word: %s", error)
@@ -59,7 +61,30 @@ def gather_or_go_on(run: Run, round_: int) -> int:
         log.error("Stopped: %s", reason)
     if run.is_over:
         _cancel_the_rest(run)
+    elif len(known := rounds.read_rounds(run)) > round_ and (ours := known[round_ - 1].standby_job):
+        with suppress(SchedulerError):  # the next round has its own, so ours would only exit
+            run.scheduler.cancel([ours])
     return int(bool(reason))
+
+
+def stand_by(run: Run) -> int:
+    """Be the job that starts when a gather job has ended, in case that one was killed."""
+    last = rounds.submitted_rounds(run)[-1]
+    try:
+        gather_job = list(filter(None, [last.gather_job]))
+        if run.is_over or patiently(lambda: rounds.any_alive(run, gather_job)):
+            return 0
+        last.gathers_lost += 1
+        if last.gathers_lost == GATHERS_LOST:
+            recovery.stop(run, explain_lost_gathers(run, last))
+            _cancel_the_rest(run)
+            return 1
+        log.info("The gather job of round %d is gone: submitting another.", last.number)
+        patiently(lambda: rounds.follow_again(run, last))
+    except SchedulerError as error:
+        log.warning("Doing the gather job's work here: %s", error)
+        return gather_or_go_on(run, last.number)
+    return 0
 
 
 def _cancel_the_rest(run: Run) -> None:

@@ -1,8 +1,8 @@
-from benchmarks.chaos import is_clean, run_chaos
+from benchmarks.chaos import EARNED, is_clean, run_chaos
 
 
 def test_a_short_chaos_run_ends_whole(tmp_path):
-    figures = run_chaos(tmp_path.resolve(), records=5000, kills=10, seed=1)
+    figures = run_chaos(tmp_path.resolve(), records=2000, kills=6, bad=7, seed=1, timeout_s=240)
     assert is_clean(figures), figures
-    assert sum(figures["kills"].values()) >= 5
-    assert figures["done again"] > 0
+    assert figures["error rows"] == len(EARNED)
+    assert sum(figures["kills"].values()) >= 3

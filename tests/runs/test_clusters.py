@@ -235,4 +235,4 @@ def test_lost_replies_make_no_second_job(lsf, trial):
     lsf.inject("bsub", "lose_reply", times=2)
     trial.submit("lsf", "--wait", workers=2)
     trial.whole_result()
-    assert len(lsf.submitted()) == 2
+    assert len(lsf.submitted()) == 3

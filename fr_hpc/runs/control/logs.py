@@ -39,9 +39,20 @@ def explain_round(run: Run, number: int) -> str:
             jobs = rounds.job_ids([rounds.read_rounds(run)[number - 1]])[:1]
             statuses = run.scheduler.query(jobs)
             cause += "".join(f" ({s.reason})" for s in statuses if s.index == index and s.reason)
-    log = worker_log(run, number, index)
-    quoted = "".join(f"\n  {line}" for line in tail(log) if line.strip() not in cause)
-    return f"Worker {index}: {cause}\nThe end of {log}:{quoted or ' (empty)'}"
+    return f"Worker {index}: {cause}\n{_quote(worker_log(run, number, index), said=cause)}"
+
+
+def explain_lost_gathers(run: Run, round_: rounds.Round) -> str:
+    log = log_path(run.log_stem(round_.number, "gather"), None)
+    return (
+        f"Its gather job died {round_.gathers_lost} times. If it lacks memory or time, raise "
+        f"`gather_resources` in the site profile.\n{_quote(log)}"
+    )
+
+
+def _quote(log: Path, said: str = "") -> str:
+    lines = "".join(f"\n  {line}" for line in tail(log) if line.strip() not in said)
+    return f"The end of {log}:{lines or ' (empty)'}"
 
 
 def find_log(run: Run, *, worker: int | None, server: str | None, gather: bool) -> Path:

@@ -1,5 +1,6 @@
 """A round is an array of workers and the gather job after it: render, submit, ask, cancel."""
 
+import logging
 import os
 import re
 import socket
@@ -17,8 +18,11 @@ from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import wait_until
 from fr_hpc.runs.state.directory import Run, load, save, with_needs
 from fr_hpc.runs.state.heartbeat import is_known_dead
+from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State
+
+log = logging.getLogger(__name__)
 
 SUBMISSION_S = 120  # the longest that another process may take to submit a round
 
@@ -31,6 +35,8 @@ class Round(msgspec.Struct):
     workers: int = 0
     workers_job: str | None = None
     gather_job: str | None = None
+    standby_job: str | None = None  # behind the gather job, to replace it should it be killed
+    gathers_lost: int = 0
 
 
 def read_rounds(run: Run) -> list[Round]:
@@ -45,7 +51,7 @@ def read_rounds(run: Run) -> list[Round]:
 
 
 def job_ids(rounds: Iterable[Round]) -> list[str]:
-    return [job for round_ in rounds for job in (round_.workers_job, round_.gather_job) if job]
+    return [job for r in rounds for job in (r.workers_job, r.gather_job, r.standby_job) if job]
 
 
 def recent_jobs(run: Run, rounds: Sequence[Round] | None = None) -> list[str]:
@@ -70,8 +76,8 @@ def worker_variables(job: Job, scheduler: Scheduler) -> dict[str, str]:
 
 
 def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
-    """`role` is worker or gather."""
-    is_gather, scheduler = role == "gather", run.scheduler
+    """`role` is worker, gather or standby."""
+    is_gather, scheduler = role != "worker", run.scheduler
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
     job = BatchJob(
         name=f"frhpc-{name}-{role}{number}-{os.urandom(3).hex()}",
@@ -91,6 +97,14 @@ def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
 
 def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
     """Submit round `number`, unless someone else just has; and the site's queued rounds too."""
+    with Interrupts(log.info) as interrupts:
+        interrupts.hold()  # or Ctrl-C could leave a job whose id nobody knows
+        launched = _launch(run, number, after)
+        interrupts.raise_if_come()
+    return launched
+
+
+def _launch(run: Run, number: int, after: Sequence[str]) -> list[Round]:
     waiting_for = [need for need in run.needs if not need.is_finished]
     after = [*after, *(job for need in waiting_for for job in job_ids(read_rounds(need)[-1:]))]
     launched = []
@@ -114,6 +128,7 @@ def turn_of(run: Run, siblings: Sequence[Run]) -> list[str]:
 
 def _submit(run: Run, round_: Round, after: Sequence[str]) -> None:
     try:
+        wants_standby = _wants_standby(run)
         workers = write_script(run, round_.number, "worker")
         gather = write_script(run, round_.number, "gather")
         if not _must_wait_for_room(run):
@@ -123,6 +138,8 @@ def _submit(run: Run, round_: Round, after: Sequence[str]) -> None:
             after = [round_.workers_job]
         round_.gather_job = run.scheduler.submit(*gather, after)
         save(_path(run, round_.number), round_)
+        if wants_standby:
+            _submit_standby(run, round_)
     except BaseException:
         # Workers with no gather job behind them could use GPU-hours and leave no result.
         with suppress(SchedulerError):
@@ -137,12 +154,25 @@ def _must_wait_for_room(run: Run) -> bool:
     return is_waiting and not run.manifest.site.queued_rounds and run.scheduler.places() in (0, 1)
 
 
-def follow_again(run: Run, number: int) -> None:
+def _wants_standby(run: Run) -> bool:
+    """Where rounds are queued beforehand, the next round's gather job stands in anyway."""
+    return not run.manifest.site.queued_rounds and run.scheduler.has_spare_place()
+
+
+def _submit_standby(run: Run, round_: Round) -> None:
+    with suppress(SchedulerError):  # the round can do without it
+        standby = write_script(run, round_.number, "standby")
+        round_.standby_job = run.scheduler.submit(*standby, [str(round_.gather_job)])
+        save(_path(run, round_.number), round_)
+
+
+def follow_again(run: Run, round_: Round) -> None:
     """Put a new gather job behind a round's workers."""
-    round_ = read_rounds(run)[number - 1]
-    gather = write_script(run, number, "gather")
-    round_.gather_job = run.scheduler.submit(*gather, job_ids([round_])[:1])
-    save(_path(run, number), round_)
+    gather = write_script(run, round_.number, "gather")
+    round_.gather_job = run.scheduler.submit(*gather, list(filter(None, [round_.workers_job])))
+    save(_path(run, round_.number), round_)
+    if _wants_standby(run):
+        _submit_standby(run, round_)
 
 
 def has_ended(run: Run, number: int) -> bool:
@@ -162,6 +192,8 @@ def is_moving(rounds: Sequence[Round], statuses: Iterable[JobStatus]) -> bool:
     for round_ in rounds:
         workers = {status.state for status in statuses if status.job_id == round_.workers_job}
         gather = {status.state for status in statuses if status.job_id == round_.gather_job}
+        if not any(state.alive for state in gather):
+            gather = {status.state for status in statuses if status.job_id == round_.standby_job}
         if workers & {State.PENDING, State.RUNNING} or State.RUNNING in gather:
             return True
         if stuck & {round_.workers_job, round_.gather_job}:
