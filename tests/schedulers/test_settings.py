@@ -3,7 +3,15 @@ from pathlib import Path
 import pytest
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.schedulers import BatchJob, Resources, Site, get_scheduler, load_site
+from fr_hpc.schedulers import (
+    BatchJob,
+    Resources,
+    Site,
+    get_scheduler,
+    load_site,
+    lsf_rules,
+    slurm_rules,
+)
 from fr_hpc.schedulers.site import user_profiles
 from fr_hpc.settings import parse
 
@@ -89,3 +97,20 @@ def test_names_that_could_be_misread_are_refused(fields):
     usual = {"name": "a", "command": [], "folder": Path(), "log_stem": Path()}
     with pytest.raises(SettingsError):
         BatchJob(**usual | fields, resources=Resources())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("90", 90), ("1:30", 2), ("1:30:00", 90), ("1-2", 1560), ("1-0:5", 1445), ("UNLIMITED", None)],
+)
+def test_slurms_ways_of_writing_a_time(text, expected):
+    assert slurm_rules.minutes(text) == expected
+
+
+def test_an_lsf_queues_ceilings_are_told_from_its_defaults_and_other_limits():
+    shown = (
+        "DEFAULT LIMITS:\n MEMLIMIT\n    100 M\n\nMAXIMUM LIMITS:\n CPULIMIT    RUNLIMIT\n"
+        " 10.0 min of big   2880.0 min of big\n\n CORELIMIT MEMLIMIT\n      0 M     250 G\n"
+    )
+    limits = lsf_rules.read_limits(lambda program, *_: shown * (program == "bqueues"), "long")
+    assert (limits.most["time"].value, limits.most["memory"].value) == (2880, 256000)
