@@ -45,6 +45,9 @@ class CheckSettings(Settings, frozen=True):
     calibrate: bool = True
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
     device: str | None = None
+    # Of an embedded judge's arithmetic. "auto" is fp32 on a CPU and 16 bits on a GPU. "int8"
+    # doubles a CPU's speed.
+    precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
 
 
 # These turn judged evidence into verdicts, so changing them needs no model.

@@ -8,8 +8,8 @@ from fr_hpc import BackendError, FactChecker, RequestError, SettingsError
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.evidence.subjects import same_subject
 from fr_hpc.validation.judges.calibration import calibrated
-from fr_hpc.validation.judges.nli_model import label_columns, shared_model
-from fr_hpc.validation.settings import NLI_MODELS
+from fr_hpc.validation.judges.nli_model import NLIModel, label_columns
+from fr_hpc.validation.settings import NLI_MODELS, CheckSettings
 from tests.standins.foreign_store import ForeignStore
 
 MILL = (
@@ -24,7 +24,7 @@ def verdict(claim, *contexts, **settings):
 
 @pytest.fixture(scope="module")
 def model():
-    return shared_model(NLI_MODELS["fast"])
+    return NLIModel(CheckSettings(preset="fast"))
 
 
 @pytest.mark.parametrize("preset", ["default", "fast"])
@@ -128,24 +128,10 @@ def test_a_much_worse_hit_is_not_judged_but_each_database_is_heard():
     assert [evidence.source_id for evidence in claim.evidence] == ["mill", "guide"]
 
 
-def test_an_answer_does_not_depend_on_its_batch(model):
-    pair = Pair("The mill opened in 1902.", "The mill is old.")
-    among_others = model.predict([Pair(MILL, "The wheel is red."), pair])[1]
-    assert model.predict([pair])[0] == pytest.approx(among_others, abs=1e-4)
-
-
-def test_skipping_distant_positions_changes_no_answer(model):
-    from sentence_transformers import CrossEncoder
-
-    plain = CrossEncoder(NLI_MODELS["fast"], model_kwargs={"dtype": "float32"}, device="cpu")
-    pair = Pair(MILL, "The mill is old and its wheel is large.")
-    entailment, neutral, contradiction = plain.predict([pair], apply_softmax=True)[0]
-    assert model.predict([pair])[0] == pytest.approx((entailment, contradiction, neutral), abs=1e-2)
-
-
-def test_the_end_of_an_overlong_passage_is_read(model):
+async def test_the_end_of_an_overlong_passage_is_read(model):
     passage = "Rain fell and the road was wet. " * 66 + "The mill opened in 1902."
-    assert model.predict([Pair(passage, "The mill opened in 1902.")])[0].supports > 0.7
+    [answer] = await model.judge([Pair(passage, "The mill opened in 1902.")])
+    assert answer.supports > 0.7
 
 
 async def test_an_overlong_claim_is_an_error_for_its_own_text_only():

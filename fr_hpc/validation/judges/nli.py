@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
-from fr_hpc.models.batching import Batcher
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.passages import Reading, by_document
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
 from fr_hpc.validation.judges.doubts import doubted, lacks_a_detail, with_doubt
-from fr_hpc.validation.judges.nli_model import shared_model
+from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.settings import NLI_MODELS, CheckSettings, embedded_judge
 
-PAIRS_PER_BATCH = 256  # sorted by length together, then cut into passes of the model
 # Documents read of each database, by preset. One after the first must score nearly as well,
 # since a worse one adds more false verdicts than true ones.
 DOCUMENTS_READ = {"default": 3, "fast": 1}
@@ -30,21 +28,17 @@ class NLIJudge(BaseJudge):
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
         super().__init__(name, settings)
-        self._key = (embedded_judge(settings), settings.device)
+        self._model = NLIModel(settings)
         self.knows_only_english = embedded_judge(settings) in NLI_MODELS.values()
-        self._batcher = Batcher(self._predict, PAIRS_PER_BATCH)
 
     def weights(self) -> list[str]:
         return [embedded_judge(self.settings)]
 
     def load(self) -> None:
-        shared_model(*self._key)
+        self._model.load()
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
-        return await self._batcher.run(pairs)
-
-    def _predict(self, pairs: list[Pair]) -> list[Probabilities]:
-        return shared_model(*self._key).predict(pairs)
+        return await self._model.judge(pairs)
 
     def adjusted(self, pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
         if not self.settings.calibrate:

@@ -1,0 +1,178 @@
+"""A classifier's weights on a device: rows of token ids in, probabilities out."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fr_hpc.errors import BackendError, SettingsError
+from fr_hpc.models.loading import load_weights, pretrained
+from fr_hpc.models.networks import resolve
+
+log = logging.getLogger(__name__)
+
+Row = NDArray[np.int32]  # two lines: the tokens' ids, and which text of a pair each belongs to
+
+GPU_TOKENS_PER_PASS = 32_768
+# A CPU is quickest while the activations fit in its cache, so a narrow model gets more tokens.
+CPU_VALUES_PER_PASS = 2**19
+CPU_TOKENS_PER_PASS = range(512, 8192)
+_DTYPES = {"fp32": "float32", "int8": "float32", "fp16": "float16", "bf16": "bfloat16"}
+
+
+class Pass(NamedTuple):
+    """Rows that go through the network together, longest first."""
+
+    places: list[int]  # in the batch
+    lengths: list[int]
+    tokens: Any  # ids, segments and mask, each padded to the longest row
+
+    def halves(self) -> Iterator["Pass"]:
+        middle = len(self.places) // 2
+        for part in (slice(middle), slice(middle, None)):
+            lengths = self.lengths[part]
+            yield Pass(self.places[part], lengths, self.tokens[:, part, : lengths[0]])
+
+
+class Classifier:
+    """A sequence classifier. A subclass with another head overrides `read` and `logits`."""
+
+    architecture = "AutoModelForSequenceClassification"  # in transformers
+    gpu_precision = "fp16"
+
+    def __init__(self, name: str, device: str | None, precision: str = "auto") -> None:
+        import torch
+
+        self.name, self.device = name, resolve(device)
+        self._is_gpu = self.device.startswith("cuda")
+        if precision == "int8" and self.device != "cpu":
+            raise SettingsError(
+                f'precision = "int8" is for a CPU, and {name} runs on {self.device}. '
+                'Remove it, or set device = "cpu".'
+            )
+        if precision == "auto":
+            # Some models are saved in half precision, which a CPU runs many times more slowly.
+            precision = self.gpu_precision if self._is_gpu else "fp32"
+        dtype = getattr(torch, _DTYPES[precision])
+
+        def load(**options: Any) -> None:
+            self._adopt(*self.read(dtype=dtype, output_loading_info=True, **options), precision)
+
+        load_weights(load, f"the model '{name}' on {self.device}")
+        self._last_batch: Any = None
+
+    @staticmethod
+    def segments(encoding: Any) -> Sequence[int]:
+        """A row's second line, from the tokenizer's encoding."""
+        return list(encoding.type_ids)
+
+    def read(self, **options: Any) -> Any:
+        import transformers
+
+        return pretrained(getattr(transformers, self.architecture), self.name, **options)
+
+    def _adopt(self, network: Any, loading: dict[str, Any], precision: str) -> None:
+        from fr_hpc.models import deberta, int8
+
+        if missing := sorted(loading["missing_keys"]):  # transformers fills them with noise
+            raise RuntimeError(f"its files lack weights, such as {missing[0]}.")
+        self.config = network.config
+        self.network = network.to(self.device).eval()
+        self._is_deberta = deberta.suits(network)
+        if self._is_deberta:
+            self.network = deberta.Deberta(network).eval()
+        if precision == "int8" and self._is_deberta:
+            int8.quantise(self.network.layers)
+        elif precision == "int8":
+            log.warning("int8 is for DeBERTa-v3 models, so %s runs in fp32.", self.name)
+        fitting, allowed = CPU_VALUES_PER_PASS // self.config.hidden_size, CPU_TOKENS_PER_PASS
+        on_cpu = min(max(fitting, allowed.start), allowed.stop)
+        self.tokens_per_pass = on_cpu if self.device == "cpu" else GPU_TOKENS_PER_PASS
+
+    def logits(self, ids: Any, segments: Any, mask: Any, lengths: list[int]) -> Any:
+        if self._is_deberta:
+            return self.network(ids, lengths, mask)
+        has_segments = getattr(self.config, "type_vocab_size", 0) > 1
+        more = {"token_type_ids": segments} if has_segments else {}
+        return self.network(input_ids=ids, attention_mask=mask, **more).logits
+
+    def prepare(self, rows: list[Row]) -> list[Pass]:
+        """Sort the rows by length, and cut them into passes within the budget of tokens."""
+        import torch
+
+        order = sorted(range(len(rows)), key=lambda place: -rows[place].shape[1])
+        passes = []
+        while order:
+            longest = rows[order[0]].shape[1]
+            count = max(1, self.tokens_per_pass // longest)
+            places, order = order[:count], order[count:]
+            lengths = [rows[place].shape[1] for place in places]
+            padded = np.zeros((3, len(places), longest), np.int64)
+            padded[0] = self.config.pad_token_id or 0
+            for line, (place, length) in enumerate(zip(places, lengths, strict=True)):
+                padded[:2, line, :length] = rows[place]
+                padded[2, line, :length] = 1
+            tokens = torch.from_numpy(padded)
+            passes.append(Pass(places, lengths, tokens.pin_memory() if self._is_gpu else tokens))
+        return passes
+
+    def forward(self, batch: list[Pass]) -> Sequence[list[float]]:
+        """Each row's probabilities. A GPU may still be at work on them when this returns."""
+        import torch
+
+        try:
+            with torch.inference_mode():
+                logits = torch.cat([logits for each in batch for logits in self._run(each)])
+                chances = logits.float().softmax(-1).to("cpu", non_blocking=self._is_gpu)
+            done = None
+            if self._is_gpu:
+                done = torch.cuda.current_stream(self.device).record_event()
+                # Wait for the batch before and not for this one, so the GPU always has work queued.
+                if self._last_batch:
+                    self._last_batch.synchronize()
+                self._last_batch = done
+        except RuntimeError as error:
+            raise self.failure(error) from error
+        return _Answers(self, [place for each in batch for place in each.places], chances, done)
+
+    def _run(self, rows: Pass) -> list[Any]:
+        import torch
+
+        try:
+            ids, segments, mask = rows.tokens.to(self.device, non_blocking=self._is_gpu)
+            return [self.logits(ids, segments, mask, rows.lengths)]
+        except torch.OutOfMemoryError:
+            if len(rows.places) == 1:
+                raise
+        # Outside the handler, whose traceback holds on to the failed pass's memory.
+        self.tokens_per_pass = min(self.tokens_per_pass, len(rows.places) * rows.lengths[0] // 2)
+        return [logits for half in rows.halves() for logits in self._run(half)]
+
+    def failure(self, error: RuntimeError) -> BackendError:
+        return BackendError(f"{self.name} failed on {self.device}: {error}")
+
+
+class _Answers(Sequence[list[float]]):
+    """A batch's probabilities in the order of its rows. Reading them waits for the device."""
+
+    def __init__(self, source: Classifier, places: list[int], chances: Any, done: Any) -> None:
+        self._source, self._places, self._chances, self._done = source, places, chances, done
+
+    @cached_property
+    def _rows(self) -> list[list[float]]:
+        try:
+            if self._done:
+                self._done.synchronize()
+        except RuntimeError as error:
+            raise self._source.failure(error) from error
+        rows: list[list[float]] = self._chances.numpy()[np.argsort(self._places)].tolist()
+        return rows
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows[index]

@@ -1,0 +1,97 @@
+"""The host's side of an embedded judge: it turns pairs into tokens, and never holds the weights."""
+
+import asyncio
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fr_hpc.errors import RequestError
+from fr_hpc.models.classifier import Classifier, Row
+from fr_hpc.models.loading import load_weights, pretrained
+from fr_hpc.models.networks import Runner
+from fr_hpc.validation.roles import Pair
+from fr_hpc.validation.settings import CheckSettings
+
+LEAST_PASSAGE_TOKENS = 64
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+# From a passage and a claim to what the model reads: one text, or a pair of texts.
+Prompt = Callable[[str, str], str | tuple[str, str]]
+
+
+class EmbeddedModel:
+    def __init__(
+        self,
+        name: str,
+        settings: CheckSettings,
+        *,
+        most_tokens: int,
+        prompt: Prompt = lambda passage, claim: (passage, claim),
+        network: type[Classifier] = Classifier,
+        tokenizer: str | None = None,
+    ) -> None:
+        self.name, self.most_tokens = name, most_tokens
+        self._prompt, self._tokenizer_name = prompt, tokenizer or name
+        self._network = network
+        self._runner = Runner(network, name, settings.device, settings.precision)
+        self._is_loaded = False
+
+    def load(self) -> None:
+        from transformers import AutoTokenizer
+
+        if self._is_loaded:
+            return
+        tokenizer = load_weights(
+            lambda **options: pretrained(AutoTokenizer, self._tokenizer_name, **options),
+            f"the tokenizer of '{self._tokenizer_name}'",
+        )
+        self.inspect(tokenizer)
+        self._tokenizer = tokenizer.backend_tokenizer
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._special = re.compile("|".join(map(re.escape, tokenizer.all_special_tokens)) or "(?!)")
+        self._runner.load()
+        self._is_loaded = True
+
+    def inspect(self, tokenizer: Any) -> None:
+        """A subclass's chance to refuse the model or adapt to it, before the weights load."""
+
+    async def read(self, pairs: Sequence[Pair]) -> list[list[list[float]]]:
+        """For each pair, the model's probabilities for each window of its passage."""
+        if not self._is_loaded:
+            await asyncio.to_thread(self.load)
+        windows = self.encode(pairs)
+        answers = iter(await self._runner.run([row for rows in windows for row in rows]))
+        return [[next(answers) for _ in rows] for rows in windows]
+
+    def encode(self, pairs: Sequence[Pair]) -> list[list[Row]]:
+        """Each pair's windows. Nothing is cut off: a passage that is too long is split."""
+        pairs = [Pair(*map(self._harmless, pair)) for pair in pairs]
+        return [
+            [row] if row.shape[1] <= self.most_tokens else self._split(pair)
+            for pair, row in zip(pairs, self._rows(pairs), strict=True)
+        ]
+
+    def _harmless(self, text: str) -> str:
+        """Without this, "[SEP]" in a text would act as the model's own separator."""
+        return self._special.sub(lambda m: f"{m[0][0]} {m[0][1:]}", _SURROGATE.sub("?", text))
+
+    def _rows(self, pairs: Sequence[Pair]) -> list[Row]:
+        encodings = self._tokenizer.encode_batch_fast([self._prompt(*pair) for pair in pairs])
+        return [np.array([e.ids, self._network.segments(e)], np.int32) for e in encodings]
+
+    def _split(self, pair: Pair) -> list[Row]:
+        passage, claim = pair
+        claim_tokens = self._rows([Pair("", claim)])[0].shape[1]
+        if claim_tokens > self.most_tokens - LEAST_PASSAGE_TOKENS:
+            raise RequestError(
+                f"A claim of {claim_tokens} tokens is too long for {self.name}, which reads "
+                f'{self.most_tokens} with the evidence: "{claim[:60]}...". Split it, or use an '
+                "LLM to extract the claims."
+            )
+        # Halves that overlap by a fifth, so that no statement is lost at the cut.
+        length = len(passage) * 3 // 5
+        first, second = self.encode([Pair(passage[:length], claim), Pair(passage[-length:], claim)])
+        return first + second
