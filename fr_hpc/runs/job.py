@@ -78,13 +78,14 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
         table["input"] = [table["input"]]
     if isinstance(resources := table.get("resources", {}), dict):
         table["resources"] = {**site.resources, **resources}
-    if isinstance(table.get("servers"), dict):
+    if isinstance(servers := table.get("servers", {}), dict):
+        servers |= _own_servers(table, servers)
         # One at a time, so that an error names the server.
         table["servers"] = {
             name: parse(ServerSpec, server, f"{where}, [servers.{name}]")
             .relative_to(folder)
             .pinned()
-            for name, server in table["servers"].items()
+            for name, server in servers.items()
         }
     tables = {key: table.pop(key) for key in list(table) if key not in JobFile.__struct_fields__}
     if "task" not in table and (chosen := _task_chosen_by(tables)):
@@ -96,6 +97,13 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
     job = Job(**fields, tables=tables, folder=str(folder), where=where)
     check_placement(job.servers, job.resources.gpus)
     return job
+
+
+def _own_servers(table: dict[str, Any], servers: dict[str, Any]) -> dict[str, Any]:
+    from fr_hpc.runs.task import TASKS  # which imports this module
+
+    name = table.get("task") or _task_chosen_by(table) or JobFile().task
+    return TASKS.load(name).own_servers(table, servers) if name in TASKS.names() else {}
 
 
 def _task_chosen_by(tables: Iterable[str]) -> str | None:

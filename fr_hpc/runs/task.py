@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 Row = dict[str, Any]
+Shares = dict[str, dict[str, float]]  # by row and column, from 0 to 1
 Note = Callable[[str], None]
 # Takes a record and, in a run that reuses another, that run's row for it.
 Handler = Callable[[Record, Row | None], Awaitable[Mapping[str, Any]]]
@@ -52,6 +53,11 @@ class Task:
         return table
 
     # At submission
+
+    @classmethod
+    def own_servers(cls, tables: Mapping[str, Any], servers: Mapping[str, Any]) -> dict[str, Any]:
+        """The `[servers.NAME]` tables that it adds or completes. Nothing here is parsed yet."""
+        return {}
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
         """Check the job. Return it as it should run, and a job that must finish first, if any.
@@ -139,6 +145,10 @@ class Task:
     def describe(self, summary: Summary) -> list[str]:
         """The closing lines of a run."""
         return []
+
+    def shares(self, stages_s: Mapping[str, float], summary: Summary) -> dict[str, Shares]:
+        """Tables of its own for the timing report, by their titles."""
+        return {}
 
     def advice(self, stage: str) -> str:
         """What to change when `stage` is the bottleneck."""

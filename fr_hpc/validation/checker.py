@@ -1,6 +1,6 @@
 """FactChecker: split a text into claims, search for each, and judge it against what is found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fr_hpc.errors import CheckError, SettingsError
@@ -9,8 +9,8 @@ from fr_hpc.settings import parse
 from fr_hpc.validation.evidence.chunks import Context
 from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Database, Search
-from fr_hpc.validation.judges import JUDGES, BaseJudge
-from fr_hpc.validation.judges.base import GivenJudge
+from fr_hpc.validation.judges import BaseJudge as BaseJudge  # for fr_hpc.validation
+from fr_hpc.validation.judges.choice import make_judge
 from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor, Judge
@@ -23,7 +23,9 @@ class FactChecker:
     `llm` is an Anthropic, OpenAI, Google GenAI or Ollama client, or an `LLMProvider`; it extracts
     the claims and judges them. Without one, sentences are the claims and an embedded NLI model is
     the judge. `extractor` and `judge` each replace one of the two, and `judge` may be the name of
-    an installed one. `CheckSettings` describes the other arguments and the further `settings`.
+    an installed one, or a list for a cascade. `judge_servers` gives a large named judge a running
+    `Server`, or the settings of the one to start. `CheckSettings` describes the other arguments and
+    the further `settings`.
 
     One checker serves any number of threads and event loops.
     """
@@ -40,7 +42,8 @@ class FactChecker:
         max_concurrent: int = 5,
         *,
         extractor: Extractor | None = None,
-        judge: Judge | str | None = None,
+        judge: Judge | str | Sequence[Judge | str] | None = None,
+        judge_servers: Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
         settings.update(
@@ -60,24 +63,20 @@ class FactChecker:
 
             provider = as_provider(llm, model)
             extractor = extractor or LLMExtractor(provider, self.settings.max_concurrent)
-            judge = judge or LLMJudge(provider)
+            judge = LLMJudge(provider) if judge is None else judge
         elif model is not None:
             raise SettingsError(
                 "`model` names the model of `llm`, and there is no llm. "
                 "To change the embedded judge, pass nli_model."
             )
-        if judge is None or isinstance(judge, str):
-            name = judge or DEFAULT_JUDGE
-            judge = JUDGES.load(name)(name, self.settings)
-        for role, given, method in (("extractor", extractor, "extract"), ("judge", judge, "judge")):
-            if given is not None and not callable(getattr(given, method, None)):
-                raise SettingsError(f"`{role}` must be an object with an async `{method}` method.")
-        if not isinstance(judge, BaseJudge):
-            judge = GivenJudge(type(judge).__name__, self.settings, judge)
+        if extractor is not None and not callable(getattr(extractor, "extract", None)):
+            raise SettingsError("`extractor` must be an object with an async `extract` method.")
+        choice = DEFAULT_JUDGE if judge is None else judge
+        self._judge = make_judge(choice, self.settings, judge_servers or {})
 
         listed: Any = databases if isinstance(databases, list | tuple) else [databases]
         self._search = Search(list(listed), self.settings)
-        self._pipeline = Pipeline(extractor, judge, self._search, self.settings)
+        self._pipeline = Pipeline(extractor, self._judge, self._search, self.settings)
 
     def check(
         self,
@@ -131,13 +130,14 @@ class FactChecker:
     def stage_seconds(self) -> dict[str, float]:
         """For how long each stage had work under way. Stages overlap."""
         busy = {stage: clock.busy_s for stage, clock in self._pipeline.clocks.items()}
+        busy |= {f"judge {name}": s for name, s in self._judge.member_seconds.items()}
         return {"claims": busy.pop("claims"), "search": self._search.batcher.busy_s, **busy}
 
     @property
     def counts(self) -> dict[str, int]:
         """The claims checked so far, and the pairs of passage and claim that the judge read."""
-        pipeline = self._pipeline
-        return {"claims": pipeline.claims_checked, "pairs": pipeline.judge.memory.pairs_judged}
+        pairs = sum(judge.memory.pairs_judged for judge in self._judge.members)
+        return {"claims": self._pipeline.claims_checked, "pairs": pairs}
 
 
 def _as_list(values: Any) -> list[Any]:

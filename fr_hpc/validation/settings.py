@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from fr_hpc.errors import SettingsError
 from fr_hpc.settings import Settings
 
 DEFAULT_JUDGE = "nli"
@@ -43,11 +44,20 @@ class CheckSettings(Settings, frozen=True):
     # Correct the embedded judge's probabilities by the words that claim and passage share.
     # Turn it off where they are in different languages.
     calibrate: bool = True
+    # Other weights for a named judge, by its name: a folder, or a hub name with "@revision".
+    judge_models: dict[str, str] = {}
+    # In a cascade, a claim goes on to the next judge if its best support or contradiction is
+    # between these.
+    cascade_doubt: tuple[Share, Share] = (0.1, 0.9)
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
     device: str | None = None
     # Of an embedded judge's arithmetic. "auto" is fp32 on a CPU and 16 bits on a GPU. "int8"
     # doubles a CPU's speed.
     precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
+
+    def __post_init__(self) -> None:
+        if self.cascade_doubt[0] > self.cascade_doubt[1]:
+            raise SettingsError("`cascade_doubt` is a range, so give its lower end first.")
 
 
 # These turn judged evidence into verdicts, so changing them needs no model.

@@ -54,12 +54,17 @@ def parse_arguments():
     add("--no-logprobs", action="store_true")
     add("--backlog", type=int, default=4096, help="connections that may wait to be accepted")
     add("--max-queue", type=int, help="answer 503 above this many requests")
-    add("--fault", choices=["exit", "freeze", "500", "garbage", "exit-at-start", "lose-term"])
+    add(
+        "--fault", choices=["exit", "freeze", "500", "garbage", "exit-at-start", "lose-term", "yes"]
+    )
     add("--after", type=int, default=0, help="requests answered before the fault")
     add("--once", type=Path, help="only the start that creates this file has the fault")
     add("--stubborn-child", action="store_true", help="start a daemon that ignores TERM")
     add("--starts", type=Path, help="append a line of JSON about each start")
     return parser.parse_known_args()[0]
+
+
+HAS_FAULT = {"yes": False}
 
 
 def words(text):
@@ -68,11 +73,30 @@ def words(text):
 
 def judge(evidence, claim):
     """Probabilities in the order of LABELS."""
+    if HAS_FAULT["yes"]:
+        return 0.95, 0.03, 0.02
     have, want = words(evidence), words(claim)
     plain = {word for word in want if not word.isdigit() and word != "not"}
     if len(plain & have) < 0.7 * len(plain) or not plain:
         return 0.02, 0.03, 0.95
     return (0.03, 0.95, 0.02) if want - plain - have else (0.95, 0.03, 0.02)
+
+
+def grounding_reply(body):
+    """As Granite Guardian or Bespoke-MiniCheck answers, by the form of the request."""
+    prompt = body["messages"][-1]["content"]
+    if "documents" in body:
+        supports = judge(body["documents"][0]["text"], prompt)[0]
+        before, chances, after = ["<score>"], {" no": supports, " yes": 1 - supports}, [" </score>"]
+    else:
+        supports = judge(*prompt.removeprefix("Document: ").split("\nClaim: "))[0]
+        chances = {"Yes": supports - 0.01, "yes": 0.01, "No": 0.98 - supports}
+        before, after = [], []
+    top = [{"token": token, "logprob": math.log(p)} for token, p in chances.items()]
+    best = max(chances, key=chances.get)
+    tokens = [*before, best, *after]
+    content = [{"token": token, "top_logprobs": top * (token == best)} for token in tokens]
+    return "".join(tokens), {"content": content}
 
 
 def quoted(label, text):
@@ -138,6 +162,7 @@ class StandIn:
         text = await request.text()
         body = stats["last"] = json.loads(text)
         fault = options.fault if stats["requests"] >= options.after else None
+        HAS_FAULT["yes"] = fault == "yes"
         if fault == "exit" or "FAULT-EXIT" in text:
             os._exit(0)  # as vLLM does when its engine has died
         if fault == "freeze" or "FAULT-HANG" in text:
@@ -169,7 +194,9 @@ class StandIn:
     def chat(self, body, prompt_tokens):
         prompt = body["messages"][-1]["content"]
         text, logprobs, ending = prompt, None, "stop"
-        if body.get("logprobs"):
+        if "documents" in body or prompt.startswith("Document: "):
+            text, logprobs = grounding_reply(body)
+        elif body.get("logprobs"):
             shares = judge(quoted("Evidence", prompt), quoted("Claim", prompt))
             top = [{"token": t, "logprob": math.log(p)} for t, p in zip("ABC", shares, strict=True)]
             best = max(top, key=lambda token: token["logprob"])

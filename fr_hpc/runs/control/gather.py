@@ -100,6 +100,7 @@ def _gather(run: Run) -> Summary:
     if not run.is_finished:  # or gathering an old index job again would bring back its store
         merge.task.finish(run.results, merge.summary.failed)
     timings = merge_timings(run, merge.task, read_rounds(run), read_reports(run), merge.effort)
+    timings.shares = merge.task.shares(timings.stages_s, merge.summary)
     save(run.timings, timings)
     publish(run.timings_page, timings_page(timings).encode())
     save(run.summary, merge.summary)

@@ -13,7 +13,7 @@ from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.rounds import Round
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import WorkerReport
-from fr_hpc.runs.task import Task
+from fr_hpc.runs.task import Shares, Task
 from fr_hpc.servers.timings import ServerTimings
 
 
@@ -91,6 +91,7 @@ class Timings(msgspec.Struct):
     workers: list[WorkerTimings]
     bottleneck: str = ""
     waits: dict[str, float] = {}  # the share of the working time for which each part was taken
+    shares: dict[str, Shares] = {}
 
 
 def merge_timings(

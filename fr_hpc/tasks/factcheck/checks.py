@@ -57,7 +57,10 @@ def with_sample_store(report: Report, job: Job, path: Path) -> Job:
     return job.with_table("factcheck", stores=[*options.stores, str(path)], corpus=[])
 
 
-async def judge_known_claims(report: Report, handler: Handler) -> None:
+async def judge_known_claims(report: Report, handler: Handler, *, is_two_way: bool) -> None:
+    known = _KNOWN_CLAIMS
+    if is_two_way:  # It finds no contradictions.
+        known = {c: "unrelated" if said == "contradicts" else said for c, said in known.items()}
     record = {
         "id": "known-claims",
         "text": " ".join(_KNOWN_CLAIMS),
@@ -67,7 +70,7 @@ async def judge_known_claims(report: Report, handler: Handler) -> None:
     row = await handler(record, None)
     wrong = [
         f'"{claim}" came out as {found["polarity"]}, not {expected}.'
-        for (claim, expected), found in zip(_KNOWN_CLAIMS.items(), row["claims"], strict=True)
+        for (claim, expected), found in zip(known.items(), row["claims"], strict=True)
         if found["polarity"] != expected
     ]
     if wrong:

@@ -10,7 +10,7 @@ from fr_hpc.models.providers import ProviderSpec
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.settings import parse, suggest
 from fr_hpc.store.embedding import DEFAULT_MODEL
-from fr_hpc.validation.judges import JUDGES, BaseJudge
+from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings, embedded_judge
 
 SENTENCES = "sentences"
@@ -21,7 +21,9 @@ class FactCheckOptions(CheckSettings, frozen=True):
     corpus: tuple[str, ...] = ()  # documents to build a store from on the way
     embedding_model: str = DEFAULT_MODEL  # for that store
     claims: str = SENTENCES  # or the name of a server or provider
-    judge: str = DEFAULT_JUDGE  # likewise, or any installed judge
+    # Likewise, or any installed judge. Several make a cascade.
+    judge: str | tuple[str, ...] = DEFAULT_JUDGE
+    known_pairs: bool = True  # Stop the run if a judge fails on pairs with known answers.
     providers: dict[str, ProviderSpec] = {}
     max_concurrent: int = 0  # in a run, `in_flight` and each server's `concurrency` are the caps
 
@@ -29,11 +31,9 @@ class FactCheckOptions(CheckSettings, frozen=True):
         settings = {name: getattr(self, name) for name in CheckSettings.__struct_fields__}
         return settings | {"max_concurrent": self.max_concurrent or 1_000_000}
 
-    def installed_judge(self, job: Job) -> BaseJudge | None:
-        """None where the judge is one of the job's servers or providers."""
-        if self.judge in job.servers or self.judge in self.providers:
-            return None
-        return JUDGES.load(self.judge)(self.judge, self)
+    @property
+    def judges(self) -> tuple[str, ...]:
+        return (self.judge,) if isinstance(self.judge, str) else self.judge
 
 
 def read_options(job: Job) -> FactCheckOptions:
@@ -50,8 +50,11 @@ def read_options(job: Job) -> FactCheckOptions:
     options = parse(FactCheckOptions, table, where)
     if twice := options.providers.keys() & job.servers.keys():
         raise SettingsError(f"{where}: '{min(twice)}' is both a server and a provider. Rename one.")
-    for key, own in (("claims", [SENTENCES]), ("judge", JUDGES.names())):
-        name, valid = getattr(options, key), [*own, *job.servers, *options.providers]
+    if not options.judges or len(set(options.judges)) < len(options.judges):
+        raise SettingsError(f"{where}: judge: a cascade names at least one judge, and each once.")
+    for key, name in (("claims", options.claims), *(("judge", name) for name in options.judges)):
+        own = JUDGES.names() if key == "judge" else [SENTENCES]
+        valid = [*own, *job.servers, *options.providers]
         if name not in valid:
             raise SettingsError(
                 f"{where}: {key}: no server or provider is called '{name}', and nothing that is "
@@ -67,6 +70,7 @@ def read_options(job: Job) -> FactCheckOptions:
         stores=absolute(options.stores, job.folder),
         corpus=absolute(options.corpus, job.folder),
         nli_model=_model(embedded_judge(options), job),
+        judge_models={name: _model(model, job) for name, model in options.judge_models.items()},
         embedding_model=_model(options.embedding_model, job),
     )
 

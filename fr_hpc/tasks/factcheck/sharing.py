@@ -54,15 +54,16 @@ def _extraction(job: Job) -> tuple[Any, ...]:
     return job.input, job.reading(), job.limit, job.in_flight, extractor
 
 
-def _using_only(job: Job, *, claims: str, judge: str) -> Job:
+def _using_only(job: Job, *, claims: str, judge: str | tuple[str, ...]) -> Job:
     """Drop the servers that this variant won't call, and the GPUs that only they had."""
     gpus = job.resources.gpus
-    servers = {name: spec for name, spec in job.servers.items() if name in (claims, judge)}
+    job = job.with_table("factcheck", claims=claims, judge=judge)
+    called = (claims, *read_options(job).judges)
+    servers = {name: spec for name, spec in job.servers.items() if name in called}
     if gpus and servers.keys() != job.servers.keys() and not read_options(job).device:
         used = sorted({gpu for spec in servers.values() for gpu in spec.positions(gpus)})
         for name, spec in servers.items():
             if spec.positions(gpus):
                 servers[name] = replace(spec, gpus=tuple(map(used.index, spec.positions(gpus))))
         gpus = max(len(used), 1)  # the embedded models may still want one
-    job = replace(job, servers=servers, resources=replace(job.resources, gpus=gpus))
-    return job.with_table("factcheck", claims=claims, judge=judge)
+    return replace(job, servers=servers, resources=replace(job.resources, gpus=gpus))

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,10 @@ from fr_hpc.records.paths import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.runs.task import Handler, Note, Record, Row, Task
+from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
+from fr_hpc.tasks.factcheck.judging import Judging, large_judges_servers
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.index import store_for
 from fr_hpc.validation import prompts
@@ -30,7 +32,7 @@ if TYPE_CHECKING:
     from fr_hpc.store.build import StoreInfo
     from fr_hpc.validation import FactChecker
 
-_SPEED_ONLY = ("device", "max_concurrent")
+_SPEED_ONLY = ("device", "max_concurrent", "known_pairs")
 _REMARKS = {
     "without_claims": "Answers with no factual claim, which score 1.0",
     "empty": "Empty answers, which are errors and have no score",
@@ -57,9 +59,12 @@ class FactCheckTask(Task):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.options = read_options(job)
-        self._judge = self.options.installed_judge(job)
-        self._is_embedded = bool(self._judge and self._judge.is_embedded)
+        self._judging = Judging(job, self.options)
         self._checker: FactChecker | None = None
+
+    @classmethod
+    def own_servers(cls, tables: Mapping[str, Any], servers: Mapping[str, Any]) -> dict[str, Any]:
+        return large_judges_servers(tables.get("factcheck", {}), servers)
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
         from fr_hpc.store.build import advise_on
@@ -67,8 +72,9 @@ class FactCheckTask(Task):
         options, job = self.options, self.job
         for path in options.stores:
             advise_on(path, note)
-        for name in options.providers.keys() & {options.claims, options.judge}:
+        for name in options.providers.keys() & {options.claims, *options.judges}:
             options.providers[name].key()
+        self._judging.check(note)
         position = re.fullmatch(r"cuda:(\d+)", options.device or "")
         if position and int(position[1]) >= job.resources.gpus:
             raise SettingsError(
@@ -96,7 +102,7 @@ class FactCheckTask(Task):
     def models(self) -> list[str]:
         if self.job.is_light:
             return []
-        models = super().models() + (self._judge.weights() if self._judge else [])
+        models = super().models() + self._judging.weights()
         if self.options.search_type != "keyword":
             models += [info.embedding_model for info in self._built_stores().values()]
         if self.options.corpus:
@@ -112,7 +118,7 @@ class FactCheckTask(Task):
     def versions(self) -> dict[str, str | None]:
         versions = super().versions()
         versions |= {f"the store {p}": info.revision for p, info in self._built_stores().items()}
-        if self.options.claims != SENTENCES or not self._judge:
+        if self.options.claims != SENTENCES or self._judging.uses_our_prompts:
             versions["the prompts"] = prompts.digest()
         return versions
 
@@ -128,7 +134,7 @@ class FactCheckTask(Task):
         checks.check_stores(report, self.job)
 
     def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
-        if self.options.judge in self.job.servers.keys() - up.keys():
+        if (self.job.servers.keys() - up.keys()).intersection(self.options.judges):
             return None
         job = checks.without_broken_parts(report, self.job, up)
         prepared, indexing = FactCheckTask(job).prepare(folder.parent, lambda _: None)
@@ -136,12 +142,13 @@ class FactCheckTask(Task):
 
     async def check_results(self, report: Report, handler: Handler) -> None:
         with report.trying("known claims"):
-            await checks.judge_known_claims(report, handler)
+            await self.vouch()
+            await checks.judge_known_claims(report, handler, is_two_way=self._judging.is_two_way)
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
             return self._derive
-        if self._is_embedded and self.job.resources.gpus and self.options.device != "cpu":
+        if self._judging.has_embedded and self.job.resources.gpus and self.options.device != "cpu":
             await asyncio.to_thread(_require_cuda)
         checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
 
@@ -170,12 +177,11 @@ class FactCheckTask(Task):
         from fr_hpc.store import LocalVectorDB
         from fr_hpc.validation import FactChecker
         from fr_hpc.validation.claims.llm import LLMExtractor
-        from fr_hpc.validation.judges.base import GivenJudge
         from fr_hpc.validation.judges.llm import LLMJudge
         from fr_hpc.validation.judges.served import served_extractor, served_judge
 
         options = self.options
-        names = options.providers.keys() & {options.claims, options.judge}
+        names = options.providers.keys() & {options.claims, *options.judges}
         providers = {name: options.providers[name].connect() for name in names}
 
         def part(name: str, served: Any, hosted: Any) -> Any:
@@ -183,15 +189,18 @@ class FactCheckTask(Task):
                 return served(servers[name])
             return hosted(providers[name]) if name in providers else None
 
-        scorer = part(options.judge, served_judge, LLMJudge)
+        scorer = partial(part, served=served_judge, hosted=LLMJudge)
         checker = FactChecker(
             [LocalVectorDB(path, device=options.device, create=False) for path in options.stores],
             extractor=part(options.claims, served_extractor, LLMExtractor),
-            judge=self._judge or GivenJudge(options.judge, options, scorer),
+            **self._judging.start(servers, scorer, self.job.processes or self.default_processes()),
             **options.check_settings(),
         )
         checker.load()
         return checker
+
+    async def vouch(self) -> None:
+        await self._judging.vouch()
 
     async def _derive(self, record: Record, reused: Row | None) -> Row:
         return derive_row(_if_ok(reused or {}), self.options)
@@ -214,6 +223,7 @@ class FactCheckTask(Task):
             counts.update(flag for flag in ("miscited", "disputed") if claim.get(flag))
         if row.get("warnings"):
             counts["warned"] += 1
+        self._judging.tally(row["claims"], counts)
         if not row["claims"]:
             counts["without_claims"] += 1
         if row.get("unknown_sources"):
@@ -230,11 +240,17 @@ class FactCheckTask(Task):
             *(f"{words}: {counts[key]:,}." for key, words in _REMARKS.items() if counts.get(key)),
         ]
 
+    def shares(self, stages_s: Mapping[str, float], summary: Summary) -> dict[str, Shares]:
+        return self._judging.shares(stages_s, summary.counts)
+
     def advice(self, stage: str) -> str:
-        if stage == "judge" and self._is_embedded:
+        stage = stage.split()[0]  # "judge NAME" is a member of a cascade
+        if stage == "judge" and self._judging.has_embedded:
             more = (
                 "raise resources.workers" if self.job.resources.gpus else "set resources.gpus = 1"
             )
+            if not self.job.resources.gpus and self.options.precision != "int8":
+                more = f'set factcheck.precision = "int8", or {more}'
             return f'Set factcheck.preset = "fast", or {more}.'
         return _ADVICE[stage]
 

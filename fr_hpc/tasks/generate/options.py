@@ -43,7 +43,7 @@ def checking_servers(job: Job) -> set[str]:
     """The servers that [factcheck] names."""
     table = job.table("factcheck")
     values = (table.get("claims"), table.get("judge"))
-    named = [name for value in values for name in (value if isinstance(value, list) else [value])]
+    named = [name for v in values for name in (v if isinstance(v, list | tuple) else [v])]
     return {name for name in job.servers if name in named}
 
 

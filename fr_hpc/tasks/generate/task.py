@@ -48,6 +48,10 @@ class GenerateTask(Task):
         self.writing = self.read_table("generate", GenerateOptions)
         self.writer = "" if job.is_light else writing_server(job, self.writing)
 
+    @classmethod
+    def own_servers(cls, tables: Mapping[str, Any], servers: Mapping[str, Any]) -> dict[str, Any]:
+        return FactCheckTask.own_servers(tables, servers)
+
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
         from fr_hpc.store.build import describe
 

@@ -23,10 +23,22 @@ class BaseJudge:
     is_embedded = False
     # Then text in another language gets a warning, and no confident verdict.
     knows_only_english = False
+    is_two_way = False  # It says only supported or not, so it never finds a contradiction.
+    threshold = 0.5  # the support at which its own numbers mean yes
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
         self.name, self.settings = name, settings
         self.memory = PairMemory(self.judge)
+
+    @property
+    def members(self) -> list["BaseJudge"]:
+        """The judges that do its work."""
+        return [self]
+
+    @property
+    def member_seconds(self) -> dict[str, float]:
+        """Where it has several members, for how long each had work under way."""
+        return {}
 
     def weights(self) -> list[str]:
         """The hub names or folders that `frhpc stage` fetches and that a run pins."""

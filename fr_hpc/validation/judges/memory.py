@@ -53,7 +53,7 @@ class PairMemory:
         if len(answers) != len(pairs):
             problem = f"The judge gave {len(answers)} answers to {len(pairs)} pairs."
             raise JudgeError(problem, repr(answers))
-        judged = dict(zip(pairs, map(_checked, answers), strict=True))
+        judged = dict(zip(pairs, map(checked, answers), strict=True))
         with self._remembering:
             self.pairs_judged += len(pairs)
             self._known.update(judged)
@@ -62,7 +62,7 @@ class PairMemory:
         return judged
 
 
-def _checked(answer: Probabilities) -> Probabilities:
+def checked(answer: Probabilities) -> Probabilities:
     try:
         numbers = Probabilities(*map(float, answer))
     except (TypeError, ValueError, OverflowError):

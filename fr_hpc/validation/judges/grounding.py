@@ -1,0 +1,117 @@
+"""What the judges that were trained for grounding share. They say only supported, or not."""
+
+import re
+from collections.abc import Sequence
+
+from fr_hpc.models.classifier import Classifier
+from fr_hpc.text.units import split_sentences
+from fr_hpc.validation.evidence.passages import Reading, by_document
+from fr_hpc.validation.judges.base import BaseJudge, Found
+from fr_hpc.validation.judges.doubts import doubted
+from fr_hpc.validation.judges.embedded import EmbeddedModel
+from fr_hpc.validation.results import Evidence
+from fr_hpc.validation.roles import Pair, Probabilities
+from fr_hpc.validation.settings import CheckSettings
+
+_DEFAULT_BAR = CheckSettings().min_grounding_score
+
+
+class GroundingJudge(BaseJudge):
+    """A subclass names its model and writes `support`."""
+
+    is_two_way = knows_only_english = True
+    model: str  # a hub name, with "@" and its commit
+    reading_chars = 2500  # of each document that was found: those that bear most on the claim
+    window_words: int | None = None  # Longer evidence is split between sentences.
+    word = re.compile(r"\S+")
+
+    def __init__(self, name: str, settings: CheckSettings) -> None:
+        super().__init__(name, settings)
+        self.model = settings.judge_models.get(name, self.model)
+
+    async def support(self, pairs: Sequence[Pair]) -> list[float]:
+        """How likely the model finds it that each passage supports its claim."""
+        raise NotImplementedError
+
+    async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
+        windows = [
+            [Pair(text, claim) for text in self.windows(passage)] for passage, claim in pairs
+        ]
+        chances = iter(await self.support([pair for each in windows for pair in each]))
+        return [_two_way(max(next(chances) for _ in each)) for each in windows]
+
+    def adjusted(self, pair: Pair, raw: Probabilities) -> Probabilities:
+        """Scale the odds, so that the model's own threshold is the default bar for grounding."""
+        weighted = raw.supports * _odds(_DEFAULT_BAR) / _odds(self.threshold)
+        answer = _two_way(weighted / (weighted + 1 - raw.supports))
+        return super().adjusted(pair, doubted(pair, answer) if self.settings.calibrate else answer)
+
+    async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
+        """One long passage of each document, as these models can join facts that lie apart."""
+        read = [
+            (number, Reading(claim, hits).wide(self.reading_chars))
+            for number, (claim, chunks) in enumerate(found)
+            for hits in by_document(chunks)
+        ]
+        answers = await self.memory.ask([passage.pair for _, passage in read])
+        evidence: list[list[Evidence]] = [[] for _ in found]
+        for (number, passage), raw in zip(read, answers, strict=True):
+            evidence[number] += passage.evidence(self.name, raw, self.adjusted(passage.pair, raw))
+        return evidence
+
+    def windows(self, passage: str) -> list[str]:
+        if self.window_words is None:
+            return [passage]
+        groups: list[list[tuple[int, int]]] = []
+        room = 0
+        for span in split_sentences(passage):
+            words = len(self.word.findall(passage, *span))
+            if words > room or not groups:
+                groups.append([])
+                room = self.window_words
+            groups[-1].append(span)
+            room -= words
+        return [self.window(passage, spans) for spans in groups] or [passage]
+
+    def window(self, passage: str, sentences: list[tuple[int, int]]) -> str:
+        return passage[sentences[0][0] : sentences[-1][1]]
+
+
+class EmbeddedGroundingJudge(GroundingJudge):
+    """A small one, whose network gives two numbers: not supported, and supported."""
+
+    is_embedded = True
+    most_tokens: int
+    network: type[Classifier] = Classifier
+    tokenizer: str | None = None  # where the model has none of its own
+
+    def __init__(self, name: str, settings: CheckSettings) -> None:
+        super().__init__(name, settings)
+        self._model = EmbeddedModel(
+            self.model,
+            settings,
+            most_tokens=self.most_tokens,
+            prompt=self.prompt,
+            network=self.network,
+            tokenizer=self.tokenizer,
+        )
+
+    def prompt(self, passage: str, claim: str) -> str | tuple[str, str]:
+        raise NotImplementedError
+
+    def weights(self) -> list[str]:
+        return [self.model, self.tokenizer] if self.tokenizer else [self.model]
+
+    def load(self) -> None:
+        self._model.load()
+
+    async def support(self, pairs: Sequence[Pair]) -> list[float]:
+        return [max(yes for _, yes in windows) for windows in await self._model.read(pairs)]
+
+
+def _two_way(supports: float) -> Probabilities:
+    return Probabilities(supports, 0.0, 1 - supports)
+
+
+def _odds(chance: float) -> float:
+    return chance / (1 - chance)
