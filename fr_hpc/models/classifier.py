@@ -59,7 +59,8 @@ class Classifier:
         dtype = getattr(torch, _DTYPES[precision])
 
         def load(**options: Any) -> None:
-            self._adopt(*self.read(dtype=dtype, output_loading_info=True, **options), precision)
+            network, loading = self.read(dtype=dtype, output_loading_info=True, **options)
+            self._adopt(network, loading, precision)
 
         load_weights(load, f"the model '{name}' on {self.device}")
         self._last_batch: Any = None

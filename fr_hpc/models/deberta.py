@@ -65,7 +65,10 @@ class Deberta(nn.Module):  # type: ignore[misc]
                 start = blocks[-1].tokens.stop
         else:
             padding = (1 - mask[:, None, None, :].to(hidden.dtype)) * -1e4
-            hidden, blocks = hidden.flatten(0, 1), [self._block(0, *input_ids.shape, padding)]
+            hidden, blocks = (
+                hidden.flatten(0, 1),
+                [self._block(0, len(lengths), input_ids.shape[1], padding)],
+            )
         *earlier, last = self.layers
         for layer in earlier:
             hidden = layer(hidden, blocks)

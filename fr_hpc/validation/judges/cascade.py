@@ -51,7 +51,7 @@ class Cascade(BaseJudge):
                 rejected += [n for n in in_doubt if self._is_rejected(evidence[n])]
             else:
                 for n in rejected:
-                    evidence[n] += [e for e in weighed[n] if e.contradicts > e.supports]
+                    evidence[n] += filter(_speaks_against, weighed[n])
                 rejected = []
             in_doubt = [n for n in in_doubt if self._is_in_doubt(evidence[n])]
         return evidence
@@ -69,3 +69,7 @@ class Cascade(BaseJudge):
             )
         )
         return low < stronger < high or weaker > 0.5
+
+
+def _speaks_against(evidence: Evidence) -> bool:
+    return evidence.contradicts > max(evidence.supports, evidence.unrelated)
