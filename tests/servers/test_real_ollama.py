@@ -62,7 +62,8 @@ def test_a_fact_check_run_goes_through_it(tmp_path):
     job = write_job(
         tmp_path,
         input=write_answers(tmp_path, 2),
-        factcheck={"judge": "llm", "search_type": "keyword"},
+        # So small a model can't judge.
+        factcheck={"judge": "llm", "search_type": "keyword", "known_pairs": False},
         servers={"llm": TABLE | {"context_tokens": 1024, "concurrency": 1}},
     )
     frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")

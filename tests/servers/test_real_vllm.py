@@ -66,7 +66,7 @@ def test_a_fact_check_run_goes_through_it(tmp_path, slurm, api):
     job = write_job(
         tmp_path,
         input=write_answers(tmp_path, 3),
-        factcheck={"judge": "llm", "search_type": "keyword"},
+        factcheck={"judge": "llm", "search_type": "keyword", "known_pairs": False},
         servers={"llm": vllm_table(api=api)},
     )
     frhpc("submit", job, "--scheduler", "slurm", "--run", tmp_path / "run")

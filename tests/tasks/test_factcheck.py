@@ -96,7 +96,7 @@ def job(tmp_path):
     write_jsonl(tmp_path / "in.jsonl", RECORDS)
     (tmp_path / "job.toml").write_text(
         'input = "in.jsonl"\nscheduler = "local"\n'
-        f'[factcheck]\nclaims = "llm"\njudge = "decider"\n{SERVERS}'
+        f'[factcheck]\nclaims = "llm"\njudge = "decider"\nknown_pairs = false\n{SERVERS}'
     )
     return tmp_path / "job.toml"
 
