@@ -50,6 +50,23 @@ def test_a_record_with_its_own_client_explains_deaths_only_if_guilty():
     assert deaths.unexplained(0) == 1
 
 
+def test_records_beside_a_killer_with_its_own_client_are_never_blamed(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import json, urllib.request\n"
+        "def run(record, servers):\n"
+        "    body = json.dumps({'messages': [{'content': record['text']}]}).encode()\n"
+        "    url = servers['llm'].url + '/v1/chat/completions'\n"
+        "    return json.load(urllib.request.urlopen(url, body))['usage']\n"
+    )
+    records = [{"id": n, "text": "FAULT-EXIT" if n == 9 else "hi"} for n in range(40)]
+    write_jsonl(tmp_path / "in.jsonl", records)
+    servers = {"llm": table("--delay-s", 0.02)}
+    job = write_job(tmp_path, input="in.jsonl", task="mine:run", in_flight=16, servers=servers)
+    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
+    rows = read_jsonl(tmp_path / "run/results.jsonl")
+    assert (len(rows), [row["id"] for row in rows if row["status"] != "ok"]) == (40, [9])
+
+
 def test_a_record_that_kills_its_server_is_the_runs_one_error_row(tmp_path):
     texts = [f"Tower {n} is tall." if n != 120 else "It is FAULT-EXIT." for n in range(200)]
     records = [{"id": n, "text": text, "contexts": [text]} for n, text in enumerate(texts)]

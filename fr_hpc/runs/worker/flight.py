@@ -115,35 +115,47 @@ class Flight:
 
     async def _outcome(self, attempt: Attempt, position: int, ticket: Ticket) -> Outcome:
         waits_s, key = iter(RETRY_WAITS_S), (attempt.slice, position)
-        deaths_alone = is_alone = 0
         while True:
             restarts = self._servers.restarts
             outcome = await ticket.outcome
-            if not isinstance(outcome, Failure) or outcome.is_certain:
-                break
-            # A scheduler's signal reaches the task's own programs too, and may reach them first.
-            await asyncio.sleep(SIGNAL_LAG_S)
-            if self._pool.is_closed:
-                return None
-            # A task with its own HTTP client sees a dead server as just any exception.
-            await self._servers.recover()
-            if self._servers.restarts != restarts:
-                if (deaths_alone := deaths_alone + is_alone) == 2:
-                    self._servers.settle(key, guilty=True)
-                    message = "This record killed its server twice while running alone. "
-                    return Failure(message + outcome.message, cost_a_host=True)
-                is_alone = self._servers.suspect(key) > 1
-            elif outcome.may_pass and (wait_s := next(waits_s, 0)):
+            if await self._server_died(outcome, restarts):
+                if self._servers.suspect(key) > 1:
+                    outcome = await self._try_alone(attempt, position)
+                    break
+            elif isinstance(outcome, Failure) and outcome.may_pass and (wait_s := next(waits_s, 0)):
                 await asyncio.sleep(wait_s)
             else:
                 break
-            ticket = _ticket(attempt, position)
-            if is_alone:
-                self._pool.submit_trial(Trial([ticket], is_exclusive=True))
-            else:
-                self._pool.submit(ticket)
+            self._pool.submit(ticket := _ticket(attempt, position))
         self._servers.settle(key, guilty=False)
-        return outcome
+        is_doubtful = isinstance(outcome, Failure) and not outcome.is_certain
+        return None if is_doubtful and self._pool.is_closed else outcome
+
+    async def _server_died(self, outcome: Outcome, restarts: int) -> bool:
+        """A task with its own HTTP client sees a dead server as just any exception."""
+        if not isinstance(outcome, Failure) or outcome.is_certain:
+            return False
+        # A scheduler's signal reaches the task's own programs too, and may reach them first.
+        await asyncio.sleep(SIGNAL_LAG_S)
+        if not self._pool.is_closed:
+            await self._servers.recover()
+        return not self._pool.is_closed and self._servers.restarts != restarts
+
+    async def _try_alone(self, attempt: Attempt, position: int) -> Outcome:
+        """Each try begins with the servers up, or it would be blamed for another record's kill."""
+        key = (attempt.slice, position)
+        async with self._pool.reserved():
+            for _ in range(2):
+                await self._servers.recover()
+                restarts, ticket = self._servers.restarts, _ticket(attempt, position)
+                self._pool.submit_trial(Trial([ticket], is_exclusive=True))
+                if not await self._server_died(outcome := await ticket.outcome, restarts):
+                    return outcome
+                self._servers.suspect(key)
+        assert isinstance(outcome, Failure)
+        self._servers.settle(key, guilty=True)
+        message = "This record killed its server twice while running alone. "
+        return Failure(message + outcome.message, cost_a_host=True)
 
     def _close_if_whole(self, attempt: Attempt) -> None:
         if not attempt.left:

@@ -5,8 +5,8 @@ import logging
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import psutil
@@ -49,6 +49,7 @@ class Pool:
         self._spares, self._may_add_spares = 0, True
         self._deaths_at_start = 0
         self._slowest_s = 0.0
+        self._reserved = asyncio.Lock()
         self._past_stages: Counter[str] = Counter()
         self._past_models_ms = 0
         self._one_is_ready = asyncio.Event()
@@ -82,6 +83,15 @@ class Pool:
     def submit_trial(self, trial: Trial) -> None:
         self._trials.append(trial)
         self._dispatch()
+
+    @asynccontextmanager
+    async def reserved(self) -> AsyncIterator[None]:
+        """Start only trials meanwhile. One holder at a time."""
+        try:
+            async with self._reserved:
+                yield
+        finally:
+            self._dispatch()
 
     async def vouch(self) -> None:
         """Have the task show, in every host, that its results can be trusted."""
@@ -124,7 +134,7 @@ class Pool:
         trials = [host.trial for host in self._hosts if host.trial]
         regular = self._count + self._has_killers * (self._spares // 2)
         self._resize(regular + min(self._trial_spares, len(trials) + len(self._trials)))
-        if any(trial.is_exclusive for trial in (*trials, *self._trials)):
+        if self._reserved.locked() or any(each.is_exclusive for each in (*trials, *self._trials)):
             return
         hosts = [host for host in self._hosts if host.is_ready and not host.trial]
         if self._trials and not trials and len(hosts) == len(self._hosts):
