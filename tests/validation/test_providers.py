@@ -398,7 +398,7 @@ def test_a_released_run_keeps_the_default_model_that_it_began_with(tmp_path):
     assert run.manifest.overrides == {"factcheck.providers.h.model": "gpt-4o-mini"}
 
 
-def test_a_spending_cap_stops_a_run_and_blames_no_record(api, tmp_path):
+def test_a_spending_cap_stops_a_run_at_once_and_blames_no_record(api, tmp_path):
     pytest.importorskip("openai")
     api.script = [Fails(400, "You have reached your specified API usage limits.")]
     records = [{"id": n, "text": f"It is {n}.", "contexts": [f"It is {n}."]} for n in range(200)]
@@ -413,6 +413,7 @@ def test_a_spending_cap_stops_a_run_and_blames_no_record(api, tmp_path):
     done = frhpc("submit", "job.toml", *flags, cwd=tmp_path, expect=1)
     assert "spending cap" in done.stdout + done.stderr
     assert status(tmp_path / "run").failed == 0
+    assert not list(tmp_path.glob("run/logs/round2*"))
 
 
 def test_a_missing_sdk_names_its_extra(api, monkeypatch):

@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from fr_hpc.errors import BackendError, CheckError, FrhpcError, StoreError, UntrustedError
+from fr_hpc.errors import (
+    BackendError,
+    CheckError,
+    FrhpcError,
+    StoreError,
+    TurnedAwayError,
+    UntrustedError,
+)
 from fr_hpc.models import networks
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import may_pass
@@ -156,4 +163,5 @@ def _ending_the_worker(error: BaseException) -> BackendError:
         error = error.exceptions[0]
     if not isinstance(error, FrhpcError) and explain(error) != NO_ROOM_ADVICE:
         log.error("The task failed.", exc_info=error)
-    return (UntrustedError if isinstance(error, UntrustedError) else BackendError)(explain(error))
+    ours = (kind for kind in (UntrustedError, TurnedAwayError) if isinstance(error, kind))
+    return next(ours, BackendError)(explain(error))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
-from fr_hpc.errors import FrhpcError, UntrustedError
+from fr_hpc.errors import FrhpcError, TurnedAwayError, UntrustedError
 from fr_hpc.runs.control import recovery
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import describe_worker
@@ -212,3 +212,5 @@ class Supervisor:
         if isinstance(error, UntrustedError):
             patiently(self.run.distrusted.touch)
             recovery.stop(self.run, f"{error}\nThe rows since it last passed are withdrawn.")
+        elif isinstance(error, TurnedAwayError):
+            recovery.stop(self.run, str(error))
