@@ -84,7 +84,7 @@ class Runner:
     @cached_property
     def owner(self) -> Owner | None:
         """The other process that holds the model, if one does."""
-        if _owner is None or _owner.shares_all or _is_large(self._name):
+        if _owner is None or _owner.shares_all or is_large(self._name):
             return _owner
         return None if resolve(self._device) == "cpu" else _owner
 
@@ -141,7 +141,7 @@ def _copy_of(key: Key) -> _Copy:
     return _copies[key]
 
 
-def _is_large(model: str) -> bool:
+def is_large(model: str) -> bool:
     """A model that has yet to be downloaded counts as large, so that one process fetches it."""
     folder = snapshot(model)
     kinds = (list(folder.rglob(kind)) for kind in ("*.safetensors", "*.bin")) if folder else ()

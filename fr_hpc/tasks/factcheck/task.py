@@ -23,6 +23,7 @@ from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
 from fr_hpc.tasks.factcheck.judging import Judging, large_judges_servers
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
+from fr_hpc.tasks.factcheck.pace import Pace
 from fr_hpc.tasks.index import store_for
 from fr_hpc.validation import prompts
 from fr_hpc.validation.roles import Claim
@@ -43,12 +44,6 @@ _REMARKS = {
     "warned": "Warning: answers in a language that the judge doesn't know (see their `warnings`)",
     "with_unknown_sources": "Answers whose `sources` name a document in no store",
 }
-_ADVICE = {
-    "claims": "Raise the concurrency of what factcheck.claims names.",
-    "search": "Raise resources.cpus, or index with --approximate.",
-    "evidence": "Lower factcheck.top_k, or raise resources.workers.",
-    "judge": "Lower factcheck.top_k, or raise the concurrency of what factcheck.judge names.",
-}
 
 
 class FactCheckTask(Task):
@@ -60,6 +55,7 @@ class FactCheckTask(Task):
         super().__init__(job)
         self.options = read_options(job)
         self._judging = Judging(job, self.options)
+        self._pace = Pace(job, self.options, self._judging)
         self._checker: FactChecker | None = None
 
     @classmethod
@@ -98,6 +94,12 @@ class FactCheckTask(Task):
             return super().default_in_flight()
         # Large batches speed up a GPU. On a CPU they only add to the work that a crash loses.
         return 256 if self.job.resources.gpus or self.options.providers else 16
+
+    def default_processes(self) -> int:
+        return self._pace.hosts()
+
+    def preload(self) -> None:
+        self._pace.preload()
 
     def models(self) -> list[str]:
         if self.job.is_light:
@@ -244,15 +246,13 @@ class FactCheckTask(Task):
         return self._judging.shares(stages_s, summary.counts)
 
     def advice(self, stage: str) -> str:
-        stage = stage.split()[0]  # "judge NAME" is a member of a cascade
-        if stage == "judge" and self._judging.has_embedded:
-            more = (
-                "raise resources.workers" if self.job.resources.gpus else "set resources.gpus = 1"
-            )
-            if not self.job.resources.gpus and self.options.precision != "int8":
-                more = f'set factcheck.precision = "int8", or {more}'
-            return f'Set factcheck.preset = "fast", or {more}.'
-        return _ADVICE[stage]
+        return self._pace.stage_advice(stage)
+
+    def host_advice(self) -> str:
+        return self._pace.host_advice(self._built_stores().values(), super().host_advice())
+
+    def device_advice(self) -> str:
+        return self._pace.device_advice()
 
     def _built_stores(self) -> dict[str, "StoreInfo"]:
         from fr_hpc.store.build import describe

@@ -80,7 +80,7 @@ class GroundingJudge(BaseJudge):
 class EmbeddedGroundingJudge(GroundingJudge):
     """A small one, whose network gives two numbers: not supported, and supported."""
 
-    is_embedded = True
+    is_embedded = suits_hosts = True
     most_tokens: int
     network: type[Classifier] = Classifier
     tokenizer: str | None = None  # where the model has none of its own

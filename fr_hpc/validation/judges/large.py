@@ -24,6 +24,7 @@ _started: dict[str, "Server"] = {}
 class LargeJudge(GroundingJudge):
     """A subclass names its model and writes `ask`."""
 
+    suits_hosts = True
     context_tokens = 32_768
     reading_chars = 8000
     window_words = 10_000  # fits that context at three tokens a word

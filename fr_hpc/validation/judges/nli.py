@@ -24,7 +24,7 @@ SHORT_CHARS = 600  # a document that is read whole at the second look, whatever 
 
 
 class NLIJudge(BaseJudge):
-    is_embedded = True
+    is_embedded = suits_hosts = True
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
         super().__init__(name, settings)

@@ -1,0 +1,128 @@
+"""The whole check in one worker: how fast its hosts are, and how busy they keep a device.
+
+    python -m benchmarks.worker [--data DIR] [--release PYTHON] [--only hosts|device]
+
+The texts are DIR/ragtruth's, or else synthetic ones. PYTHON has release 0.1.0 installed. The models
+have the default ones' tokenizers and tiny weights, so nearly all of the time is frhpc's own. Rates
+are over the worker's useful seconds in timings.json, so ramp and tail count and start-up doesn't.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.throughput import ROOT, copies, real, row, synthetic
+from benchmarks.tiny_models import write_tiny_models
+from fr_hpc.cores import usable_cores
+
+JOB = """
+input = "{name}.jsonl"
+in_flight = 256
+{keys}
+[resources]
+cpus = {cpus}
+[factcheck]
+stores = ["{store}"]
+nli_model = "judge"
+{factcheck}
+"""
+PLUGIN = {
+    "METADATA": "Metadata-Version: 2.1\nName: h100\nVersion: 1\n",
+    "entry_points.txt": "[frhpc.judges]\nh100 = benchmarks.h100:Judge\n",
+}
+
+
+class Side:
+    """One frhpc, with a store of its own making."""
+
+    def __init__(self, python, folder, name):
+        self.python, self.folder, self.store = python, folder, f"{name}-store"
+        self.variables = {}
+        self.call("index", "corpus.jsonl", "--store", self.store, "--embedding-model", "./embedder")
+
+    def call(self, *arguments):
+        command = [self.python, "-m", "fr_hpc", *arguments]
+        variables = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"} | self.variables
+        done = subprocess.run(
+            command, cwd=self.folder, env=variables, capture_output=True, text=True
+        )
+        if done.returncode:
+            sys.exit(done.stdout + done.stderr)
+
+    def check(self, name, records, cpus, keys="", factcheck=""):
+        """The run's timings, with its useful seconds and its verdicts."""
+        write_lines(self.folder / f"{name}.jsonl", records)
+        job = JOB.format(name=name, store=self.store, cpus=cpus, keys=keys, factcheck=factcheck)
+        (self.folder / f"{name}.toml").write_text(job)
+        self.call("submit", f"{name}.toml", "--run", name, "--scheduler", "local", "--wait")
+        timings = json.loads((self.folder / name / "timings.json").read_text())
+        with (self.folder / name / "results.jsonl").open() as rows:
+            verdicts = [(c["claim"], c["polarity"]) for r in rows for c in json.loads(r)["claims"]]
+        return timings | {
+            "useful_s": 3600 * timings["worker_hours"]["useful"],
+            "verdicts": verdicts,
+        }
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
+def hosts(ours, release, answers):
+    row("frhpc", "cpus", "Answers/s", "Claims/s", "Against the first", "Peak memory")
+    row(*["---"] * 6)
+    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= max(2, usable_cores())]
+    sides = [("0.1.0", release, 2)] * bool(release) + [("This", ours, count) for count in counts]
+    first_s, verdicts = None, []
+    for number, (name, side, cpus) in enumerate(sides):
+        seen = side.check(f"hosts{number}", answers, cpus)
+        seconds = seen["useful_s"]
+        first_s = first_s or seconds
+        verdicts += [seen["verdicts"]] if side is ours else []
+        rates = (f"{len(each) / seconds:,.0f}" for each in (answers, seen["verdicts"]))
+        row(name, str(cpus), *rates, f"{first_s / seconds:.2f}", f"{seen['peak_host_mb']:,.0f} MB")
+    print(
+        f"\nThe same verdicts on any number of cores: {all(v == verdicts[0] for v in verdicts)}\n"
+    )
+
+
+def device(ours, answers):
+    (info := ours.folder / "plugin" / "h100-1.dist-info").mkdir(parents=True)
+    for name, text in PLUGIN.items():
+        (info / name).write_text(text)
+    log = ours.folder / "h100.log"
+    ours.variables = {"PYTHONPATH": f"{info.parent}{os.pathsep}{ROOT}", "H100_LOG": str(log)}
+    settings = 'judge = "h100"\nknown_pairs = false'
+    seen = ours.check("device", list(copies(answers, 3)), 2, "share_models = true", settings)
+    batches_s = list(map(float, log.read_text().split()))
+    print(
+        f"A stand-in H100 was busy {sum(batches_s) / seen['useful_s']:.1%} of "
+        f"{seen['useful_s']:.0f} s, in {len(batches_s):,} batches, at "
+        f"{len(seen['verdicts']) / seen['useful_s']:,.0f} claims/s.\n{seen['bottleneck']}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, metavar="DIR")
+    parser.add_argument("--release", type=os.path.abspath, metavar="PYTHON")
+    parser.add_argument("--only", choices=["hosts", "device"])
+    options = parser.parse_args()
+    documents, answers = real(options.data / "ragtruth") if options.data else synthetic()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_tiny_models(folder)
+        write_lines(folder / "corpus.jsonl", documents)
+        ours = Side(sys.executable, folder, "ours")
+        if options.only != "device":
+            hosts(ours, options.release and Side(options.release, folder, "release"), answers)
+        if options.only != "hosts":
+            device(ours, answers)
+
+
+if __name__ == "__main__":
+    main()
