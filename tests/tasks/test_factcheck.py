@@ -95,7 +95,7 @@ def test_an_index_run_is_kept_out_of_its_store(tmp_path):
 def job(tmp_path):
     write_jsonl(tmp_path / "in.jsonl", RECORDS)
     (tmp_path / "job.toml").write_text(
-        'input = "in.jsonl"\nscheduler = "local"\n'
+        'input = "in.jsonl"\nscheduler = "local"\nprocesses = 1\n'  # each host would try the judge
         f'[factcheck]\nclaims = "llm"\njudge = "decider"\nknown_pairs = false\n{SERVERS}'
     )
     return tmp_path / "job.toml"
