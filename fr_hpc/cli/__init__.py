@@ -24,6 +24,7 @@ COMMANDS = {
     "report": "Write an HTML page, a table of claims, or JUnit XML.",
     "compare": "Compare runs or groups of answers, with intervals.",
     "label": "Label a random sample of a run's answers.",
+    "calibrate": "Fit the judge to your labels.",
     "verify": "Fact-check one text.",
 }
 

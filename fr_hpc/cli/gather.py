@@ -14,7 +14,7 @@ from fr_hpc.runs.state.directory import open_runs
 @click.command("gather")
 @run_argument
 @click.option("--partial", is_flag=True, help="Write the rows so far to results.partial.jsonl.")
-@set_option("Write the verdicts at this threshold beside the originals. No model is called.")
+@set_option("Write the verdicts at this threshold or calibration beside the originals.")
 def command(run: Path, partial: bool, assignments: tuple[str, ...]) -> None:
     """Merge a run's slices, which a run also does by itself when it ends.
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
-import msgspec
 
 from fr_hpc.cli.gate import TOO_FEW_GROUNDED, fail_under_option
 from fr_hpc.cli.options import PATH, json_option, set_option
@@ -20,6 +19,7 @@ from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
 from fr_hpc.validation import FactCheckResult
+from fr_hpc.validation.fits import with_fit
 from fr_hpc.validation.settings import CheckSettings
 
 _COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
@@ -62,7 +62,7 @@ def command(
     from fr_hpc import FactChecker
 
     table = parse_assignments(each.removeprefix("factcheck.") for each in assignments)
-    settings = msgspec.structs.asdict(parse(CheckSettings, table, "--set"))
+    parse(CheckSettings, settings := with_fit(table), "--set")
     databases = [LocalVectorDB(store, create=False) for store in stores]
     result = FactChecker(databases, **settings).check(_read(text), sources or None)
     if as_json:

@@ -120,7 +120,7 @@ def _as_latex(comparison: Comparison) -> bytes:
     lines = [r"% Needs \usepackage{booktabs}.", f"% {_caption(comparison)}"]
     lines += [f"% Warning: {_one_line(warning)}" for warning in comparison["warnings"]]
     lines.append(rf"\begin{{tabular}}{{lr{'c' * len(_measures(comparison))}}}")
-    # The interval stands under its value, so that the table fits the width of a page.
+    # The interval stands under its value, to keep the table narrow.
     form = r"\shortstack{{${}$\\{{\scriptsize$[{}, {}]$}}}}"
     for number, (header, *rows) in enumerate(_tables(comparison, escape, form, "$-$")):
         stacked = [r"\shortstack{" + title.replace(" ", r"\\", 1) + "}" for title in header]

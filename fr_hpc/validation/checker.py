@@ -9,12 +9,20 @@ from fr_hpc.settings import parse
 from fr_hpc.validation.evidence.chunks import Context
 from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Database, Search
+from fr_hpc.validation.fits import with_fit
 from fr_hpc.validation.judges import BaseJudge as BaseJudge  # for fr_hpc.validation
 from fr_hpc.validation.judges.choice import make_judge
 from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor, Judge
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings
+
+
+class _Usual(float):
+    """Marks a default. A fit's threshold replaces it, but not a number that the caller gave."""
+
+
+_USUAL_GROUNDING = _Usual(0.7)
 
 
 class FactChecker:
@@ -36,7 +44,7 @@ class FactChecker:
         llm: Any = None,
         model: str | None = None,
         similarity_threshold: float = 0.3,
-        min_grounding_score: float = 0.7,
+        min_grounding_score: float = _USUAL_GROUNDING,
         search_type: str = "hybrid",
         top_k: int = 5,
         max_concurrent: int = 5,
@@ -55,7 +63,8 @@ class FactChecker:
         )
         # NumPy's numbers, as from a loop over np.linspace, become Python's.
         plain = {key: v.item() if hasattr(v, "item") else v for key, v in settings.items()}
-        self.settings = parse(CheckSettings, plain, "FactChecker")
+        given = {key: value for key, value in plain.items() if not isinstance(value, _Usual)}
+        self.settings = parse(CheckSettings, with_fit(given), "FactChecker")
         if llm is not None:
             from fr_hpc.models.providers import as_provider
             from fr_hpc.validation.claims.llm import LLMExtractor

@@ -48,6 +48,7 @@ class Evidence(_Plain):
     judge: str | None = None  # who judged
     raw: Probabilities | None = None  # its own numbers, before any doubt or calibration
     excerpt_spans: list[Span] = field(default_factory=list)  # all that it read of the document
+    unfitted: Probabilities | None = None  # the probabilities before `calibration` changed them
 
 
 @dataclass

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import Settings
+from fr_hpc.validation.fits import Fit
 
 DEFAULT_JUDGE = "nli"
 NLI_MODELS = {  # by preset
@@ -49,6 +50,8 @@ class CheckSettings(Settings, frozen=True):
     # In a cascade, a claim goes on to the next judge if its best support or contradiction is
     # between these.
     cascade_doubt: tuple[Share, Share] = (0.1, 0.9)
+    # From `frhpc calibrate`. `fits.with_fit` reads its file, and takes its thresholds.
+    calibration: Fit | None = None
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
     device: str | None = None
     # Of an embedded judge's arithmetic. "auto" is fp32 on a CPU and 16 bits on a GPU. "int8"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from fr_hpc.validation.citations import annotate, citation_text
+from fr_hpc.validation.fits import fitted
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity, Unchecked
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
@@ -21,6 +22,7 @@ def decide(
     Evidence comes in the order of the searches. Once a search grounds the claim, wider ones have
     no say, as a check with these settings would not have made them.
     """
+    evidence = fitted(evidence, settings.calibration)
     support = against = None
     polarity = Polarity.UNRELATED
     heard: list[Evidence] = []

@@ -1,4 +1,4 @@
-"""Verdicts at other thresholds, from the evidence that a run has kept. No model is called."""
+"""Verdicts at other thresholds or under a fit, from a run's evidence. No model is called."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,7 +13,9 @@ from fr_hpc.files import publishing
 from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Row, load_task
+from fr_hpc.tasks.factcheck.fit import judge_models_of
 from fr_hpc.tasks.factcheck.options import read_options
+from fr_hpc.validation.fits import with_fit
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.settings import VERDICT_SETTINGS, CheckSettings
 
@@ -28,15 +30,20 @@ def derive_row(row: Row, settings: CheckSettings) -> Row:
 def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> CheckSettings:
     if not load_task(run.job).has_verdicts:
         raise SettingsError(f"--set derives a fact-check's verdicts, but this ran {run.job.task}.")
-    valid = sorted(f"factcheck.{key}" for key in VERDICT_SETTINGS)
+    valid = sorted(f"factcheck.{key}" for key in (*VERDICT_SETTINGS, "calibration"))
     for key in overrides:
         if key not in valid:
             raise SettingsError(
                 f"Changing {key} needs a new run. Gather can set: {', '.join(valid)}."
             )
     changes = {key.removeprefix("factcheck."): value for key, value in overrides.items()}
+    if "calibration" in changes:  # its thresholds then replace the run's own
+        changes = with_fit(changes)
     job = msgspec.structs.replace(run.job, where="--set")
-    return read_options(job.with_table("factcheck", **changes))
+    settings = read_options(job.with_table("factcheck", **changes))
+    if "calibration" in changes and settings.calibration:
+        settings.calibration.require_made_for(judge_models_of(run))
+    return settings
 
 
 def derive_results(
@@ -48,7 +55,9 @@ def derive_results(
     if not source.exists():
         gather(run)
     keys = sorted(key.removeprefix("factcheck.") for key in overrides)
-    label = ",".join(f"{key}={getattr(settings, key)}".lower() for key in keys)
+    values = msgspec.structs.asdict(settings)
+    values["calibration"] = Path(str(overrides.get("factcheck.calibration") or "none")).stem
+    label = ",".join(f"{key}={values[key]}".lower() for key in keys)
     target = source.with_name(f"{source.stem}.{label}.jsonl")
     rows = failed = 0
     counts: Counter[str] = Counter()

@@ -10,6 +10,7 @@ from fr_hpc.models.providers import ProviderSpec
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.settings import parse, suggest
 from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.validation.fits import with_fit
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings, embedded_judge
 
@@ -38,7 +39,7 @@ class FactCheckOptions(CheckSettings, frozen=True):
 
 def read_options(job: Job) -> FactCheckOptions:
     where = f"{job.where}, [factcheck]"
-    table = job.table("factcheck")
+    table = with_fit(job.table("factcheck"), job.folder)
     for key in ("stores", "corpus"):
         if isinstance(table.get(key), str):
             table[key] = [table[key]]

@@ -21,6 +21,7 @@ from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
+from fr_hpc.tasks.factcheck.fit import judge_models
 from fr_hpc.tasks.factcheck.judging import Judging, large_judges_servers
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.factcheck.pace import Pace
@@ -71,6 +72,11 @@ class FactCheckTask(Task):
         for name in options.providers.keys() & {options.claims, *options.judges}:
             options.providers[name].key()
         self._judging.check(note)
+        if fit := options.calibration:
+            if not job.is_light:
+                fit.require_made_for(judge_models(job))
+            # The run keeps its own copy, so that the file may change or go.
+            job = job.with_table("factcheck", calibration=msgspec.to_builtins(fit))
         position = re.fullmatch(r"cuda:(\d+)", options.device or "")
         if position and int(position[1]) >= job.resources.gpus:
             raise SettingsError(

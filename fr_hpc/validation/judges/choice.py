@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fr_hpc.errors import SettingsError
+from fr_hpc.validation.fits import Fit
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.base import BaseJudge, GivenJudge
 from fr_hpc.validation.judges.cascade import Cascade
@@ -29,7 +30,20 @@ def make_judge(choice: Any, settings: CheckSettings, servers: Mapping[str, Any])
         if judge.name in names:  # two objects of one class
             judge.name = f"{judge.name} {number}"
         names.add(judge.name)
+    if settings.calibration:
+        _check_fit(settings.calibration, judges)
     return Cascade(judges, settings) if len(judges) > 1 else judges[0]
+
+
+def _check_fit(fit: Fit, judges: list[BaseJudge]) -> None:
+    models = {judge.name: ", ".join(judge.weights()) for judge in judges}
+    # An object that scores pairs doesn't tell its model, so any server's fit is taken on trust.
+    for judge, (name, made_for) in zip(judges, fit.judges.items(), strict=False):
+        if isinstance(judge, GivenJudge) and (name == judge.name or name not in JUDGES.names()):
+            if len(fit.judges) == len(judges) == 1:
+                return
+            models[judge.name] = made_for.model
+    fit.require_made_for(models)
 
 
 def _one_judge(choice: Any, settings: CheckSettings) -> BaseJudge:

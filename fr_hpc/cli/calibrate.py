@@ -1,0 +1,66 @@
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fr_hpc.cli.options import (
+    PATH,
+    gold_from,
+    gold_options,
+    json_option,
+    labels_option,
+    run_argument,
+)
+from fr_hpc.cli.output import note, print_json
+from fr_hpc.errors import UsageError
+
+
+@click.command("calibrate")
+@run_argument
+@labels_option("A file with `id` and the gold fields. By default, the records' own are used.")
+@click.option("--out", "-o", type=PATH, required=True, metavar="FILE", help="Where the fit goes.")
+@click.option(
+    "--max-false-pass",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Pass at most this share of false claims, such as 0.05.",
+)
+@gold_options
+@json_option("Print the figures and the fit as JSON.")
+def command(
+    run: Path,
+    label_files: tuple[Path, ...],
+    out: Path,
+    max_false_pass: float | None,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Fit the judge's probabilities and thresholds to your labels. No model is called.
+
+    \b
+    Examples:
+      frhpc calibrate runs/first --labels runs/first/labels.jsonl --out fit.json
+      frhpc calibrate runs/first --out strict.json --max-false-pass 0.05
+    """
+    import msgspec
+
+    from fr_hpc.reports.calibrating import calibrate, describe
+    from fr_hpc.reports.finished import open_finished
+    from fr_hpc.reports.labels import LabelFiles
+    from fr_hpc.runs.state.directory import save
+
+    results, *others = open_finished([run], note)
+    if others:
+        raise UsageError(f"{run} is a sweep, and a fit is for one judge. Name a run inside it.")
+    gold = gold_from(**fields)
+    files = LabelFiles(label_files, gold) if label_files else None
+    outcome = calibrate(results, gold, files, max_false_pass, note)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    save(out, outcome.fit)
+    if as_json:
+        print_json(msgspec.to_builtins(outcome))
+    else:
+        click.echo("\n\n".join(describe(outcome, max_false_pass)))
+    use = shlex.join(["frhpc", "gather", str(run), "--set", f"factcheck.calibration={out}"])
+    note(f"Wrote {out}. To apply it: {use}")

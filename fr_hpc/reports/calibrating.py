@@ -1,0 +1,166 @@
+"""`frhpc calibrate`: gather a run's labelled claims, fit them, and see what the fit is worth."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+import msgspec
+import numpy as np
+
+from fr_hpc.errors import InputError
+from fr_hpc.reports.bootstrap import Figure, Tally, ratio, share
+from fr_hpc.reports.finished import Finished, Row
+from fr_hpc.reports.fitting import MIN_OF_A_CLASS, Example, false_labels_needed, fit_to, using
+from fr_hpc.reports.gold import Gold, Labels
+from fr_hpc.reports.labels import LabelFiles
+from fr_hpc.reports.tables import text_table
+from fr_hpc.tasks.factcheck.fit import judge_models_of
+from fr_hpc.tasks.factcheck.options import read_options
+from fr_hpc.validation.fits import Fit
+from fr_hpc.validation.results import Evidence
+from fr_hpc.validation.settings import CheckSettings
+
+MIN_LABELS = 30
+FOLDS = 10
+
+
+class Change(msgspec.Struct):
+    before: Figure
+    after: Figure  # on examples that the fit has not seen
+    change: Figure
+
+
+class Outcome(msgspec.Struct):
+    unit: str  # what the labels are about: "claims" or "answers"
+    accuracy: Change
+    false_passed: Change
+    true_flagged: Change
+    is_better: bool
+    fit: Fit
+
+
+def calibrate(
+    results: Finished,
+    gold: Gold,
+    files: LabelFiles | None,
+    max_false_pass: float | None,
+    note: Callable[[str], None],
+) -> Outcome:
+    results.require_factcheck()
+    labelled = ((row, files.of(results, row) if files else gold.of(row)) for row in results.rows())
+    unit, examples = examples_in(labelled, note)
+    if files:
+        files.tell_unmatched(lambda warning: note(f"Warning: {warning}"))
+    _require_enough(examples, unit, max_false_pass)
+    settings, models = read_options(results.run.job), judge_models_of(results.run)
+    changes = cross_validate(examples, models, settings, max_false_pass)
+    fit = fit_to(examples, models, settings, max_false_pass)
+    return Outcome(unit, *changes, is_better=(changes[0].change.low or 0) > 0, fit=fit)
+
+
+def examples_in(
+    rows: Iterable[tuple[Row, Labels | None]], note: Callable[[str], None]
+) -> tuple[str, list[Example]]:
+    """Labels of claims where there are enough, and otherwise those of whole answers."""
+    claims, answers, misaligned = [], [], 0
+    for number, (row, labels) in enumerate(rows):
+        if not labels or not row.get("claims"):
+            continue
+        if not any(labels.claims) and labels.hallucinated is None:
+            continue
+        heard = [msgspec.convert(claim["evidence"], list[Evidence]) for claim in row["claims"]]
+        if len(labels.claims) == len(heard):
+            pairs = zip(heard, labels.claims, strict=True)
+            claims += [Example(number, [evidence], label) for evidence, label in pairs if label]
+        else:
+            misaligned += any(labels.claims)
+        if labels.hallucinated is not None:
+            label = "unsupported" if labels.hallucinated else "supports"
+            answers.append(Example(number, heard, label))
+    if misaligned:
+        note(f"Warning: {misaligned:,} records have more or fewer labels than claims.")
+    by_claim = len(claims) >= min(MIN_LABELS, len(answers))
+    return ("claims", claims) if by_claim else ("answers", answers)
+
+
+def _require_enough(examples: Sequence[Example], unit: str, max_false_pass: float | None) -> None:
+    more = "`frhpc label RUN` draws a sample, and --labels takes its file."
+    if len(examples) < MIN_LABELS:
+        raise InputError(
+            f"Too few labels: {len(examples)} {unit} have one. A fit needs at least {MIN_LABELS}, "
+            f"and about 200 to help. {more}"
+        )
+    false = sum(each.label != "supports" for each in examples)
+    if (fewer := min(false, len(examples) - false)) < MIN_OF_A_CLASS:
+        counts = Counter(each.label for each in examples)
+        found = ", ".join(f"{count:,} {label}" for label, count in counts.items())
+        raise InputError(
+            f"The labels are {'nearly all' if fewer else 'only'} of one class ({found}). A fit "
+            f"needs at least {MIN_OF_A_CLASS} supported {unit} and {MIN_OF_A_CLASS} others. "
+            f"{more}"
+        )
+    if max_false_pass and false < (needed := false_labels_needed(max_false_pass)):
+        raise InputError(
+            f"Too few labels for --max-false-pass {max_false_pass:g}: it takes {needed:,} false "
+            f"{unit} to tell so low a rate, and there are {false:,}. Label more, or allow more."
+        )
+
+
+def cross_validate(
+    examples: Sequence[Example],
+    models: Mapping[str, str],
+    settings: CheckSettings,
+    max_false_pass: float | None,
+) -> tuple[Change, Change, Change]:
+    """Accuracy, false examples passed and true ones flagged, under `settings` and under a fit."""
+    answers = sorted({each.answer for each in examples})
+    random.Random(0).shuffle(answers)
+    # By answer: for each measure, its denominator, then its count before and after.
+    sums = {answer: np.zeros((3, 3)) for answer in answers}
+    for fold in range(min(FOLDS, len(answers))):
+        held_out = set(answers[fold::FOLDS])
+        seen = [each for each in examples if each.answer not in held_out]
+        fitted = using(fit_to(seen, models, settings, max_false_pass), settings)
+        for each in examples:
+            if each.answer in held_out:
+                verdicts = each.verdict(settings), each.verdict(fitted)
+                sums[each.answer][0] += (1, *map(each.is_right, verdicts))
+                is_true = each.label == "supports"
+                sums[each.answer][1 + is_true] += (
+                    1,
+                    *((v == "supports") != is_true for v in verdicts),
+                )
+    tally = Tally(9)
+    for counts in sums.values():
+        tally.add(counts.ravel())
+    accuracy, false_passed, true_flagged = (
+        Change(share(old, whole), share(new, whole), Figure.of(ratio(new - old, whole), whole[0]))
+        for whole, old, new in tally.resample()[1].T.reshape(3, 3, -1)
+    )
+    return accuracy, false_passed, true_flagged
+
+
+def describe(outcome: Outcome, max_false_pass: float | None) -> Iterator[str]:
+    """The paragraphs that `frhpc calibrate` prints."""
+    unit, fit = outcome.unit, outcome.fit
+    measures = {
+        "Accuracy": outcome.accuracy,
+        f"False {unit} passed": outcome.false_passed,
+        f"True {unit} flagged": outcome.true_flagged,
+    }
+    rows = [(name, m.before, m.after, m.change, m.before.n) for name, m in measures.items()]
+    yield text_table(["", "Before", "After", "Change", "Out of"], rows)
+    yield (
+        f"With 95% intervals. 'After' is by {FOLDS}-fold cross-validation: each answer is judged "
+        "by a fit that has not seen it."
+    )
+    if not outcome.is_better:
+        advice = "Keep the judge as it is, or label more."
+        advice = "It holds the rate that you asked for." if max_false_pass else advice
+        yield f"The fit is no better in accuracy than chance would explain. {advice}"
+    if not max_false_pass and (outcome.false_passed.change.low or 0) > 0:
+        yield f"The fit passes more false {unit} than before. --max-false-pass sets a limit."
+    yield (
+        f"Its thresholds: min_grounding_score = {fit.min_grounding_score:.4g}, "
+        f"min_contradiction_score = {fit.min_contradiction_score:.4g}."
+    )

@@ -1,0 +1,28 @@
+"""Which judge a job has, to tell whether a fit from `frhpc calibrate` is made for it."""
+
+from fr_hpc.runs.job import Job
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.tasks.factcheck.judging import Judging
+from fr_hpc.tasks.factcheck.options import read_options
+
+
+def judge_models(job: Job) -> dict[str, str]:
+    """Each judge's weights, or its server's model, by its name. Empty where none is named."""
+    options = read_options(job)
+    installed = Judging(job, options).installed
+
+    def model(name: str) -> str:
+        if name in installed:
+            return ", ".join(installed[name].weights())
+        if name in job.servers:
+            return job.servers[name].model or ""
+        return options.providers[name].identity()["model"] or ""
+
+    return {name: model(name) for name in options.judges}
+
+
+def judge_models_of(run: Run) -> dict[str, str]:
+    """A sweep's variant may only have derived its verdicts from another's evidence."""
+    if run.job.is_light and run.manifest.reuses:
+        run = Run.open(run.path / run.manifest.reuses)
+    return judge_models(run.job)
