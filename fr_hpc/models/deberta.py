@@ -110,21 +110,25 @@ class Layer(nn.Module):  # type: ignore[misc]
 
     def forward(self, hidden: Tensor, blocks: list[Block], first_only: bool = False) -> Tensor:
         projected = self.project(hidden)
-        attended = torch.cat([self._attend(projected[block.tokens], block) for block in blocks])
+        attended = torch.cat(
+            [self._attend(projected[block.tokens], block, first_only) for block in blocks]
+        )
         if first_only:
-            hidden, attended = (
-                torch.cat([each[block.tokens][:: block.length] for block in blocks])
-                for each in (hidden, attended)
-            )
+            hidden = torch.cat([hidden[block.tokens][:: block.length] for block in blocks])
         hidden = self.mixed_norm(self.mix(attended).add_(hidden))
         return self.norm(self.narrow(self.activate(self.widen(hidden))).add_(hidden))
 
-    def _attend(self, projected: Tensor, block: Block) -> Tensor:
+    def _attend(self, projected: Tensor, block: Block, first_only: bool) -> Tensor:
         by_head = projected.unflatten(0, (-1, block.length)).unflatten(2, (3, self._heads, -1))
         queries, keys, values = by_head.permute(2, 0, 3, 1, 4)  # each: input, head, token, width
-        positions = block.positions.expand(*queries.shape[:2], -1, -1)
+        position_queries = self._position_queries[:, block.table]
+        queries = queries[:, :, :1] if first_only else queries
+        positions = block.positions[: queries.shape[2]].expand(*queries.shape[:2], -1, -1)
         bias = (queries @ self._position_keys[:, block.table].mT).gather(3, positions)
-        bias += (self._position_queries[:, block.table] @ keys.mT).gather(2, positions)
+        if first_only:  # each key then meets one position, and not the whole table
+            bias += (position_queries[:, block.positions[0]] * keys).sum(3)[:, :, None]
+        else:
+            bias += (position_queries @ keys.mT).gather(2, positions)
         if block.padding is not None:
             bias += block.padding
         attended = functional.scaled_dot_product_attention(

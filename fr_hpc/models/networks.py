@@ -11,7 +11,9 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from fr_hpc.clock import BusyClock
+from fr_hpc.loops import PerLoop
 from fr_hpc.models.batching import Batcher
+from fr_hpc.models.bunching import Bunches
 from fr_hpc.models.weights import snapshot
 
 ROWS_PER_BATCH = 256
@@ -80,6 +82,7 @@ class Runner:
     ) -> None:
         self._key: Key = (network, (name, device, *more))
         self._name, self._device = name, device
+        self._bunches = PerLoop(lambda: Bunches(self._call))
 
     @cached_property
     def owner(self) -> Owner | None:
@@ -92,12 +95,15 @@ class Runner:
         self.run_blocking([])
 
     async def run(self, rows: Sequence[Any]) -> list[Any]:
+        return await self._bunches.get().run(rows)
+
+    async def _call(self, rows: Sequence[Any]) -> list[Any]:
         return await (self.owner.call if self.owner else serve)(self._key, rows)
 
     def run_blocking(self, rows: Sequence[Any]) -> list[Any]:
         """For a caller in a thread of its own, which has gathered its batch already."""
         if self.owner and not _is_running(self.owner.loop):
-            return asyncio.run_coroutine_threadsafe(self.run(rows), self.owner.loop).result()
+            return asyncio.run_coroutine_threadsafe(self._call(rows), self.owner.loop).result()
         # On the owner's own loop, waiting for the answer would keep it from ever arriving.
         copy = _copy_of(self._key)
         return copy.run(list(rows)) if rows else []

@@ -1,6 +1,7 @@
 """The numbers in a text, each with its unit or currency, so that two wordings can be compared."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.markup import raised
@@ -96,9 +97,10 @@ class Quantity(NamedTuple):
         return self.number == other.number and is_bare and not (self.kind and other.kind)
 
 
-def quantities(text: str) -> list[Quantity]:
+@lru_cache(maxsize=1024)
+def quantities(text: str) -> tuple[Quantity, ...]:
     text = raised(text).lower()
-    return [_read(text, found) for found in _NUMBER.finditer(text)]
+    return tuple(_read(text, found) for found in _NUMBER.finditer(text))
 
 
 def _read(text: str, found: re.Match[str]) -> Quantity:

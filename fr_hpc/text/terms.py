@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from functools import lru_cache
 
 import Stemmer
 
@@ -25,6 +26,7 @@ _STOP_WORDS = frozenset(
     which while who whom whose why will with would you your
     """.split()  # noqa: SIM905
 )
+_REMEMBERED_CHARS = 1500
 
 
 class _PerThread(threading.local):
@@ -42,9 +44,17 @@ def terms(text: str) -> list[str]:
 
     Chinese, Japanese and the like give each character and each pair of neighbours.
     """
+    return list((_remembered if len(text) <= _REMEMBERED_CHARS else _stems)(text))
+
+
+def _stems(text: str) -> list[str]:
     words = _ASCII_TOKEN.findall(text.lower()) if text.isascii() else _words_of_any_script(text)
     stems: list[str] = _own.stemmer.stemWords([word for word in words if word not in _STOP_WORDS])
     return stems
+
+
+# A claim's words are asked for at each step of its way.
+_remembered = lru_cache(maxsize=4096)(_stems)
 
 
 def _words_of_any_script(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from fr_hpc.errors import RequestError
 from fr_hpc.models.classifier import Classifier, Row
 from fr_hpc.models.loading import load_weights, pretrained
 from fr_hpc.models.networks import Runner
+from fr_hpc.models.tokens import WordByWord
 from fr_hpc.validation.roles import Pair
 from fr_hpc.validation.settings import CheckSettings
 
@@ -48,9 +49,9 @@ class EmbeddedModel:
             f"the tokenizer of '{self._tokenizer_name}'",
         )
         self.inspect(tokenizer)
-        self._tokenizer = tokenizer.backend_tokenizer
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        tokenizer.backend_tokenizer.no_truncation()
+        tokenizer.backend_tokenizer.no_padding()
+        self._tokenizer = WordByWord(tokenizer.backend_tokenizer)
         self._special = re.compile("|".join(map(re.escape, tokenizer.all_special_tokens)) or "(?!)")
         self._runner.load()
         self._is_loaded = True
@@ -79,7 +80,7 @@ class EmbeddedModel:
         return self._special.sub(lambda m: f"{m[0][0]} {m[0][1:]}", _SURROGATE.sub("?", text))
 
     def _rows(self, pairs: Sequence[Pair]) -> list[Row]:
-        encodings = self._tokenizer.encode_batch_fast([self._prompt(*pair) for pair in pairs])
+        encodings = self._tokenizer.encode([self._prompt(*pair) for pair in pairs])
         return [np.array([e.ids, self._network.segments(e)], np.int32) for e in encodings]
 
     def _split(self, pair: Pair) -> list[Row]:

@@ -1,0 +1,69 @@
+"""What spares the host work changes no answer."""
+
+import asyncio
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from transformers import AutoTokenizer
+
+from fr_hpc.models.bunching import Bunches
+from fr_hpc.models.tokens import WordByWord
+from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.validation.settings import NLI_MODELS
+from tests.judges import tiny
+
+PIECES = [
+    " ",
+    "  ",
+    "\n",
+    "\t",
+    "\u00a0",
+    "\u200b",
+    "\u0301",
+    "▁",
+    "word",
+    "U.S.",
+    "3,5",
+    "é",
+    "東",
+]
+TEXTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join)
+
+
+@pytest.mark.parametrize("model", [NLI_MODELS["default"], DEFAULT_MODEL, None])
+def test_word_by_word_gives_the_tokenizers_own_ids(model):
+    backend = (
+        AutoTokenizer.from_pretrained(model) if model else tiny.tokenizer()
+    ).backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
+    quick = WordByWord(backend)
+    assert quick._is_exact == bool(model)
+
+    @settings(max_examples=200, derandomize=True, deadline=None, database=None)
+    @given(TEXTS, TEXTS)
+    def agree(passage, claim):
+        [ours], theirs = quick.encode([(passage, claim)]), backend.encode(passage, claim)
+        assert (ours.ids, ours.type_ids) == (theirs.ids, theirs.type_ids)
+
+    agree()
+
+
+async def test_calls_made_together_travel_together_but_fail_and_are_cancelled_alone():
+    calls, gate = [], asyncio.Event()
+
+    async def halve(rows):
+        calls.append(list(rows))
+        await gate.wait()
+        return [row / 2 for row in rows]
+
+    bunches = Bunches(halve)
+    tasks = [asyncio.create_task(bunches.run(rows)) for rows in ([2, 4], ["bad"], [6], [8])]
+    while not calls:
+        await asyncio.sleep(0)
+    tasks[3].cancel()
+    gate.set()
+    first, bad, third, cancelled = await asyncio.gather(*tasks, return_exceptions=True)
+    assert calls[0] == [2, 4, "bad", 6, 8] and (first, third) == ([1, 2], [3])
+    assert isinstance(bad, TypeError) and isinstance(cancelled, asyncio.CancelledError)
