@@ -51,6 +51,12 @@ def exclusive_gpus(specs: Mapping[str, ServerSpec]) -> dict[int, list[str]]:
     return {position: names for position, names in placed.items() if names}
 
 
+def holders_of(device: str | None, specs: Mapping[str, ServerSpec]) -> list[str]:
+    """The servers that keep every other process off a torch device. None is the first GPU."""
+    position = re.fullmatch(r"cuda(?::(\d+))?", device or "cuda")
+    return exclusive_gpus(specs).get(int(position[1] or 0), []) if position else []
+
+
 def _is_exclusive(entry: str) -> bool:
     if (gpu := gpus.identify(entry)) is None:
         return False

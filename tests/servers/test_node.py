@@ -4,10 +4,13 @@ import sys
 
 import pytest
 
-from fr_hpc.errors import ServerError
+from fr_hpc.errors import BackendError, ServerError
 from fr_hpc.preflight.smoke import check
+from fr_hpc.runs.job import load_job
+from fr_hpc.runs.task import load_task
+from fr_hpc.schedulers import Site
 from fr_hpc.servers import Server, Servers, ServerSpec, node
-from tests.servers.launching import environment, standin, write_job
+from tests.servers.launching import environment, standin, table, write_job
 from tests.standins.nvml import Card
 
 
@@ -61,6 +64,20 @@ async def test_two_servers_are_not_started_on_one_exclusive_gpu(monkeypatch, ins
     install_nvml(Card("GPU-a", is_exclusive=True))
     with pytest.raises(ServerError, match=r"a, b share GPU 0.*exclusive-process.*gpu_mode"):
         await Servers({name: standin(gpus=[0]) for name in "ab"}).__aenter__()
+
+
+async def test_embedded_models_keep_off_a_servers_exclusive_gpu(
+    tmp_path, monkeypatch, install_nvml
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    install_nvml(Card("GPU-a", is_exclusive=True))
+    job = write_job(tmp_path, servers={"llm": table(gpus=[0])}, resources={"gpus": 1})
+    with pytest.raises(BackendError, match="judge would share a GPU with server 'llm'"):
+        await load_task(load_job(job, {}, Site())).start({})
+    task = load_task(load_job(job, {"factcheck.judge": "llm"}, Site()))
+    async with Servers({"llm": standin()}) as servers:
+        await task.start(servers)
+    assert task.options.device == "cpu"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task
+from fr_hpc.servers import node
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
 from fr_hpc.tasks.factcheck.fit import judge_models
@@ -156,6 +157,13 @@ class FactCheckTask(Task):
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
             return self._derive
+        if holders := node.holders_of(self.options.device, self.job.servers):
+            if self._judging.has_embedded:
+                raise BackendError(
+                    f"The judge would share a GPU with server '{holders[0]}'. Set factcheck.device "
+                    f'to another, or to "cpu". {node.SHARE_GPU}'
+                )
+            self.options = msgspec.structs.replace(self.options, device="cpu")  # for the embedder
         if self._judging.has_embedded and self.job.resources.gpus and self.options.device != "cpu":
             await asyncio.to_thread(_require_cuda)
         checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
