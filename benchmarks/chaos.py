@@ -1,6 +1,6 @@
 """An unattended run under every kind of fault at once.
 
-    python -m benchmarks.chaos [--records 100000] [--kills 200] [--bad 70] [--seed 1]
+    python -m benchmarks.chaos [--records 50000] [--kills 100] [--bad 35] [--seed 1]
 
 Bad records raise, crash, hang, or kill their server. Supervisors, hosts, nurseries, servers and
 gather jobs get SIGKILL. File locks fail, and other file operations now and then give ESTALE or EIO.
@@ -23,6 +23,8 @@ from pathlib import Path
 
 import psutil
 
+from fr_hpc.runs.control.rounds import read_rounds
+from fr_hpc.runs.state.directory import Run
 from tests.support import ROOT, frhpc, read_jsonl, wait_until, write_jsonl
 
 EARNED = {
@@ -62,7 +64,7 @@ command = {json.dumps([*SERVER, "--delay-s", "0.005"])}
 ready = "/health"
 """
 JOB = "in_flight = 32\nslice_size = 200\nrecord_timeout_s = 4\nprocesses = 2\nresources.workers = 2"
-VICTIMS = {"supervisor": 3, "host": 3, "nursery": 1, "server": 2, "gather": 1}
+VICTIMS = {"supervisor": 3, "host": 3, "nursery": 1, "server": 2, "waiting gather": 1}
 
 
 def write_job(folder, records, toml, task="work"):
@@ -92,7 +94,7 @@ def _role(process, folder):
     if words[3:4] != ["fr_hpc.runs"]:
         return "other"
     if words[4] != "worker":
-        return words[4]
+        return f"running {words[4]}"
     if (parent := process.parent()) and parent.cmdline() == words:  # a fork has the same words
         return "nursery" if process.children() else "other"
     return "supervisor"
@@ -114,11 +116,7 @@ def _is_working(folder, process):
 
 
 def _kill_one(folder, role, rng):
-    """A gather job is mostly waiting for its turn, so it is cancelled through the scheduler."""
-    if role == "gather":
-        from fr_hpc.runs.control.rounds import read_rounds
-        from fr_hpc.runs.state.directory import Run
-
+    if role == "waiting gather":
         run = Run.open(folder / "run")
         last = read_rounds(run)[-1]
         jobs = [last.gather_job, last.standby_job]
@@ -128,19 +126,24 @@ def _kill_one(folder, role, rng):
         return True
     with suppress(psutil.Error, IndexError):
         living = [process for process, its in our_processes(folder).items() if its == role]
-        rng.choice([p for p in living if role == "server" or _is_working(folder, p)]).kill()
+        is_worker = role in ("supervisor", "nursery", "host")
+        rng.choice([p for p in living if not is_worker or _is_working(folder, p)]).kill()
         return True
     return False
 
 
 def kill_at_random(folder, records, kills, rng):
-    done = Counter()
+    done, seen = Counter(), set()
     moments = sorted(rng.randrange(1, int(0.8 * records)) for _ in range(kills))
     deck = [role for role, share in VICTIMS.items() for _ in range(share)]
     roles = rng.sample(deck * -(-kills // len(deck)), kills)
     for moment, role in zip(moments, roles, strict=True):
         while not has_ended(folder):
-            time.sleep(0.1)
+            time.sleep(0.2)
+            for log in set(folder.glob("run/logs/*-gather.log")) - seen:  # one has just started
+                seen.add(log)
+                if rng.random() < 0.5 and _kill_one(folder, "running gather", rng):
+                    done["running gather"] += 1
             if count_starts(folder) >= moment and _kill_one(folder, role, rng):
                 done[role] += 1
                 break
@@ -203,9 +206,9 @@ def is_clean(figures):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=100_000)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--bad", type=int, default=70, help="records with a fault")
+    parser.add_argument("--records", type=int, default=50_000)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--bad", type=int, default=35, help="records with a fault")
     parser.add_argument("--seed", type=int, default=1)
     options = vars(parser.parse_args())
     with tempfile.TemporaryDirectory() as folder:

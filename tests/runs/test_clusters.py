@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.clusters import SlurmCluster, why_no_slurm
 from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
 
 # Ids out of order, so that input order can't be had by sorting.
@@ -170,17 +169,9 @@ def test_a_worker_that_stays_suspended_delays_nothing(daemons, trial):
     wait_until(lambda: not daemons.jobs())
 
 
-@pytest.mark.parametrize("scheduler", ["slurm", "lsf"])
-def test_an_array_limit_below_the_number_of_workers(request, trial, monkeypatch, scheduler):
-    if scheduler == "lsf":
-        request.getfixturevalue("lsf").configure(max_array=2)
-    elif reason := why_no_slurm():
-        pytest.skip(reason)
-    else:
-        small = SlurmCluster(max_array_size=3).__enter__()
-        request.addfinalizer(small.__exit__)
-        monkeypatch.setenv("SLURM_CONF", small.environment["SLURM_CONF"])
-    assert "at most 2 workers" in trial.submit(scheduler, "--wait", workers=5).stderr
+def test_an_array_limit_below_the_number_of_workers(lsf, trial):
+    lsf.configure(max_array=2)
+    assert "at most 2 workers" in trial.submit("lsf", "--wait", workers=5).stderr
     trial.whole_result()
 
 

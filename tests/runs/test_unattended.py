@@ -162,6 +162,21 @@ def test_a_lasting_file_error_stops_the_run_with_its_cause_and_a_passing_one_doe
     assert not errors
 
 
+def test_a_gather_job_that_keeps_dying_stops_the_run(bench):
+    bench.write(1, {0: GATED})
+    bench.submit()
+    run, cancelled = Run.open(bench.run), set()
+
+    def cancel_the_next():
+        (round_,) = rounds.read_rounds(run)
+        if round_.gather_job not in cancelled and int(round_.standby_job) > int(round_.gather_job):
+            cancelled.add(round_.gather_job)
+            run.scheduler.cancel([round_.gather_job])
+        return run.why_stopped()
+
+    assert "gather job died 5 times" in wait_until(cancel_the_next)
+
+
 def test_with_no_job_left_status_gives_the_one_command_and_ctrl_c_says_what_runs(bench):
     bench.write(1, {0: GATED})
     command = [sys.executable, "-m", "fr_hpc", "submit", bench.job, "--run", bench.run, "--wait"]
