@@ -130,9 +130,13 @@ class Run:
 
     def input_lines(self, slice_: int) -> list[bytes]:
         start, end = self.manifest.offsets[slice_ : slice_ + 2]
-        with self.input.open("rb") as file:
-            file.seek(start)
-            lines = file.read(end - start).splitlines()
+
+        def read() -> bytes:
+            with self.input.open("rb") as file:
+                file.seek(start)
+                return file.read(end - start)
+
+        lines = patiently(read).splitlines()
         if len(lines) != self.size_of(slice_):
             raise RunError(f"{self.input} was changed after submission. Submit a new run.")
         return lines

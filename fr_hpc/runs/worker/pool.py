@@ -46,7 +46,9 @@ class Pool:
         self._hosts: list[HostHandle] = []
         self._waiting: deque[Ticket] = deque()
         self._trials: list[Trial] = []
-        self._spares, self._may_add_spares = 0, True
+        self._spares = 0
+        # GPUs that no server uses are the task's, and what it holds there can't be measured here.
+        self._may_add_spares = bool(job.servers) or not job.resources.gpus
         self._deaths_at_start = 0
         self._slowest_s = 0.0
         self._reserved = asyncio.Lock()
