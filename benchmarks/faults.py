@@ -6,6 +6,7 @@ One local worker has 512 records in flight. A record takes 2 s, and a bad one fa
 """
 
 import argparse
+import json
 import random
 import sys
 import tempfile
@@ -14,7 +15,12 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import chaos
-from tests.support import frhpc, read_jsonl, wait_until
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.heartbeat import read_reports
+from fr_hpc.text.units import read_structure
+from fr_hpc.validation.claims.answer import Answer
+from fr_hpc.validation.claims.sentences import sentence_claims
+from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
 
 # The records, the task, its bad records, and the process that gets one stray SIGKILL.
 CASES = {
@@ -25,6 +31,8 @@ CASES = {
     "stray-kill-worker": (5000, "work", [], "supervisor"),
     "server-killer": (1500, "work", ["kill server"], None),
 }
+NAMES = ["long-text", "bad-judge", *CASES]
+TOWER = "The tower is 31 metres tall."
 
 
 def timed_run(records, task, faults, victim, has_server):
@@ -53,12 +61,59 @@ def clean_seconds(records, task, has_server):
     return timed_run(records, task, [], None, has_server)[0]
 
 
+def bad_judge(after):
+    """2,000 false claims, and a judge that says yes to everything after so many requests."""
+    records = (
+        {"id": n, "text": f"The tower is {100 + n} metres tall.", "contexts": [TOWER]}
+        for n in range(2000)
+    )
+    command = json.dumps([*chaos.SERVER, "--fault", "yes", "--after", str(after)])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name).resolve()
+        write_jsonl(folder / "in.jsonl", records)
+        (folder / "job.toml").write_text(
+            'input = "in.jsonl"\nscheduler = "local"\n'
+            'factcheck = {judge = "llm", search_type = "keyword"}\n'
+            f'servers.llm = {{kind = "command", command = {command}, ready = "/health", api = "chat"}}'
+        )
+        shown = frhpc("submit", "job.toml", "--run", "run", "--wait", cwd=folder, expect=1).stdout
+        assert "says yes to everything" in shown, shown
+        left = chaos.count_left(folder)
+        frhpc("gather", "run", "--partial", cwd=folder, expect=1)
+        rows = read_jsonl(folder / "run/results.partial.jsonl")
+        (report,) = read_reports(Run.open(folder / "run"))
+    grounded = sum(claim["grounded"] for row in rows for claim in row["claims"])
+    return report.servers["llm"].requests - after, len(rows), grounded + left
+
+
+def long_text_ratio():
+    """CPU time to cut ten times the text, with no full stop in it, into claims and into units."""
+
+    def seconds(words):
+        text = " ".join(f"Word{n % 97}" if n % 7 else "and," for n in range(words))
+        began = time.process_time()
+        sentence_claims(Answer(text), None)
+        read_structure(text)
+        return time.process_time() - began
+
+    seconds(1000)
+    return seconds(300_000) / seconds(30_000)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=", ".join(CASES))
+    parser.add_argument("names", nargs="*", help=", ".join(NAMES))
+    names, mistakes = parser.parse_args().names or NAMES, 0
+    if "long-text" in names:
+        print(f"Ten times the text takes {long_text_ratio():.1f} times as long.")
+    if "bad-judge" in names:
+        print("| Goes wrong at request | Requests after that | Rows kept | False ones grounded |")
+        for after in (0, 900, 2000):
+            figures = bad_judge(after)
+            print("|", " | ".join(map(str, (after, *figures))), "|", flush=True)
+            mistakes += figures[-1]
     print("| Fault | Clean | With it | Ratio | Rounds | Wrong rows and processes left |")
-    mistakes = 0
-    for name in parser.parse_args().names or CASES:
+    for name in filter(CASES.__contains__, names):
         records, task, faults, victim = CASES[name]
         clean_s = clean_seconds(records, task, "kill server" in faults)
         seconds, rounds, wrong = timed_run(records, task, faults, victim, "kill server" in faults)
