@@ -235,7 +235,7 @@ def _settle(run: Run) -> Outcome:
         suspicions += sum(history.losses[position] for position in history.missing)
         if history.missing == history.killers and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
-    # A task that kills its worker at every record would otherwise creep on for ever.
+    # Error rows alone count for little, or a task that always kills its worker would never stop.
     return Outcome(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)
 
 
