@@ -26,6 +26,6 @@ def command(run: Path, retry_failed: bool, wait: bool) -> None:
     """
     with explaining_interrupt(run):
         resume(run, retry_failed=retry_failed, note=note)
-    if all(each.is_finished for each in open_runs(run)):
-        sys.exit(print_outcome(run))
-    sys.exit(after_submission(run, dry_run=False, wait=wait))
+        if all(each.is_finished for each in open_runs(run)):
+            sys.exit(print_outcome(run))
+        sys.exit(after_submission(run, dry_run=False, wait=wait))

@@ -179,9 +179,10 @@ def test_a_gather_job_that_keeps_dying_stops_the_run(bench):
 
 def test_with_no_job_left_status_gives_the_one_command_and_ctrl_c_says_what_runs(bench):
     bench.write(1, {0: GATED})
-    command = [sys.executable, "-m", "fr_hpc", "submit", bench.job, "--run", bench.run, "--wait"]
+    bench.submit()
+    command = [sys.executable, "-m", "fr_hpc", "resume", bench.run, "--wait"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as waiter:
-        bench.worker_of("r0")
+        assert "under way" in waiter.stderr.readline()
         waiter.send_signal(signal.SIGINT)
         said = waiter.stderr.read()
     assert said.endswith(f"`frhpc cancel {bench.run}` ends it.\n")
