@@ -74,7 +74,7 @@ def bad_judge(after):
         (folder / "job.toml").write_text(
             'input = "in.jsonl"\nscheduler = "local"\n'
             'factcheck = {judge = "llm", search_type = "keyword"}\n'
-            f'servers.llm = {{kind = "command", command = {command}, ready = "/health", api = "chat"}}'
+            f'[servers.llm]\nkind = "command"\ncommand = {command}\nready = "/health"\napi = "chat"'
         )
         shown = frhpc("submit", "job.toml", "--run", "run", "--wait", cwd=folder, expect=1).stdout
         assert "says yes to everything" in shown, shown
