@@ -1,8 +1,8 @@
 """How full one worker keeps a server, and its records a second beside localvectordb's FactChecker.
 
-    python -m benchmarks.throughput [--data DIR] [--localvectordb PYTHON]
+    python -m benchmarks.throughput [--data DIR] [--release PYTHON] [--alone | --localvectordb PY]
 
-The texts are DIR/ragtruth's, or else synthetic ones of the same shape. PYTHON has localvectordb
+The texts are DIR/ragtruth's, or else synthetic ones of the same shape. PY has localvectordb
 0.1.1, openai and aiohttp; by default it is built in .venv-localvectordb, with Python 3.12 or later.
 
 The server is a stand-in of 256 slots that takes 250 ms over any request and makes each sentence a
@@ -13,6 +13,7 @@ count and start-up doesn't. Both checkers search by keyword, with their default 
 import argparse
 import itertools
 import json
+import os
 import random
 import re
 import shutil
@@ -58,7 +59,7 @@ class Bench:
 
     def measure(self, records, command):
         """What the server saw of one command."""
-        subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL, cwd=self.folder)
         with build_opener(ProxyHandler({})).open(f"{self.url}/tally") as response:
             seen = json.load(response)
         return seen | {
@@ -66,10 +67,10 @@ class Bench:
             "requests_per_s": seen["requests"] / seen["seconds"],
         }
 
-    def ours(self, name, records, settings):
+    def frhpc(self, name, records, settings, python=sys.executable):
         job = self.folder / f"{name}.toml"
         job.write_text(f'{settings}\n[servers.llm]\nurl = "{self.url}"\napi = "chat"\n')
-        command = [sys.executable, "-m", "fr_hpc", "submit", job, "--run", self.folder / name]
+        command = [python, "-m", "fr_hpc", "submit", job, "--run", self.folder / name]
         command += ["--input", self.write("input.jsonl", records), "--slice-size", SLICE_SIZE]
         return self.measure(records, [*command, "--scheduler", "local", "--workers", 1, "--wait"])
 
@@ -80,7 +81,7 @@ class Bench:
 
 def copies(records, count):
     """The same work again, each time with another letter in capitals, so that no cache helps."""
-    for letter in "eaotn"[:count]:
+    for letter in "eaotnisr"[:count]:
         for record in records:
             text = re.sub(rf"(?<=[a-z]){letter}", letter.upper(), record["text"])
             yield {**record, "id": f"{record['id']}-{letter}", "text": text}
@@ -146,7 +147,7 @@ def synthetic(documents=150, answers=860):
     return written, [answer(number) for number in range(answers)]
 
 
-def compare(bench, python, documents, answers):
+def compare(bench, options, documents, answers):
     bench.write("corpus.jsonl", documents)
     build_store(bench.folder / "kb", documents, embedding_model=DEFAULT_MODEL, corpus=None)
     shutil.copy(PARTS / "asking.py", bench.folder)
@@ -154,15 +155,21 @@ def compare(bench, python, documents, answers):
     row("Work (stand-in server)", "Baseline", "Ours", "Ratio")
     row(*["---"] * 4)
     questions = [{"id": n, "text": f"Say {n}."} for n in range(TASK_RECORDS)]
-    seen = bench.ours("task", questions, 'task = "asking:ask"')
+    seen = bench.frhpc("task", questions, 'task = "asking:ask"')
     fullness(f"A user's task, in {TASK_RECORDS // SLICE_SIZE} slices", seen)
     ours = {}
-    for name, judge, count in (("decision", "decider", 5), ("chat", "llm", 2)):
-        settings = FACTCHECK.format(judge=judge, url=bench.url)
-        ours[name] = bench.ours(name, list(copies(answers, count)), settings)
+    for name, judge, count in (("decision", "decider", 8), ("chat", "llm", 5)):
+        settings, records = FACTCHECK.format(judge=judge, url=bench.url), [*copies(answers, count)]
+        ours[name] = bench.frhpc(name, records, settings)
         fullness(f"The whole fact-check, {name} judge", ours[name])
+        if options.release:
+            seen = bench.frhpc(f"{name}-release", records, settings, options.release)
+            fullness("The same in release 0.1.0", seen)
+    if not options.alone:
+        compare_checkers(bench, options.localvectordb or build_environment(), ours, answers)
 
-    python = python or build_environment()
+
+def compare_checkers(bench, python, ours, answers):
     spread = answers[:: max(1, len(answers) // ONE_AT_A_TIME_RECORDS)][:ONE_AT_A_TIME_RECORDS]
     for mode, records in (("documented", spread), ("tuned", answers)):
         theirs = bench.theirs(python, mode, records)
@@ -177,13 +184,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--localvectordb", type=Path, metavar="PYTHON")
+    parser.add_argument("--alone", action="store_true", help="leave localvectordb out")
+    parser.add_argument("--release", type=os.path.abspath, metavar="PYTHON", help="with 0.1.0")
     options = parser.parse_args()
     texts = real(options.data / "ragtruth") if options.data else synthetic()
     command = [sys.executable, "-m", "benchmarks.throughput_parts.server", "--port", "{port}"]
     command += ["--slots", str(SLOTS), "--delay-s", str(DELAY_S)]
     spec = ServerSpec(kind="command", command=tuple(command), ready="/health")
     with tempfile.TemporaryDirectory() as scratch, Server(spec) as server:
-        compare(Bench(Path(scratch), server.url), options.localvectordb, *texts)
+        compare(Bench(Path(scratch), server.url), options, *texts)
 
 
 if __name__ == "__main__":

@@ -58,21 +58,20 @@ class Deberta(nn.Module):  # type: ignore[misc]
     def forward(self, input_ids: Tensor, lengths: Sequence[int], mask: Tensor) -> Tensor:
         """The logits of a padded batch. `lengths` repeats `mask`, so as not to wait for a GPU."""
         hidden = self.embeddings(input_ids)
-        if self.drops_padding:
-            hidden, blocks, start = hidden[mask.bool()], [], 0
+        padding = (1 - mask[:, None, None, :].to(hidden.dtype)) * -1e4
+        whole = self._block(0, len(lengths), input_ids.shape[1], padding)
+        *earlier, last = self.layers
+        if self.drops_padding and earlier:
+            is_token, blocks, start = mask.bool(), [], 0
             for length, alike in groupby(lengths):
                 blocks.append(self._block(start, len(list(alike)), length, None))
                 start = blocks[-1].tokens.stop
+            hidden[is_token] = _through(earlier, hidden[is_token], blocks)
+            hidden = hidden.flatten(0, 1)
         else:
-            padding = (1 - mask[:, None, None, :].to(hidden.dtype)) * -1e4
-            hidden, blocks = (
-                hidden.flatten(0, 1),
-                [self._block(0, len(lengths), input_ids.shape[1], padding)],
-            )
-        *earlier, last = self.layers
-        for layer in earlier:
-            hidden = layer(hidden, blocks)
-        return self.head(last(hidden, blocks, first_only=True)[:, None])
+            hidden = _through(earlier, hidden.flatten(0, 1), [whole])
+        # The last layer attends from one token, so there padding costs little.
+        return self.head(last(hidden, [whole], first_only=True)[:, None])
 
     def _block(self, start: int, count: int, length: int, padding: Tensor | None) -> Block:
         rounded = math.ceil(length / REACH_STEP) * REACH_STEP
@@ -88,6 +87,12 @@ class Deberta(nn.Module):  # type: ignore[misc]
             positions=self._positions[reach][:length, :length],
             padding=padding,
         )
+
+
+def _through(layers: list["Layer"], hidden: Tensor, blocks: list[Block]) -> Tensor:
+    for layer in layers:
+        hidden = layer(hidden, blocks)
+    return hidden
 
 
 class Layer(nn.Module):  # type: ignore[misc]

@@ -17,6 +17,7 @@ _MARKER = re.compile(
     r"| ?【([^【】]+)】",
     re.IGNORECASE,
 )
+_OPENING = re.compile(r"[\[(【]")  # most sentences have none, and are spared the slow search
 _IN_PROSE = re.compile(
     rf"\b(?:according to|per|based on|as \w+ in) ({_KIND} {_NUMBERS}|[\w/-]+\.[a-z]{{2,4}}\b)",
     re.IGNORECASE,
@@ -38,7 +39,8 @@ def without_markers(words: str, written: str, is_source: Callable[[str], object]
     def dropped(marker: re.Match[str]) -> str:
         return marker[0] if marker[0].strip() in codes else ""
 
-    words = _MARKER.sub(dropped, words)
+    if _OPENING.search(words):
+        words = _MARKER.sub(dropped, words)
     words = _BRACKETED.sub(lambda name: dropped(name) if is_source(name[1]) else name[0], words)
     return re.sub(r"[ ,]+([.!?]?)$", r"\1", " ".join(words.split()))
 
@@ -46,7 +48,8 @@ def without_markers(words: str, written: str, is_source: Callable[[str], object]
 def cited_names(written: str) -> list[str]:
     """What a sentence may cite: numbers, and whatever else stands in brackets or in links."""
     written = raised(CODE.sub(" ", written))
-    marked = [next(filter(None, marker.groups())) for marker in _MARKER.finditer(written)]
+    markers = _MARKER.finditer(written) if _OPENING.search(written) else ()
+    marked = [next(filter(None, marker.groups())) for marker in markers]
     marked += _IN_PROSE.findall(written)
     marked += [name for name in re.findall(r"\[([^\[\]]{1,120})\]", written) if not name.isdigit()]
     marked += re.findall(r"\]\(([^()\s]+)\)", written)
