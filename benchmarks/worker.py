@@ -15,6 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.h100 import PAIRS_PER_S
 from benchmarks.throughput import ROOT, copies, real, row, synthetic
 from benchmarks.tiny_models import write_tiny_models
 from fr_hpc.cores import usable_cores
@@ -96,13 +97,16 @@ def device(ours, answers):
         (info / name).write_text(text)
     log = ours.folder / "h100.log"
     ours.variables = {"PYTHONPATH": f"{info.parent}{os.pathsep}{ROOT}", "H100_LOG": str(log)}
-    settings = 'judge = "h100"\nknown_pairs = false'
+    # The tiny embedder's scores mean nothing, and a threshold would leave most claims unread.
+    settings = 'judge = "h100"\nknown_pairs = false\nsimilarity_threshold = 0'
     seen = ours.check("device", list(copies(answers, 3)), 2, "share_models = true", settings)
     batches_s = list(map(float, log.read_text().split()))
+    pairs_a_claim = sum(batches_s) * PAIRS_PER_S / len(seen["verdicts"])
     print(
         f"A stand-in H100 was busy {sum(batches_s) / seen['useful_s']:.1%} of "
         f"{seen['useful_s']:.0f} s, in {len(batches_s):,} batches, at "
-        f"{len(seen['verdicts']) / seen['useful_s']:,.0f} claims/s.\n{seen['bottleneck']}"
+        f"{len(seen['verdicts']) / seen['useful_s']:,.0f} claims/s and "
+        f"{pairs_a_claim:.1f} pairs a claim.\n{seen['bottleneck']}"
     )
 
 

@@ -9,10 +9,13 @@ import pytest
 from fr_hpc import Worker
 from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.timings import Timings
+from fr_hpc.runs.job import load_job
 from fr_hpc.runs.state.directory import Run, load
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker import attempt
-from tests.support import ROOT
+from fr_hpc.runs.worker.host import count_hosts
+from fr_hpc.schedulers import Site
+from tests.support import ROOT, frhpc, write_jsonl
 
 COMMAND = [sys.executable, str(ROOT / "tests/standins/model_server.py"), "--port", "{port}"]
 SERVER = f"""
@@ -96,6 +99,39 @@ def test_the_report_names_slow_storage(bench, write, monkeypatch, slow):
     monkeypatch.setattr(*slow, lambda *arguments: time.sleep(delay_s) or quick(*arguments))
     Worker(bench.run)()
     assert advice_after_start_up(bench).startswith("Storage")
+
+
+def test_a_fact_check_gives_the_same_rows_on_any_number_of_cores(tmp_path):
+    fact = "Bridge {} was opened in {}.".format
+    records = [
+        {"id": n, "text": f"{fact(n, 1900)} {fact(n, 1900 + n % 2)}", "contexts": [fact(n, 1900)]}
+        for n in range(40)
+    ]
+    write_jsonl(tmp_path / "in.jsonl", records)
+    job, server = tmp_path / "job.toml", SERVER.replace('"0.1"', '"0"')
+    keys = 'input = "in.jsonl"\nscheduler = "local"\nfactcheck.judge = "llm"'
+    rows = []
+    for cpus in (1, 3):
+        job.write_text(f"{keys}\nresources.cpus = {cpus}\n{server}")
+        frhpc("submit", job, "--run", run := tmp_path / str(cpus), "--wait")
+        assert count_hosts(Run.open(run).job) == cpus
+        rows.append((run / "results.jsonl").read_bytes())
+    assert rows[0] == rows[1] and b"contradicts" in rows[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "hosts"),
+    [
+        ({"resources.gpus": 1}, 16),
+        ({"resources.gpus": 1, "resources.memory": "4GB"}, 4),
+        ({"resources.gpus": 1, "factcheck.max_concurrent": 5}, 1),
+        ({"resources.gpus": 1, "factcheck.device": "cpu"}, 1),
+        ({}, 1),
+    ],
+)
+def test_a_fact_check_takes_as_many_hosts_as_help(settings, hosts):
+    job = load_job(None, {"input": ["in.jsonl"], "resources.cpus": 16} | settings, Site())
+    assert load_task(job).default_processes() == hosts
 
 
 def test_the_report_names_a_slow_start(bench):

@@ -1,5 +1,8 @@
 """However a store came to be, and whatever searches it, the hits are those of a plain reference."""
 
+import asyncio
+import pickle
+
 import bm25s
 import faiss
 import numpy as np
@@ -7,6 +10,8 @@ import pytest
 import torch
 
 from fr_hpc import LocalVectorDB, StoreError
+from fr_hpc.loops import run_blocking
+from fr_hpc.models import networks
 from fr_hpc.store import approximate, build, keyword_search, search, vector_search
 from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
@@ -142,6 +147,25 @@ def test_half_precision_finds_the_same_and_gives_way_when_memory_is_short(
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free_bytes, 10**9))
     assert results(edited, ["vector"]) == expected
     assert bool(edited._snapshot.views[0].segment.on_gpus) == bool(free_bytes)
+
+
+def test_a_host_has_its_supervisor_embed_and_hold_the_vectors(edited, monkeypatch):
+    """This process plays both, and torch's CPU stands in for the GPU."""
+    expected, served = results(edited), set()
+
+    async def call(key, rows):
+        served.add(key[0].__name__)
+        return await networks.serve(*pickle.loads(pickle.dumps((key, rows))))
+
+    async def own_loop():
+        return asyncio.get_running_loop()
+
+    monkeypatch.setattr(networks, "_owner", networks.Owner(call, run_blocking(own_loop()), True))
+    monkeypatch.setattr(Embedder, "gpu", "cpu")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (10**9, 10**9))
+    hosted = LocalVectorDB(edited.path)
+    assert results(hosted) == expected and served == {"_Encoder", "_SharedVectors"}
+    assert not any(view.segment.on_gpus for view in hosted._snapshot.views)
 
 
 def test_a_rebuild_replaces_the_contents_and_the_revision_follows_them(tmp_path, words_model):
