@@ -2,10 +2,9 @@
 
 import asyncio
 import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
+from fr_hpc.clock import BusyClock
 from fr_hpc.errors import ExtractionError, FrhpcError
 from fr_hpc.loops import PerLoop, Slots, all_or_none
 from fr_hpc.text.language import is_foreign
@@ -33,7 +32,7 @@ class Pipeline:
         self, extractor: Extractor | None, judge: BaseJudge, search: Search, settings: CheckSettings
     ) -> None:
         self.extractor, self.judge, self.search, self.settings = extractor, judge, search, settings
-        self.clocks = {stage: _Clock() for stage in ("claims", "evidence", "judge")}
+        self.clocks = {stage: BusyClock() for stage in ("claims", "evidence", "judge")}
         self.claims_checked = 0
         self._slots = PerLoop(lambda: Slots(settings.max_concurrent))
         self._is_loaded = False
@@ -142,25 +141,3 @@ def _language_warnings(judge: BaseJudge, results: list[ClaimResult]) -> list[str
         "language. There it grounds only what stands word for word in the evidence. "
         'Set judge = "multilingual", or use an LLM.'
     ]
-
-
-class _Clock:
-    """Adds up the time during which at least one caller is inside."""
-
-    def __init__(self) -> None:
-        self._inside = 0
-        self._since = self._total_s = 0.0
-
-    @property
-    def busy_s(self) -> float:
-        return self._total_s + (time.perf_counter() - self._since if self._inside else 0.0)
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        self._total_s, self._since = self.busy_s, time.perf_counter()
-        self._inside += 1
-        try:
-            yield
-        finally:
-            self._total_s, self._since = self.busy_s, time.perf_counter()
-            self._inside -= 1
