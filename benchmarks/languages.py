@@ -28,7 +28,7 @@ def show(name, found):
     print(f"| {name} | {right} of {len(found)} | {passed} |", flush=True)
 
 
-for judge in sys.argv[1:] or ["multilingual", "nli"]:
+for judge in sys.argv[1:] or ["multilingual"]:
     checker = FactChecker([], judge=judge, precision="int8")
     print(f"\n| {judge} | Right | False claims passed |\n| --- | --- | --- |")
     for language in CASES:

@@ -49,7 +49,7 @@ class CheckSettings(Settings, frozen=True):
     judge_models: dict[str, str] = {}
     # In a cascade, a claim goes on to the next judge if its best support or contradiction is
     # between these.
-    cascade_doubt: tuple[Share, Share] = (0.1, 0.9)
+    cascade_doubt: tuple[Share, Share] = (0.3, 0.8)
     # From `frhpc calibrate`. `fits.with_fit` reads its file, and takes its thresholds.
     calibration: Fit | None = None
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.

@@ -25,7 +25,7 @@ def verdicts(*judges, **settings):
 
 
 def test_the_next_judge_reads_only_what_is_in_doubt_and_has_the_last_word():
-    doubts = {"d": (0.8, 0.1, 0.1), "e": (0.1, 0.5, 0.4)}
+    doubts = {"d": (0.75, 0.1, 0.15), "e": (0.1, 0.5, 0.4)}
     first = Scripted("first", {"a": YES, "b": AGAINST, "c": SILENT} | doubts)
     second = Scripted("second", {"d": SILENT, "e": (0.5, 0.1, 0.4)})
     third = Scripted("third", {"e": YES})

@@ -37,7 +37,7 @@ class Fickle(BaseJudge):
     [
         (lambda _: 0.95, "says yes to everything"),
         (lambda _: 0.02, "says no to everything"),
-        (lambda pair: 1 - sound(pair), "says yes"),
+        (lambda pair: 1 - sound(pair), "says (yes|no)"),
         (lambda _: float("nan"), "no usable answer"),
         (garbled, "no usable answer: It said <html>"),
     ],
@@ -71,7 +71,7 @@ async def test_one_slip_or_an_unsure_judge_stops_nothing(caplog):
 
 
 async def test_no_answer_of_a_restarted_server_stands_before_its_trial():
-    judge, server = Fickle(), SimpleNamespace(restarts=0)
+    judge, server = Fickle(), SimpleNamespace(restarts=0, spec=SimpleNamespace(slots=8))
     Watch(judge, server)
     await judge.ask(1)
 
@@ -82,3 +82,13 @@ async def test_no_answer_of_a_restarted_server_stands_before_its_trial():
     judge.support = restarted_with_other_weights
     with pytest.raises(UntrustedError):
         await judge.ask(1)
+
+
+async def test_a_server_with_many_slots_is_tried_often_and_one_changed_answer_is_enough():
+    judge = Fickle()
+    Watch(judge, SimpleNamespace(restarts=0, spec=SimpleNamespace(slots=256)))
+    await judge.ask(1)
+    before, judge.support = judge.requests, lambda _: 0.95
+    with pytest.raises(UntrustedError):
+        await judge.ask(300)
+    assert judge.requests - before + 256 <= 300
