@@ -80,11 +80,11 @@ def whole_check(answers, settings, folder):
 
 
 def busy_share(timings):
-    """By NVML for a GPU. For a CPU, the share of the time in which the judge had work."""
+    """By NVML for a GPU. For a CPU, the share of the time in which the model had a batch."""
     worker = timings["workers"][0]
     if uses := [use for at_s, use in worker["gpu_use"] if at_s > worker["startup_s"]]:
         return mean(uses)
-    return min(1, timings["stages_s"]["judge"] / worker["useful_s"])
+    return timings["waits"]["device"]
 
 
 def stock(name, dtype):

@@ -57,14 +57,16 @@ def command(
     \b
     Examples:
       frhpc verify "Staff get 25 days of leave." --store kb
-      frhpc verify - --store kb --set top_k=3 --json < answer.txt
+      frhpc verify - --store kb --set judge=factcg --json < answer.txt
     """
     from fr_hpc import FactChecker
 
     table = parse_assignments(each.removeprefix("factcheck.") for each in assignments)
+    judge = table.pop("judge", None)
     parse(CheckSettings, settings := with_fit(table), "--set")
     databases = [LocalVectorDB(store, create=False) for store in stores]
-    result = FactChecker(databases, **settings).check(_read(text), sources or None)
+    checker = FactChecker(databases, judge=judge, **settings)
+    result = checker.check(_read(text), sources or None)
     if as_json:
         print_json(result.to_dict())
     else:

@@ -86,3 +86,8 @@ def test_fail_under_gives_3_where_too_few_claims_are_grounded(store):
     assert "Passed" in verify(TEXT, "--store", store, "--fail-under", "0.3").stderr
     failed = verify(TEXT, "--store", store, "--fail-under", "0.5", "--json", expect=3)
     assert len(json.loads(failed.stdout)["claims"]) == 3
+
+
+def test_a_judge_can_be_named(store):
+    shown = verify(OFFICE, "--store", store, "--set", "judge=nli-fast", "--json").stdout
+    assert json.loads(shown)["claims"][0]["evidence"][0]["judge"] == "nli-fast"

@@ -183,3 +183,9 @@ def test_the_library_starts_one_server_and_runs_remote_code_only_on_request(tmp_
         assert checker(**table).check(CLAIM, contexts=[PASSAGE]).claims[0].grounded
     [start] = starts(tmp_path)
     assert "--revision 1ed7786bcda3fa1dc35f7c4ed9e3f36b785d33b8" in " ".join(start["argv"])
+
+
+@pytest.mark.parametrize(("name", "hint"), [("factgc", "factcg"), ("nli", "nli_model")])
+def test_weights_for_no_known_judge_are_refused(name, hint):
+    with pytest.raises(SettingsError, match=hint):
+        FactChecker([], judge="factcg", judge_models={name: "copy"})

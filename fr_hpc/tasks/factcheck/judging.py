@@ -13,6 +13,7 @@ from fr_hpc.runs.task import Note, Row, Shares
 from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.validation.judges import JUDGES, BaseJudge
 from fr_hpc.validation.judges.base import GivenJudge
+from fr_hpc.validation.judges.choice import check_judge_models
 from fr_hpc.validation.judges.known_pairs import Watch
 from fr_hpc.validation.judges.large import LargeJudge
 from fr_hpc.validation.roles import Judge
@@ -53,6 +54,7 @@ class Judging:
         return [model for judge in self.installed.values() for model in judge.weights()]
 
     def check(self, note: Note) -> None:
+        check_judge_models(self._options)
         for name, judge in self.installed.items():
             if isinstance(judge, LargeJudge):
                 judge.check_server(spec := self._job.servers[name])

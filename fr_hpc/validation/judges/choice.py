@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from fr_hpc.errors import SettingsError
+from fr_hpc.settings import suggest
 from fr_hpc.validation.fits import Fit
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.base import BaseJudge, GivenJudge
 from fr_hpc.validation.judges.cascade import Cascade
 from fr_hpc.validation.judges.large import LargeJudge
-from fr_hpc.validation.settings import CheckSettings
+from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings
 
 
 def make_judge(choice: Any, settings: CheckSettings, servers: Mapping[str, Any]) -> BaseJudge:
@@ -17,6 +18,7 @@ def make_judge(choice: Any, settings: CheckSettings, servers: Mapping[str, Any])
 
     `servers` are those of the judges that need one, each running or as a table of settings.
     """
+    check_judge_models(settings)
     choices = choice if isinstance(choice, list | tuple) else [choice]
     judges = [_one_judge(each, settings) for each in choices]
     if not judges:
@@ -33,6 +35,13 @@ def make_judge(choice: Any, settings: CheckSettings, servers: Mapping[str, Any])
     if settings.calibration:
         _check_fit(settings.calibration, judges)
     return Cascade(judges, settings) if len(judges) > 1 else judges[0]
+
+
+def check_judge_models(settings: CheckSettings) -> None:
+    valid = [name for name in JUDGES.names() if name != DEFAULT_JUDGE]
+    for name in settings.judge_models.keys() - valid:
+        hint = "Set `nli_model`." if name == DEFAULT_JUDGE else suggest(name, valid)
+        raise SettingsError(f"`judge_models` takes no '{name}'. {hint}")
 
 
 def _check_fit(fit: Fit, judges: list[BaseJudge]) -> None:

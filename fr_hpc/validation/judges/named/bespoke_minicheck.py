@@ -24,6 +24,7 @@ class BespokeMiniCheck(LargeJudge):
         """It reads one sentence of a claim at a time, and the weakest answers for the claim."""
         parts = [
             [Pair(passage, claim[start:end]) for start, end in split_sentences(claim)]
+            or [Pair(passage, claim)]
             for passage, claim in pairs
         ]
         answers = iter(await super().judge([pair for each in parts for pair in each]))
