@@ -5,7 +5,6 @@ from click.testing import CliRunner
 
 from fr_hpc import LocalVectorDB
 from fr_hpc.cli import main
-from fr_hpc.cli.output import console
 
 OFFICE = "The office opens at 8 am on weekdays."
 LEAVE = "Staff get 25 days of paid leave a year."
@@ -21,9 +20,7 @@ def store(tmp_path_factory):
 
 def verify(*args, expect=0, **options):
     """In this process, so that the models load once."""
-    console.cache_clear()
     done = CliRunner().invoke(main, ["verify", *map(str, args)], catch_exceptions=False, **options)
-    console.cache_clear()
     assert done.exit_code == expect, done.output
     return done
 
