@@ -1,9 +1,9 @@
 """The embedded checker's accuracy on labelled sets.
 
-    python -m benchmarks.accuracy --data DIR [SET...] [--stores DIR] [--preset fast] [--limit N]
+    python -m benchmarks.accuracy --data DIR [SET...] [--stores DIR] [--set KEY=VALUE] [--limit N]
 
-Each SET is a folder of DIR that holds corpus.jsonl[.gz] and answers.jsonl, whose records carry
-`gold_labels` or `gold_hallucinated`.
+Each SET is a folder of DIR that holds answers.jsonl[.gz], whose records carry `gold_labels` or
+`gold_hallucinated`, and corpus.jsonl[.gz] unless they carry their own `contexts`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.labelled import check_all, records_of, store_of
 from fr_hpc import FactChecker
 from fr_hpc.reports.accuracy import score
+from fr_hpc.runs.job import parse_assignments
 
 
 def report(name, checker, records):
@@ -28,6 +29,15 @@ def report(name, checker, records):
         figures["AUROC"] = answers.auroc
     for measure, figure in figures.items():
         print(f"| {name} | {measure} | {figure} | {figure.n} |")
+    if claims:
+        found = {
+            gold: row[gold] / sum(row.values())
+            for gold, row in claims.confusion.items()
+            if any(row.values())
+        }
+        balanced = (found["supports"] + 1 - claims.false_support.value) / 2
+        print(f"| {name} | Balanced accuracy of support | {balanced:.3f} | {claims.macro_f1.n} |")
+        print(f"| {name} | Contradictions found | {found.get('contradicts', 0):.3f} | |")
     checked, pairs = checker.counts["claims"], checker.counts["pairs"]
     print(f"| {name} | Pairs a claim | {pairs / checked:.2f} | {checked} |")
     print(f"| {name} | Error rows | {accuracy.errors} | {accuracy.records} |")
@@ -40,17 +50,16 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--stores", type=Path, help="where to keep the sets' stores for next time")
     parser.add_argument("--part", choices=["held-out", "deciding"], default="held-out")
-    parser.add_argument("--preset", choices=["default", "fast"], default="default")
-    parser.add_argument("--nli-model", help="in place of the preset's")
+    parser.add_argument("--set", action="append", default=[], help="a setting of FactChecker")
     parser.add_argument("--limit", type=int, help="records of each set")
     arguments = parser.parse_args()
-    present = sorted(path.parent.name for path in arguments.data.glob("*/answers.jsonl"))
+    present = sorted(path.parent.name for path in arguments.data.glob("*/answers.jsonl*"))
     print("| Set | Measure | Figure (95% interval) | Of |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         for name in arguments.sets or present:
             folder = arguments.data / name
             store = store_of(folder, arguments.stores or Path(scratch))
-            checker = FactChecker(store, preset=arguments.preset, nli_model=arguments.nli_model)
+            checker = FactChecker(store, **parse_assignments(arguments.set))
             report(name, checker, records_of(folder, arguments.part, arguments.limit))
 
 
