@@ -45,7 +45,7 @@ def cut(text: str, title: str, embedder: Embedder) -> list[Chunk]:
         # The nearest headings come first, since the rest may not fit.
         nearest_first = "\n".join(structure.above(start).split("\n")[::-1])
         above, _ = _shortened(nearest_first, room_above, embedder)
-        chunks.append(Chunk(start, end, title + above + text[start:end]))
+        chunks.append(Chunk(start, end, title + above + structure.searched(start, end)))
         left -= size
     return chunks
 

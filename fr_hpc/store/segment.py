@@ -42,8 +42,8 @@ def embed(documents: Sequence[Document], embedder: Embedder) -> list[Entry]:
 
 
 def _searched(document: Document, start: int, end: int) -> str:
-    above = read_structure(document.content).above(start) if start else ""
-    return f"{document.title or ''}\n{above}\n{document.content[start:end]}"
+    structure = read_structure(document.content)
+    return f"{document.title or ''}\n{structure.above(start)}\n{structure.searched(start, end)}"
 
 
 def label(document: Document) -> str:

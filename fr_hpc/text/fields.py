@@ -8,6 +8,7 @@ from typing import Any
 from fr_hpc.text.blocks import Block, Label, Span
 from fr_hpc.text.sentences import sentence_spans
 
+_OPENING = re.compile(r'[\s\ufeff]*(?:\{\s*"|\[\s*["{\[])')
 _SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s,:\[\]{}"]+')
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _WORD_BREAK = re.compile(r"_+|(?<=[a-z]{2})(?=[A-Z])")
@@ -20,6 +21,11 @@ Path = tuple[Label, ...]
 
 class _Object(list[tuple[str, Any]]):
     """Pairs in their order, even where a key comes twice."""
+
+
+def is_record(text: str) -> bool:
+    """Whether the text opens as JSON does."""
+    return bool(_OPENING.match(text))
 
 
 def record_blocks(text: str) -> list[Block] | None:

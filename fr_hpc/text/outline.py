@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from fr_hpc.text.blocks import BARE_LINE, Block, Label
-from fr_hpc.text.fields import record_blocks
+from fr_hpc.text.blocks import BARE_LINE, BOLD_LINE, Block, Label
+from fr_hpc.text.fields import is_record, record_blocks
 from fr_hpc.text.lines import FINISHED, LIST_STEP
 from fr_hpc.text.markdown import markdown_blocks
 from fr_hpc.text.markup import plain
@@ -26,15 +26,18 @@ _BLANK_LINE = re.compile(r"\n\s*\n")
 
 
 def read_blocks(text: str) -> list[Block]:
-    if text.lstrip("\ufeff \t\r\n").startswith(("{", "[")) and (fields := record_blocks(text)):
+    if is_record(text) and (fields := record_blocks(text)):
         return fields
     blocks = list(_laid_out(text))
+    # Where a text marks its headings, a short line is only a caption or a link.
+    marks_headings = sum(b.kind == "heading" and b.depth < BOLD_LINE for b in blocks) > 1
     headings: list[tuple[int, Label]] = []
     lead_ins: list[tuple[int, Label]] = []
     opener: tuple[Label, ...] = ()  # a lead-in to the next paragraph, and to no list
     for at, block in enumerate(blocks):
         following = blocks[at + 1] if at + 1 < len(blocks) else None
-        if block.kind == "heading" and block.depth == BARE_LINE and not _heads(text, following):
+        is_bare = block.kind == "heading" and block.depth == BARE_LINE
+        if is_bare and (marks_headings or not _heads(text, following)):
             block = block._replace(kind="prose", depth=0)
         is_heading = block.kind == "heading"
         if is_heading:

@@ -14,7 +14,7 @@ LONGEST_BYTES = 800
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LAYOUT = re.compile(rf"[\n\r*]|{TAG.pattern}", TAG.flags)
 # Their full stops end nothing.
-_ABBREVIATION = re.compile(r"\b(?:et al|approx|incl|excl|resp)\.(?!\s+[A-Z])")
+_ABBREVIATION = re.compile(r"\b(?:et al|approx|incl|excl|resp)\.(?!\s+[A-Z])|-St\.")
 _BRACKETED = re.compile(r"\[[^\[\]\n]{1,120}\](?:\([^()\s]{1,500}\))?|【[^【】]{1,120}】")
 _NOTES = re.compile(
     rf"(?:\s*(?:(?!{LINK.pattern} [a-z])(?:{_BRACKETED.pattern})(?! [a-z])|[⁰¹²³⁴-⁹]+"

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.blocks import Block, Kind, Label, Span
+from fr_hpc.text.fields import is_record
 from fr_hpc.text.lines import FINISHED
 from fr_hpc.text.markup import plain
 from fr_hpc.text.outline import read_blocks
@@ -47,6 +48,10 @@ class Structure:
             units = self._units[at]
             found += (units[n] for n in _overlapping(units, start, end))
         return found
+
+    def searched(self, start: int, end: int) -> str:
+        """The words by which a chunk is found. A record's are its fields, as a judge reads them."""
+        return say(self.units(start, end)) if is_record(self.text) else self.text[start:end]
 
     def above(self, at: int) -> str:
         """The headings, lead-ins and table header that a chunk which starts here would lose."""

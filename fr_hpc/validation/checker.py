@@ -84,7 +84,7 @@ class FactChecker:
         self._judge = make_judge(choice, self.settings, judge_servers or {})
 
         listed: Any = databases if isinstance(databases, list | tuple) else [databases]
-        self._search = Search(list(listed), self.settings)
+        self._search = Search(list(listed), self.settings, self._judge.is_embedded)
         self._pipeline = Pipeline(extractor, self._judge, self._search, self.settings)
 
     def check(
@@ -123,7 +123,13 @@ class FactChecker:
             raise SettingsError(f"The text to check must be a string, not {type(text).__name__}.")
         if not claims and not any(map(str.isalnum, text)):
             raise CheckError("The text is empty or has no words, so there is nothing to check.")
-        places = Places(self._search, _as_list(sources), _as_list(contexts), self.settings)
+        places = Places(
+            self._search,
+            _as_list(sources),
+            _as_list(contexts),
+            self.settings,
+            f"{question or ''} {text}",
+        )
         given = None if claims is None else _as_list(claims)
         for number, claim in enumerate(given or (), 1):
             words = claim.text if isinstance(claim, Claim) else claim

@@ -31,6 +31,7 @@ _FRAMING = re.compile(
             r"(?:however|additionally|furthermore|moreover|therefore|overall|also|finally|meanwhile"
             r"|thus|in (?:addition|summary|conclusion|short|contrast|other words)|next|then|so"
             r"|for (?:example|instance)|on the other hand|first(?:ly)?|second(?:ly)?|lastly|sure"
+            r"|alternatively|similarly|consequently|as a result|despite this"
             r"|sorry|unfortunately|actually|well|of course|certainly|absolutely|to sum up"
             r"|(?:good|great) (?:question|news)|as an AI(?: language model| assistant)?),",
             r"(?:yes|no)(?:,| ?[—–])",
@@ -71,6 +72,8 @@ _TALK = re.compile(
             rf"^(?:{_I_AM}|I would be|I['’]d be) (?:sorry|not sure|happy to|unable|not able)\b",
             r"^I (?:apologi[sz]e|cannot|can['’]t|(?:do|could|did) ?n['’o]t)\b",
             r"^I was(?:n['’]t | un| not )able\b",
+            r"^for (?:more|further) (?:information|details)\b[^\d@/]*, (?:please )?(?:see|refer to)"
+            r" [a-z ’']*\W*$",
             r"^as an AI\b",
             r"(?:^|\bI am |\bI['’]m |\bit is )"
             r"(?:unable|not able|not possible) to (?:\w+ ){0,3}answer",

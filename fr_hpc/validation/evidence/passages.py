@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from fr_hpc.text.fields import is_record
 from fr_hpc.text.lines import UNFINISHED
 from fr_hpc.text.terms import terms
 from fr_hpc.text.units import Unit, read_structure, say
@@ -17,7 +18,6 @@ from fr_hpc.validation.roles import Pair, Probabilities
 
 # A close passage has this many sentences, or more units where they are short, as fields are.
 CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
-WIDE_CHARS = 1300
 # A document up to this size is searched whole for the claim's words; a longer one near its hits.
 SHORT_DOCUMENT_CHARS = 5000
 MARGIN_CHARS = 300
@@ -79,7 +79,7 @@ class Reading:
         """The few units that together say most of the claim; where none does, the best hit."""
         return self._passage(self._key or self._within(self.chunks[0], CLOSE_CHARS))
 
-    def wide(self, most_chars: int = WIDE_CHARS) -> Passage:
+    def wide(self, most_chars: int) -> Passage:
         """Those units, their neighbours, others with the claim's words, and the opening."""
         likely = sorted(range(len(self.lines)), key=lambda n: -self._worth(self._shared[n]))
         near = [n + step for step in (1, -1) for n in self._key]
@@ -105,7 +105,7 @@ class Reading:
         parts: dict[object, list[int]] = {}
         for n in self._key:
             chunk, unit = self.lines[n]
-            is_in_record = chunk.document.lstrip()[:1] in "{["
+            is_in_record = is_record(chunk.document)
             above = [label.span for label in unit.context if label.is_heading or not is_in_record]
             own = (
                 unit.span

@@ -1,9 +1,13 @@
 """Where one text's evidence is looked for: its contexts, its sources, then every document."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from fr_hpc.errors import CheckError
+from fr_hpc.text.fields import is_record
+from fr_hpc.text.terms import terms
+from fr_hpc.text.units import read_structure
 from fr_hpc.validation.evidence.chunks import Chunk, Context, Contexts
 from fr_hpc.validation.evidence.cited import CitedSources
 from fr_hpc.validation.evidence.search import Query, Search
@@ -13,9 +17,16 @@ from fr_hpc.validation.settings import CheckSettings
 
 class Places:
     def __init__(
-        self, search: Search, sources: list[Any], contexts: list[Context], settings: CheckSettings
+        self,
+        search: Search,
+        sources: list[Any],
+        contexts: list[Context],
+        settings: CheckSettings,
+        wording: str,
     ) -> None:
+        """`wording` is the text and its question."""
         self._search, self._top_k = search, settings.top_k
+        self._wording = wording
         self._contexts = Contexts(contexts)
         self._sources = tuple(dict.fromkeys(map(str, sources)))
         self.citable = CitedSources(self._contexts.titles, self._sources, search.holds)
@@ -32,7 +43,25 @@ class Places:
         if scope == "contexts":
             return [self._contexts.find(claim, self._top_k) for claim in claims]
         within = self._sources if scope == "sources" else None
-        return await self._search.batcher.run([Query(claim, within) for claim in claims])
+        found = await self._search.batcher.run([Query(claim, within) for claim in claims])
+        if scope != "all" or len(self.scopes) == 1:
+            return found
+        # "It has a patio" is about the text's own record, whatever another record says.
+        return [[chunk for chunk in each if not self._is_of_another(chunk)] for each in found]
+
+    def _is_of_another(self, chunk: Chunk) -> bool:
+        """Whether the chunk is of JSON records that have names, none of them in the text."""
+        if not is_record(chunk.document):
+            return False
+        structure = read_structure(chunk.document)
+        blocks = (structure.blocks[at] for at in structure.blocks_within(*chunk.span))
+        labels = {label.text for block in blocks for label in block.context if label.is_heading}
+        names = [words for label in labels if (words := set(terms(label)))]
+        return bool(names) and all(2 * len(name & self._terms) <= len(name) for name in names)
+
+    @cached_property
+    def _terms(self) -> set[str]:
+        return set(terms(self._wording))
 
     async def find_in(self, source: str, claim: str) -> list[Chunk]:
         """The best chunks of one context or document."""

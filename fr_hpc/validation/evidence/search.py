@@ -36,7 +36,13 @@ class Query(NamedTuple):
 class Search:
     """Searches every database, in batches that concurrent checks share."""
 
-    def __init__(self, databases: Sequence[Database], settings: CheckSettings) -> None:
+    def __init__(
+        self,
+        databases: Sequence[Database],
+        settings: CheckSettings,
+        reads_every_source: bool = False,
+    ) -> None:
+        """With `reads_every_source`, a document that a text names needs no least score."""
         for database in databases:
             if not hasattr(database, "name") or not callable(getattr(database, "query", None)):
                 raise SettingsError(
@@ -47,6 +53,7 @@ class Search:
         self._ours = [each for each in databases if isinstance(each, LocalVectorDB)]
         self.is_all_ours = len(self._ours) == len(databases)
         self._settings = settings
+        self._reads_every_source = reads_every_source
         self.batcher = Batcher(self._search, QUERIES_PER_BATCH)
 
     def load(self) -> None:
@@ -76,12 +83,18 @@ class Search:
     def _ask_ours(self, store: LocalVectorDB, queries: list[Query]) -> list[list[Chunk]]:
         named = {name for _, ids in queries for name in ids or ()}
         held = {name for name in named if name in store}
+        is_exempt = [self._reads_every_source and ids is not None for _, ids in queries]
+        least = self._settings.similarity_threshold
         answers = store.query_each(
             [(text, ids and [name for name in ids if name in held]) for text, ids in queries],
             search_type=self._settings.search_type,
             k=self._settings.top_k,
-            score_threshold=self._settings.similarity_threshold,
+            score_threshold=0 if any(is_exempt) else least,
         )
+        answers = [
+            [hit for hit in hits if hit.score >= least] or hits[: int(exempt)]
+            for hits, exempt in zip(answers, is_exempt, strict=True)
+        ]
         documents = _documents(store, {hit.document_id for hits in answers for hit in hits})
         return [[_chunk(store.name, hit, documents) for hit in hits] for hits in answers]
 

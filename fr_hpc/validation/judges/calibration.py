@@ -1,8 +1,8 @@
 """Turn an NLI model's numbers into probabilities that mean what they say.
 
-Such a model is nearly sure of almost everything. It calls a fair summary neutral and a passage on
-another matter a contradiction. How much of the claim's wording the passage holds tells those cases
-apart. `python -m benchmarks.calibration` fits the weights of the two logistic curves.
+Such a model is nearly sure of almost everything, and calls a passage on another matter a
+contradiction. How much of the claim's wording the passage lacks tells those cases apart. The
+weights of the two logistic curves were chosen on labelled sets, as docs/accuracy.md says.
 """
 
 import math
@@ -26,7 +26,6 @@ class SupportSigns(NamedTuple):
     entailment: float  # log-odds against neutral
     contradiction: float  # likewise
     words_missing: float  # the share of the claim's words, names apart, that the passage lacks
-    number_missing: float
     name_missing: float
     constant: float = 1.0
 
@@ -38,30 +37,25 @@ class ContradictionSigns(NamedTuple):
     constant: float = 1.0
 
 
-# By preset, each fitted to its own model.
-SUPPORT_WEIGHTS = {
-    "default": SupportSigns(0.28, -0.17, -2.98, -0.6, -0.97, 2.4),
-    "fast": SupportSigns(0.27, -0.16, -3.36, -1.02, -1.21, 2.6),
-}
-CONTRADICTION_WEIGHTS = {
-    "default": ContradictionSigns(0.26, -4.4, 2.2, 0.71),
-    "fast": ContradictionSigns(0.3, -2.59, 1.28, 0.34),
-}
+SUPPORT_WEIGHTS = SupportSigns(0.28, -0.17, -2, -0.97, 2.2)
+CONTRADICTION_WEIGHTS = ContradictionSigns(0.45, -3.5, 1.5, -0.5)
 # NLI models know only statements, and take two steps of one recipe for rivals.
 INSTRUCTION_LOG_ODDS = -1.4
-# Below this the model rules entailment out, and shared words alone must not ground the claim.
-RULED_OUT = 0.002
+# Where the passage was not picked from among many, even odds reach the default threshold.
+ALL_GIVEN_LOG_ODDS = 0.55
 
 
 def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
-    preset = "default"
+    """`is_all_given` says that the passage is all the evidence that came with the claim."""
     for_support, for_contradiction = signs(pair, raw)
-    against = _log_odds(CONTRADICTION_WEIGHTS[preset], for_contradiction)
-    if _INSTRUCTION.match(pair.claim):
-        against += INSTRUCTION_LOG_ODDS
-    # Wording may cast doubt on a contradiction, but never makes one.
-    contradicts = min(_logistic(against + 3 * is_all_given), raw.contradicts)
-    supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS[preset], for_support))
+    instruction = INSTRUCTION_LOG_ODDS * bool(_INSTRUCTION.match(pair.claim))
+    if is_all_given:
+        contradicts = _logistic(for_contradiction.contradiction + ALL_GIVEN_LOG_ODDS + instruction)
+    else:
+        against = _log_odds(CONTRADICTION_WEIGHTS, for_contradiction) + instruction
+        contradicts = min(_logistic(against), raw.contradicts)
+    supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS, for_support))
+    # Words may cast doubt on the model's support, but never add to it.
     supports = min(supports, raw.supports)
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))
 
@@ -69,20 +63,18 @@ def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Pr
 def signs(pair: Pair, raw: Probabilities) -> tuple[SupportSigns, ContradictionSigns]:
     words, names = set(terms(pair.claim)), name_terms(pair.claim)
     missing = words.difference(terms(pair.passage))
-    number_missing = any(word.isdigit() for word in missing)
     supports, contradicts, unrelated = _floored(raw)
     return (
         SupportSigns(
             math.log(supports / unrelated),
             math.log(contradicts / unrelated),
             (len(missing - names) + 0.5) / (len(words - names) + 1),
-            number_missing,
             bool(missing & names),
         ),
         ContradictionSigns(
             math.log(contradicts / (supports + unrelated)),
             max(len(missing) - 1, 0) / max(len(words), 1),
-            number_missing,
+            any(map(str.isdigit, missing)),
         ),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
 from fr_hpc.validation.evidence.chunks import Chunk
-from fr_hpc.validation.evidence.passages import Reading, by_document
+from fr_hpc.validation.evidence.passages import Passage, Reading, by_document
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
 from fr_hpc.validation.judges.doubts import doubted, lacks_a_detail, with_doubt
@@ -19,8 +19,11 @@ DOCUMENTS_READ = {"default": 3, "fast": 1}
 NEARLY_AS_WELL = 0.85
 # A claim gets a second, longer look unless the first is plain or the document lacks its words.
 PLAIN = 0.9
-MOST_WORDS_MISSING = 0.6
-SHORT_CHARS = 600  # a document that is read whole at the second look, whatever its words
+MOST_WORDS_MISSING = 0.55
+WIDE_CHARS = 1300
+# What a text was written from earns more: it is read at more length, and whole if it is short.
+OWN_WORDS_MISSING = 0.7
+OWN_WIDE_CHARS, OWN_WHOLE_CHARS, OWN_SHORT_CHARS = 1500, 2000, 600
 
 
 class NLIJudge(BaseJudge):
@@ -74,16 +77,8 @@ class NLIJudge(BaseJudge):
     async def _read(self, reading: Reading, is_best: bool, is_only_source: bool) -> list[Evidence]:
         passage = reading.close()
         (raw,) = await self.memory.ask([passage.pair])
-        is_short = is_only_source and len(reading.chunks[0].document) <= SHORT_CHARS
-        is_near = is_short or reading.share_missing < MOST_WORDS_MISSING
-        if is_best and is_near and not _is_plain(passage.pair, raw):
-            wide = reading.wide()
-            (second,) = await self.memory.ask([wide.pair])
-            # More text can supply what was missing, but easily hides a plain contradiction.
-            if is_short or (second.supports > 0.5 and raw.contradicts < PLAIN):
-                passage, raw = wide, second
-            else:
-                raw = pooled(raw, second)
+        if is_best and not _is_plain(passage.pair, raw):
+            passage, raw = await self._look_again(reading, passage, raw, is_only_source)
         is_spliced = False
         if raw.supports > 0.5 and (parts := reading.rivals()):
             alone = await self.memory.ask([part.pair for part in parts])
@@ -92,14 +87,43 @@ class NLIJudge(BaseJudge):
             ]
             passage, raw = enough[0] if enough else (passage, raw)
             is_spliced = not enough and any(answer.contradicts >= PLAIN for answer in alone)
-        is_all_given = is_only_source and len(passage.lines) == len(reading.lines)
+        is_whole = len(passage.lines) == len(reading.lines)
+        is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
         answer = with_doubt(answer) if is_spliced else answer
         return passage.evidence(self.name, raw, answer, is_all_given)
 
+    async def _look_again(
+        self, reading: Reading, close: Passage, first: Probabilities, is_only_source: bool
+    ) -> tuple[Passage, Probabilities]:
+        """The passage and the numbers that stand after a second, longer look."""
+        if not (wide := _wider(reading, is_only_source)):
+            return close, first
+        (second,) = await self.memory.ask([wide.pair])
+        is_prose = all(line.unit.kind == "prose" for line in close.key_lines)
+        if first.contradicts < PLAIN:
+            is_rescued = second.supports > 0.5
+        else:  # More text can explain a sentence, but only hides what a row or a field says.
+            is_rescued = is_prose and second.supports >= PLAIN
+        if is_rescued or (is_only_source and is_prose and len(wide.text) <= OWN_SHORT_CHARS):
+            return wide, second
+        if first.supports > 0.5 and second.contradicts < 0.5:
+            return close, first
+        return close, pooled(first, second)
+
 
 def _is_plain(pair: Pair, raw: Probabilities) -> bool:
     return raw.supports >= PLAIN and not lacks_a_detail(pair)
+
+
+def _wider(reading: Reading, is_only_source: bool) -> Passage | None:
+    """The passage for a second look, where the document is near enough to the claim to earn one."""
+    size = len(reading.chunks[0].document)
+    if not is_only_source:
+        return reading.wide(WIDE_CHARS) if reading.share_missing < MOST_WORDS_MISSING else None
+    if size > OWN_SHORT_CHARS and reading.share_missing >= OWN_WORDS_MISSING:
+        return None
+    return reading.wide(OWN_WHOLE_CHARS if size <= OWN_WHOLE_CHARS else OWN_WIDE_CHARS)
 
 
 def _joint(claim: str, documents: list[list[Chunk]]) -> Reading | None:
