@@ -38,12 +38,11 @@ class CheckSettings(Settings, frozen=True):
     # Where a text has `sources` or `contexts`, never search the other documents.
     stay_within_sources: bool = False
 
-    # "fast" takes a smaller embedded judge, which reads one passage from each database, once.
+    # "fast" takes a smaller embedded judge, which reads one document of each database.
     preset: Literal["default", "fast"] = "default"
     # In place of the preset's judge: a hub name or folder of an NLI classifier with three labels.
     nli_model: str | None = None
-    # Correct the embedded judge's probabilities by the words that claim and passage share.
-    # Turn it off where they are in different languages.
+    # Let the words that a passage lacks cast doubt on the NLI judge's probabilities.
     calibrate: bool = True
     # Other weights for a named judge, by its name: a folder, or a hub name with "@revision".
     judge_models: dict[str, str] = {}

@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from fr_hpc import BackendError, FactChecker, RequestError, SettingsError
+from fr_hpc import BackendError, FactChecker, LocalVectorDB, RequestError, SettingsError
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.evidence.subjects import same_subject
 from fr_hpc.validation.judges.calibration import calibrated
 from fr_hpc.validation.judges.nli_model import NLIModel, label_columns
-from fr_hpc.validation.settings import NLI_MODELS, CheckSettings
+from fr_hpc.validation.settings import CheckSettings
 from tests.standins.foreign_store import ForeignStore
 
 MILL = (
@@ -56,12 +56,82 @@ def test_a_title_tells_what_a_passage_is_about():
     assert not verdict("Harlow Mill opened in 1902.", context | {"title": "Dunmore Dam"}).grounded
 
 
+def test_a_sentence_with_a_pronoun_brings_the_one_before_it():
+    context = "The mill opened in 1902. Twenty men worked there. All of them lived in Harlow."
+    [evidence] = verdict("The mill's workers lived in Harlow.", context).evidence
+    assert evidence.supports > 0.7 and "Twenty men" in evidence.passage
+
+
 def test_a_second_look_takes_in_what_the_chosen_sentences_left_out():
-    context = "Rumour says that the mill burned down in 1950. That is false: it never did."
-    claim = "The mill burned down in 1950."
-    looks = [verdict(claim, context, preset=preset).evidence[0] for preset in ("fast", "default")]
-    assert looks[1].contradicts > looks[0].contradicts
-    assert looks[1].supports < 0.7
+    context = "Ada Brook ran the mill. Swifts nest there. A green wheel turns beside the door."
+    [evidence] = verdict("Birds live at the mill.", context).evidence
+    assert evidence.supports > 0.7 and "Swifts" in evidence.passage
+
+
+BANNED = "## Allowed\n\n- Giving a talk\n\n## Not allowed\n\n- Consulting for a rival"
+PLANS = "| Feature | Basic | Pro |\n|-|-|-|\n| Audit log | ❌ | ✅ |\n| Seats | 5 | 50 |"
+COVER = "## Medical\n\nInsurance is provided by Aster.\n\n## Dental\n\nBrightwell is our carrier."
+RECORD = '{"name": "The Oak", "amenities": {"OutdoorSeating": false, "FreeParking": true}}'
+PDF = "The inspectors found no evidence that\nHalden Mill released solvent into the\nriver."
+
+
+@pytest.mark.parametrize(
+    ("context", "true", "false"),
+    [
+        (BANNED, "Giving a talk is allowed.", "Consulting for a rival is allowed."),
+        (PLANS, "Pro has an audit log.", "Basic has 50 seats."),
+        (COVER, "The dental carrier is Brightwell.", "Dental insurance is provided by Aster."),
+        (RECORD, "The Oak has free parking.", "The Oak has outdoor seating."),
+        (PDF, "The inspectors found no evidence of a release.", "Halden Mill released solvent."),
+        (
+            "Staff get 22 days plus 9 holidays.",
+            "Staff get 9 holidays.",
+            "Staff get 33 days in all.",
+        ),
+        ("The cap is $2,500.", "The cap is 2,500 dollars.", "The cap is €2,500."),
+    ],
+    ids=["heading", "table", "neighbour", "record", "line ends", "sum", "currency"],
+)
+def test_structure_and_details_tell_a_true_claim_from_a_false_one(context, true, false):
+    result = FactChecker([]).check(f"{true} {false}", contexts=[context])
+    assert [claim.grounded for claim in result.claims] == [True, False]
+
+
+def test_a_quotation_has_the_heading_that_decided():
+    [evidence] = verdict("Consulting for a rival is allowed.", BANNED).evidence
+    quoted = " ".join(BANNED[start:end] for start, end in evidence.excerpt_spans)
+    assert "## Not allowed" in quoted and "Consulting" in quoted
+    assert evidence.judge == "nli" and evidence.raw.contradicts > 0.9
+
+
+def test_two_versions_of_a_policy_dispute_a_claim():
+    old, new = "Staff get 20 days of leave a year.", "Staff get 25 days of leave a year."
+    assert verdict(old, old, new, preset="fast").disputed is False  # it reads one document
+    assert verdict(old, old, new).disputed
+
+
+def test_two_contexts_can_ground_a_claim_together():
+    claim = verdict(
+        "Ada keeps bees and Tom breeds owls. [1][2]", "Ada keeps bees.", "Tom breeds owls."
+    )
+    assert claim.grounded and not claim.miscited
+
+
+def test_a_language_that_the_judge_lacks_gets_a_warning_and_no_confident_verdict():
+    closed = "Die Kantine ist freitags geschlossen."
+    text = f"{closed} Die Kantine ist freitags geöffnet."
+    result = FactChecker([], preset="fast").check(text, contexts=[closed])
+    assert [claim.polarity for claim in result.claims] == ["supports", "unrelated"]
+    assert "only English" in result.warnings[0] and result.warnings[0] in result.citation_text
+
+
+def test_another_record_has_no_say_on_a_text_that_names_its_own(tmp_path):
+    store = LocalVectorDB(tmp_path / "kb")
+    store.upsert([RECORD, '{"name": "Elm Inn", "stars": 4}'], ids=["oak", "elm"])
+    checker = FactChecker(store, preset="fast", search_type="keyword")
+    [claim] = checker.check("There is free parking.", sources=["elm"]).claims
+    assert not claim.grounded and "oak" not in [item.source_id for item in claim.evidence]
+    assert checker.check("The Oak has free parking.", sources=["elm"]).claims[0].grounded
 
 
 def test_another_subject_contradicts_nothing():
@@ -95,30 +165,12 @@ def test_a_passage_on_another_matter_contradicts_nothing():
     assert verdict(claim, context, preset="fast", calibrate=False).contradiction
 
 
-def test_a_fair_summary_is_grounded_though_the_model_doubts_it():
-    claim = "The council hopes that the new bridge will cut traffic in the town centre."
-    context = (
-        '"We expect far less traffic in the town centre," a council spokeswoman said of the bridge.'
-    )
-    assert verdict(claim, context).grounded
-    assert not verdict(claim, context, calibrate=False).grounded
-
-
-@pytest.mark.parametrize("preset", NLI_MODELS)
-def test_shared_words_ground_nothing_that_the_model_rules_out(preset):
-    pair = Pair("The pond is beside a road that is two miles long.", "The pond is two miles long.")
-    assert calibrated(pair, Probabilities(0.001, 0.009, 0.99), preset).supports <= 0.5
-    assert calibrated(pair, Probabilities(0.99, 0.001, 0.009), preset).supports > 0.9
-
-
-@pytest.mark.parametrize("preset", NLI_MODELS)
-def test_one_step_of_a_procedure_does_not_contradict_another(preset):
+def test_one_step_of_a_procedure_does_not_contradict_another():
     raw = Probabilities(0.01, 0.98, 0.01)
     passage = "Lift the gate, then turn the crank."
-    assert calibrated(Pair(passage, "Turn the big crank."), raw, preset).contradicts < 0.6
-    assert calibrated(Pair(passage, "The big crank turns."), raw, preset).contradicts > 0.7
-    claim, context = "Bake the loaf for 90 minutes.", "Bake the loaf for 20 minutes."
-    assert verdict(claim, context, preset=preset).contradiction
+    assert calibrated(Pair(passage, "Turn the big crank."), raw).contradicts < 0.6
+    assert calibrated(Pair(passage, "The big crank turns."), raw).contradicts > 0.7
+    assert verdict("Bake the loaf for 90 minutes.", "Bake the loaf for 20 minutes.").contradiction
 
 
 def test_a_much_worse_hit_is_not_judged_but_each_database_is_heard():

@@ -25,7 +25,7 @@ LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
 
 _LEANING = re.compile(
-    r"(?:It|Its|He|She|They|His|Her|Their|This|That|These|Those|Such|Yes|No(?=[,.]))\b"
+    r"(?:It|Its|He|She|They|His|Her|Their|This|That|These|Those|Such|Yes|No(?=[,.])|\w+ of them)\b"
 )
 
 

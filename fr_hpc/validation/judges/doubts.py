@@ -30,10 +30,9 @@ def lacks_a_detail(pair: Pair) -> bool:
         present = quantities(passage)
         if not all(any(map(quantity.agrees_with, present)) for quantity in stated):
             return True
-    if names := _IDENTIFIER.findall(claim):
-        spaced = passage.replace("_", " ")
-        exact = [rf"(?<![\w-]){re.escape(name.replace('_', ' '))}(?![\w-])" for name in names]
-        if not all(re.search(name, spaced) for name in exact):
+    for name in map(re.escape, _IDENTIFIER.findall(claim)):
+        # A record's key "max_size" is read as "max size:".
+        if not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", passage):
             return True
     additions = [words for added in _ADDITION.findall(claim) if (words := set(terms(added)))]
     return any(words.isdisjoint(terms(passage)) for words in additions)

@@ -77,7 +77,8 @@ class NLIJudge(BaseJudge):
     async def _read(self, reading: Reading, is_best: bool, is_only_source: bool) -> list[Evidence]:
         passage = reading.close()
         (raw,) = await self.memory.ask([passage.pair])
-        if is_best and not _is_plain(passage.pair, raw):
+        may_look_again = is_only_source or (is_best and self.settings.preset != "fast")
+        if may_look_again and not _is_plain(passage.pair, raw):
             passage, raw = await self._look_again(reading, passage, raw, is_only_source)
         is_spliced = False
         if raw.supports > 0.5 and (parts := reading.rivals()):
