@@ -102,7 +102,7 @@ def say(units: Iterable[Unit]) -> str:
         if is_item or above != before:
             shared = max(0, min(shared, len(above) - 1))
         lead = ". ".join(above[shared:])
-        stop = "" if FINISHED.search(unit.text[-200:]) or unit.text.endswith(",") else "."
+        stop = "" if unit.text.endswith((".", ",")) or FINISHED.search(unit.text[-200:]) else "."
         said.append(f"{lead}: " * bool(lead) + unit.text + stop)
         before = above
     return " ".join(said)

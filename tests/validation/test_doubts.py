@@ -25,6 +25,8 @@ from fr_hpc.validation.judges.doubts import lacks_a_detail
         ("It has 20 rooms.", "It has about 200 rooms."),
         ("Pass --force or -t.", "Pass -f."),
         ("Set max_bytes.", "Set max_size."),
+        ("Oak. extras: Take Out: unknown; WiFi: yes.", "It offers takeout and WiFi."),
+        ("Ambience: upscale: no; casual: yes.", "It is casual and upscale."),
         ("Pets are insured.", "Pets are insured, including horses."),
     ],
 )
@@ -42,6 +44,9 @@ def test_a_detail_that_the_passage_lacks_is_seen(passage, claim):
         ("It has 1,520,000 users.", "It has 1.5 million users."),
         ("It has 212 rooms.", "It has more than 200 rooms."),
         ("It opened in 1994.", "It opened in the 1990s."),
+        ("Ambience: upscale: no; casual: yes.", "It is casual, not upscale."),
+        ("Feature: SSO; Basic: no; Pro: yes.", "Pro has SSO."),
+        ("Feature: SSO; Basic: no. Feature: Seats; Basic: 5.", "Basic has 5 seats."),
         ("Stars: 4.0", "It has a 4-star rating."),
         ("Interleukin six rose.", "One marker, IL-6, rose, as passage 3 says."),
         ("Leave is 25 days.", "Is leave 30 days? No."),

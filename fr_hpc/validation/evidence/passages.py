@@ -255,7 +255,9 @@ def _leans_on(line: Line, before: Line) -> bool:
     is_next = line.chunk is before.chunk and 0 <= unit.span[0] - previous.span[1] < 10
     if not is_next or unit.context != previous.context or unit.kind not in ("prose", "item"):
         return False
-    is_cut = previous.text.endswith("?") or UNFINISHED.search(previous.text[-12:])
+    is_cut = previous.text[-1:] != "." and (
+        previous.text[-1:] == "?" or UNFINISHED.search(previous.text[-12:])
+    )
     return bool(is_cut or _LEANING.match(unit.text))
 
 

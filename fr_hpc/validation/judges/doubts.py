@@ -1,7 +1,7 @@
 """What a claim's words show to be missing from a passage, whatever a small model says of it.
 
-Such models pass another number, unit or currency, a wrong sum, a flag that doesn't exist, and a
-detail added at the end. Words only ever lower support: they never ground a claim.
+Such models pass another number, unit or currency, a wrong sum, a flag that doesn't exist, a field
+that says "no", and a detail added at the end. Words only lower support: they never ground a claim.
 """
 
 import re
@@ -24,6 +24,35 @@ _ADDITION = re.compile(
 )
 
 
+_FIELD = re.compile(r"(?:^|[;:.] )([^;:]{2,60}?): (no|unknown)(?=[;.])")
+_NEGATION = re.compile(
+    r"n['’]t\b|\b(?:no|not|nor|never|cannot|without|lack\w*|unlike|only|than|except|unavailable)\b",
+    re.IGNORECASE,
+)
+_UNKNOWN = re.compile(r"unknown|unclear|information|specif|mention|provided|stated|listed|whether")
+
+
+def denied_fields(pair: Pair) -> list[str]:
+    """The fields and cells that say "no" or "unknown" of something that the claim asserts."""
+    fields = _FIELD.findall(pair.passage) if ": " in pair.passage else []
+    denied = []
+    for key, value in fields:
+        # Where the key has another value too, only the model can tell which is meant.
+        has_other_value = pair.passage.count(f"{key}: ") > fields.count((key, value))
+        if has_other_value or not _mentions(pair.claim, key):
+            continue
+        if not (_NEGATION if value == "no" else _UNKNOWN).search(pair.claim):
+            denied.append(f"{key}: {value}.")
+    return denied
+
+
+def _mentions(claim: str, key: str) -> bool:
+    """By the key's last two words, however they are joined: "Take Out" is also "takeout"."""
+    words = re.findall(r"\w+", key.rpartition(". ")[2])[-2:]
+    pattern = r"\b" + r"\W?".join(words) + r"\b"
+    return bool(words and re.search(pattern, claim, re.IGNORECASE))
+
+
 def lacks_a_detail(pair: Pair) -> bool:
     passage, claim = pair.passage, _DENIED_QUESTION.sub("", pair.claim, count=1)
     if stated := [quantity for quantity in quantities(claim) if quantity.is_stated]:
@@ -35,7 +64,8 @@ def lacks_a_detail(pair: Pair) -> bool:
         if not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", passage):
             return True
     additions = [words for added in _ADDITION.findall(claim) if (words := set(terms(added)))]
-    return any(words.isdisjoint(terms(passage)) for words in additions)
+    is_added = any(words.isdisjoint(terms(passage)) for words in additions)
+    return is_added or bool(denied_fields(pair))
 
 
 def doubted(pair: Pair, answer: Probabilities) -> Probabilities:

@@ -7,7 +7,7 @@ from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.passages import Passage, Reading, by_document
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
-from fr_hpc.validation.judges.doubts import doubted, lacks_a_detail, with_doubt
+from fr_hpc.validation.judges.doubts import denied_fields, doubted, lacks_a_detail, with_doubt
 from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
@@ -77,6 +77,13 @@ class NLIJudge(BaseJudge):
     async def _read(self, reading: Reading, is_best: bool, is_only_source: bool) -> list[Evidence]:
         passage = reading.close()
         (raw,) = await self.memory.ask([passage.pair])
+        # Among many fields the model overlooks the one that says "no", so it is shown that alone.
+        for field in (each for each in denied_fields(passage.pair) if each.endswith(": no.")):
+            denial = passage._replace(text=field)
+            (answer,) = await self.memory.ask([denial.pair])
+            if answer.contradicts >= PLAIN:
+                adjusted = self.adjusted(denial.pair, answer, is_all_given=True)
+                return denial.evidence(self.name, answer, adjusted, is_all_given=True)
         may_look_again = is_only_source or (is_best and self.settings.preset != "fast")
         if may_look_again and not _is_plain(passage.pair, raw):
             passage, raw = await self._look_again(reading, passage, raw, is_only_source)
