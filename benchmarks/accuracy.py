@@ -52,6 +52,7 @@ def main():
     parser.add_argument("--part", choices=["held-out", "deciding"], default="held-out")
     parser.add_argument("--set", action="append", default=[], help="a setting of FactChecker")
     parser.add_argument("--limit", type=int, help="records of each set")
+    parser.add_argument("--skip", type=int, default=0, help="of those records, from the start")
     arguments = parser.parse_args()
     present = sorted(path.parent.name for path in arguments.data.glob("*/answers.jsonl*"))
     print("| Set | Measure | Figure (95% interval) | Of |\n| --- | --- | --- | --- |")
@@ -60,7 +61,8 @@ def main():
             folder = arguments.data / name
             store = store_of(folder, arguments.stores or Path(scratch))
             checker = FactChecker(store, **parse_assignments(arguments.set))
-            report(name, checker, records_of(folder, arguments.part, arguments.limit))
+            records = records_of(folder, arguments.part, arguments.limit)
+            report(name, checker, records[arguments.skip :])
 
 
 if __name__ == "__main__":
