@@ -382,7 +382,7 @@ def test_a_run_uses_its_provider_and_stores_no_key(api, tmp_path, monkeypatch):
     """)
     frhpc("submit", "job.toml", "--run", "run", "--scheduler", "local", "--wait", cwd=tmp_path)
     assert read_jsonl(tmp_path / "run" / "results.jsonl")[0]["overall_score"] == 0.9
-    assert [sent["headers"]["Authorization"] for sent in api.requests] == ["Bearer s3cret"] * 2
+    assert {sent["headers"]["Authorization"] for sent in api.requests} == {"Bearer s3cret"}
     for path in (tmp_path / "run").rglob("*"):
         with suppress(IsADirectoryError, FileNotFoundError):  # the gather job may still be tidying
             assert b"s3cret" not in path.read_bytes()

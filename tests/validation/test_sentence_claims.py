@@ -128,9 +128,10 @@ def test_a_claim_carries_what_stands_above_it(text, claims):
         ),
         ("Which sites?", "- Oslo\n- Bergen", ["Which sites? Oslo", "Which sites? Bergen"]),
         ("When did the mill open?", FACT, [FACT]),
+        ("Can I bring a car?", "The crossing takes an hour.", ["The crossing takes an hour."]),
         ("Summarise this. " * 50, "Good soup.", ["Good soup."]),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_short_answer_goes_with_its_question(question, text, claims):
     assert claims_of(text, question) == claims

@@ -39,8 +39,10 @@ _CHANGES_MEANING = re.compile(
     r"|excluded|allowed|permitted|required|myths?|false)\b",
     re.IGNORECASE,
 )
-_ASKING = re.compile(
-    rf"(?:wh(?:at|o|en|ere|ich|y)|how|do|may|should|could|{AUXILIARY})\b", re.IGNORECASE
+_YES_OR_NO_QUESTION = re.compile(rf"(?:do|may|should|could|would|{AUXILIARY})\b", re.IGNORECASE)
+_ASKING = re.compile(rf"(?:wh(?:at|o|en|ere|ich|y)|how)\b|{_YES_OR_NO_QUESTION.pattern}", re.I)
+_HAS_A_SUBJECT = re.compile(
+    rf"(?:The \w+|[A-Z]\w+ [A-Z]\w+)(?: \w+)? (?:{AUXILIARY}|\w+ed) \w+ \w+"
 )
 _LEANING = re.compile(
     r"(?:it|they|he|she|that|this|these|those)(?:['’]\w+| (?:is|are|was|were|can|do|does|\w+s))\b"
@@ -112,8 +114,13 @@ def _answers(asked: str, words: str, text: str, unit: Unit, is_first: bool) -> b
     if not is_first:
         return is_short and unit.kind == "item" and not unit.context and not words.endswith(".")
     is_leaning = length <= 2 * SHORT_ANSWER_WORDS and _LEANING.match(words)
-    unsaid_names = name_terms(asked) - set(terms(text[:2000]))
-    return bool(unsaid_names or ((is_short or is_leaning) and _shared(asked, words) < 0.6))
+    # After a question of yes or no, any sentence would be read as the yes.
+    if _YES_OR_NO_QUESTION.match(asked):
+        return bool(is_leaning) or length <= 3
+    if name_terms(asked) - set(terms(text[:2000])):
+        return True
+    is_fragment = is_short and not _HAS_A_SUBJECT.match(words)
+    return bool(is_fragment or is_leaning) and _shared(asked, words) < 0.6
 
 
 def _shared(asked: str, words: str) -> float:
