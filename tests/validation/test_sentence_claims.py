@@ -32,6 +32,8 @@ def claims_of(text, question=None):
         "There is no information about its owner in the provided context.",
         "I hope this helps!",
         "I'm here to help.",
+        "Good morning! I'm glad you asked.",
+        "I would recommend checking with your manager.",
         "Therefore, I can confidently answer the question.",
         "<think>It was 1920.</think>",
         "It was 1920.</think>",
@@ -126,12 +128,14 @@ def test_a_claim_carries_what_stands_above_it(text, claims):
             "Yes, Aster runs the plan.",
             ["Can temps join? Yes.", "Aster runs the plan."],
         ),
+        ("Is parking free?", "Yes, after 6 pm.", ["Is parking free? Yes. After 6 pm."]),
+        ("Notice period", "30 days", ["Notice period? 30 days"]),
         ("Which sites?", "- Oslo\n- Bergen", ["Which sites? Oslo", "Which sites? Bergen"]),
         ("When did the mill open?", FACT, [FACT]),
         ("Can I bring a car?", "The crossing takes an hour.", ["The crossing takes an hour."]),
         ("Summarise this. " * 50, "Good soup.", ["Good soup."]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_short_answer_goes_with_its_question(question, text, claims):
     assert claims_of(text, question) == claims

@@ -103,7 +103,7 @@ def reads_as_statement(words: str) -> bool:
     words = words.rstrip(":： ")
     if words.endswith((".", "。", "!")) or YES_OR_NO.match(words) or re.search(r": .*\d", words):
         return True
-    has_fact = re.search(rf" {AUXILIARY} | [a-z]+ed .{{0,80}}\d", words)
+    has_fact = re.search(rf" {AUXILIARY} | [a-z]+ed .{{0,80}}\d| [a-z]+s \W?\d+ \w", words)
     is_open = UNFINISHED.search(words) or re.search(r"\b(?:includ\w+|not|\w+ed)$", words)
     is_indirect = re.match(r"(?:what|how|why|when|where|who|if)\b", words, re.IGNORECASE)
     is_whole = len(words.split()) > 3 and not is_open and not is_indirect

@@ -27,6 +27,7 @@ _EMPTY_TERMS = frozenset(
         final quick short bottom line tl dr here following follow below some few need know found"""
     )
 )
+_ECHO_TERMS = frozenset(terms("yes doesn isn aren don didn won cannot"))  # "No, it doesn't."
 _ANNOUNCEMENT = re.compile(
     r"^(?:here(?:['’]s| is| are)|below (?:is|are)) (?:(?:an?|the) (?:\w+ )?(?:summary|overview"
     r"|breakdown|list) of )?|,? (?:(?:is|are) as follows|(?:you can )?follow these steps)$",
@@ -53,6 +54,13 @@ _LEANING = re.compile(
 
 def sentence_claims(answer: Answer, question: str | None = None) -> list[Claim]:
     asked = _asked(question or "")
+    # A bare phrase, such as "Notice period", asks too, where the whole answer is as short.
+    if (
+        question
+        and not asked
+        and all(len(each[:99].split()) <= 5 for each in (question, answer.text))
+    ):
+        asked = " ".join(question.split()).rstrip(".:") + "?"
     claims = []
     subject = None
     for number, (unit, words) in enumerate(answer.statements):
@@ -62,11 +70,14 @@ def sentence_claims(answer: Answer, question: str | None = None) -> list[Claim]:
         own = next((label.text for label in unit.context[-1:] if label.text.endswith("?")), "")
         verdict = YES_OR_NO.match(unit.text)
         if verdict and (own or asked) and _shared(own or asked, words) < 0.6:
-            claims.append(Claim(f"{own or asked} {verdict[1].capitalize()}.", unit.span))
-            if len(words.split()) <= 3:
+            reply = f"{own or asked} {verdict[1].capitalize()}."
+            adds_nothing = not set(terms(words)) - _ECHO_TERMS
+            if adds_nothing or not (_LEANING.match(words) or len(words.split()) <= 3):
+                claims.append(Claim(reply, unit.span))
+            else:
+                lead = f"{reply} "
+            if adds_nothing:
                 continue
-            if _LEANING.match(words):
-                lead = f"{claims.pop().text} "
         elif asked and not lead and _answers(asked, words, answer.text, unit, number == 0):
             lead = f"{asked} "
         claims.append(Claim(lead + words, unit.span))

@@ -23,6 +23,8 @@ _FRAMING = re.compile(
             rf"(?:{_CITING}|per|from|in) {SOURCE}(?: in {SOURCE})?[,:]",
             r"the (?:short )?answer is(?::| that|(?= (?:yes|no)\b))",
             r"(?:according to|as per|per|based on) [\w/-]+\.[a-z]{2,4},",
+            r"according to (?:the|your|our) (?:\w+ )?(?:handbook|policy|guide|manual|readme),",
+            r"to answer (?:your|the) question[,:]",
             r"passage \d+:|(?:please )?note(?: that|:)|(?:summary|tl;dr|(?:short |final )?answer):",
             r"it(?: is|['’]s) (?:also )?(?:important to (?:note|remember)|worth noting) that",
             r"keep in mind that|I (?:think|believe|found|see|can confirm)(?: that)?",
@@ -56,6 +58,7 @@ _TALK = re.compile(
     "|".join(
         [
             r"^(?:sure(?: thing)?|certainly|of course|okay|ok|absolutely|no problem|got it|enjoy"
+            r"|good (?:morning|afternoon|evening)"
             r"|(?:hello|hi|hey)(?: there)?|good luck|sorry|you['’]re (?:welcome|right)"
             r"|(?:that['’]s an? |what an? )?(?:good|great|excellent) (?:question|news)"
             r"|that['’]s (?:it|all)|have an? \w+ day|(?:happy|glad) to help|unknown)\W*$",
@@ -74,7 +77,12 @@ _TALK = re.compile(
             r"^I was(?:n['’]t | un| not )able\b",
             r"^for (?:more|further) (?:information|details)\b[^\d@/]*, (?:please )?(?:see|refer to)"
             r" [a-z ’']*\W*$",
-            r"^as an AI\b",
+            rf"^(?:as|{_I_AM}(?: just| only)?) an AI\b",
+            rf"^{_I_AM} glad (?:you|to|I|that helped)\b[a-z ]*\W*$",
+            r"^the following (?:information|details|answer)\W*$",
+            r"^[a-z ]+ if you have (?:any )?(?:further |more |other )?questions\W*$",
+            r"^I(?: would|['’]d)? (?:recommend|suggest) (?:checking|consulting|contacting|asking) "
+            r"[a-z ’']*\W*$",
             r"(?:^|\bI am |\bI['’]m |\bit is )"
             r"(?:unable|not able|not possible) to (?:\w+ ){0,3}answer",
             r"\b(?:answer|question) can ?not be (?:answered|determined)",
