@@ -129,4 +129,5 @@ def _read(text: str, found: re.Match[str]) -> Quantity:
     is_vague = _VAGUE_BEFORE.search(before) or re.match(
         r"'?s\b|\+|\w\w.centur", text[end : end + 10]
     )
-    return Quantity(number, kind, size * factor, is_stated, bool(is_vague))
+    is_a_version = digits and "." in digits and text.startswith("+", end)  # Python 3.8+
+    return Quantity(number, kind, size * factor, is_stated, bool(is_vague) and not is_a_version)

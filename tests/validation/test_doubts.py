@@ -24,6 +24,8 @@ from fr_hpc.validation.judges.doubts import lacks_a_detail
         ("Staff get 22 days, to be taken by July 30.", "That is 30 paid days."),
         ("It has 20 rooms.", "It has about 200 rooms."),
         ("Pass --force or -t.", "Pass -f."),
+        ("It needs Python 3.8+.", "It needs Python 3.6+."),
+        ("Set stream=True.", "Set streaming=True."),
         ("Set max_bytes.", "Set max_size."),
         ("Oak. extras: Take Out: unknown; WiFi: yes.", "It offers takeout and WiFi."),
         ("Ambience: upscale: no; casual: yes.", "It is casual and upscale."),

@@ -72,6 +72,7 @@ BANNED = "## Allowed\n\n- Giving a talk\n\n## Not allowed\n\n- Consulting for a 
 PLANS = "| Feature | Basic | Pro |\n|-|-|-|\n| Audit log | ❌ | ✅ |\n| Seats | 5 | 50 |"
 COVER = "## Medical\n\nInsurance is provided by Aster.\n\n## Dental\n\nBrightwell is our carrier."
 RECORD = '{"name": "The Oak", "amenities": {"OutdoorSeating": false, "FreeParking": true}}'
+NON_GOALS = "# Kiln\n\n## Non-goals\n\n- a task queue"
 PDF = "The inspectors found no evidence that\nHalden Mill released solvent into the\nriver."
 
 
@@ -88,9 +89,10 @@ PDF = "The inspectors found no evidence that\nHalden Mill released solvent into 
             "Staff get 9 holidays.",
             "Staff get 33 days in all.",
         ),
+        (NON_GOALS, "A task queue is not a goal of Kiln.", "Kiln provides a task queue."),
         ("The cap is $2,500.", "The cap is 2,500 dollars.", "The cap is €2,500."),
     ],
-    ids=["heading", "table", "neighbour", "record", "line ends", "sum", "currency"],
+    ids=["heading", "table", "neighbour", "record", "line ends", "sum", "non-goals", "currency"],
 )
 def test_structure_and_details_tell_a_true_claim_from_a_false_one(context, true, false):
     result = FactChecker([]).check(f"{true} {false}", contexts=[context])

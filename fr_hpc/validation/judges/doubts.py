@@ -16,7 +16,7 @@ DOUBTED = 0.4  # what is left of the support
 _DENIED_QUESTION = re.compile(r".*\? (?=No\b)")
 _IDENTIFIER = re.compile(
     r"(?<![\w-])--?[A-Za-z][\w-]*|\b[A-Za-z]\w*_\w+|\b[a-z]\w+(?:\.[a-z]\w+)+(?=\()"
-    r"|\b[\w.-]+@[\w-]+(?:\.[\w-]+)+"
+    r"|\b[a-z]\w{2,}(?==\w)|\b[\w.-]+@[\w-]+(?:\.[\w-]+)+"
 )
 _ADDITION = re.compile(
     r"\b(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
@@ -29,7 +29,18 @@ _NEGATION = re.compile(
     r"n['’]t\b|\b(?:no|not|nor|never|cannot|without|lack\w*|unlike|only|than|except|unavailable)\b",
     re.IGNORECASE,
 )
+_DENYING = re.compile(
+    r"\b(?:non-?goals?|not|never|don['’]ts?|unsupported|exclu[ds]\w+|forbid\w*|prohibit\w*"
+    r"|ban(?:ned|s)|disallow\w*|ineligible|avoid\w*|against|out of scope)\b",
+    re.IGNORECASE,
+)
 _UNKNOWN = re.compile(r"unknown|unclear|information|specif|mention|provided|stated|listed|whether")
+
+
+def is_under_a_denial(claim: str, label: str) -> bool:
+    """Whether a claim asserts what stands under a heading such as "Non-goals" or "Not covered"."""
+    is_denial = len(label.split()) <= 4 and _DENYING.search(label)
+    return bool(is_denial) and not (_NEGATION.search(claim) or _DENYING.search(claim))
 
 
 def denied_fields(pair: Pair) -> list[str]:

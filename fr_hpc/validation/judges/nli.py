@@ -7,7 +7,13 @@ from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.passages import Passage, Reading, by_document
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
-from fr_hpc.validation.judges.doubts import denied_fields, doubted, lacks_a_detail, with_doubt
+from fr_hpc.validation.judges.doubts import (
+    denied_fields,
+    doubted,
+    is_under_a_denial,
+    lacks_a_detail,
+    with_doubt,
+)
 from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
@@ -87,19 +93,29 @@ class NLIJudge(BaseJudge):
         may_look_again = is_only_source or (is_best and self.settings.preset != "fast")
         if may_look_again and not _is_plain(passage.pair, raw):
             passage, raw = await self._look_again(reading, passage, raw, is_only_source)
-        is_spliced = False
-        if raw.supports > 0.5 and (parts := reading.rivals()):
-            alone = await self.memory.ask([part.pair for part in parts])
-            enough = [
-                each for each in zip(parts, alone, strict=True) if _is_plain(each[0].pair, each[1])
-            ]
-            passage, raw = enough[0] if enough else (passage, raw)
-            is_spliced = not enough and any(answer.contradicts >= PLAIN for answer in alone)
+        is_doubted = False
+        if raw.supports > 0.5:
+            passage, raw, is_spliced = await self._read_apart(reading, passage, raw)
+            items = [line.unit for line in passage.key_lines[:1] if line.unit.kind == "item"]
+            above = [label.text for unit in items for label in unit.context[-1:]]
+            is_doubted = is_spliced or any(is_under_a_denial(reading.claim, each) for each in above)
         is_whole = len(passage.lines) == len(reading.lines)
         is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
-        answer = with_doubt(answer) if is_spliced else answer
+        answer = with_doubt(answer) if is_doubted else answer
         return passage.evidence(self.name, raw, answer, is_all_given)
+
+    async def _read_apart(
+        self, reading: Reading, joined: Passage, raw: Probabilities
+    ) -> tuple[Passage, Probabilities, bool]:
+        """The one part that is enough; or else all of them, and whether joining them misleads."""
+        parts = reading.rivals()
+        is_spliced = False
+        for part, answer in zip(parts, await self.memory.ask([p.pair for p in parts]), strict=True):
+            if _is_plain(part.pair, answer):
+                return part, answer, False
+            is_spliced |= answer.contradicts >= PLAIN
+        return joined, raw, is_spliced
 
     async def _look_again(
         self, reading: Reading, close: Passage, first: Probabilities, is_only_source: bool
