@@ -117,7 +117,8 @@ def test_a_long_stretch_of_bad_records_is_not_taken_for_a_bad_job(bench):
 
 
 def test_after_a_judge_fails_the_rows_of_unfinished_slices_are_withdrawn(bench):
-    bench.write(8, {7: {"do": "distrust"}}, "in_flight = 1\nslice_size = 4")
+    last = {"do": "distrust", "wait_for": str(bench.run / "done/000000.0")}
+    bench.write(8, {7: last}, "in_flight = 1\nslice_size = 4")
     assert "says yes to everything" in bench.submit("--wait", expect=1).stdout
     wait_until(lambda: list(bench.run.glob("leases/*.2")))
     bench.call("gather", "--partial", expect=1)
