@@ -104,7 +104,7 @@ def _tables(filled: dict[tuple[int, int], Cell]) -> list[Grid]:
 
 def _is_new_table(row: list[Cell], last: list[Cell]) -> bool:
     def has_figures(cells: list[Cell]) -> bool:
-        return any(re.fullmatch(r"(?!(?:19|20)\d\d$)\W*[\d.,]+\W*", cell.text) for cell in cells)
+        return any(re.fullmatch(r"(?!(?:19|20)\d\d$)\W*\d[\d.,]*+\W*", cell.text) for cell in cells)
 
     is_title = len({cell for cell in row if cell.text}) == 1
     return is_title or (has_figures(last) and not has_figures(row))

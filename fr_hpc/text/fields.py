@@ -53,14 +53,14 @@ def _blocks(text: str, value: Any, scalars: Iterator[re.Match[str]], path: Path)
     subject: Path = ()
     is_open = False
     for key, inner in members:
-        name = _WORD_BREAK.sub(" ", key).strip()
+        name = _tidy(_WORD_BREAK.sub(" ", key))
         own = (Label(next(scalars).span(), name),) if is_object else ()
         if isinstance(inner, list):
             blocks += _blocks(text, inner, scalars, path + own)
             is_open = False
             continue
         written = next(scalars)
-        words = " ".join(inner.split()) if isinstance(inner, str) else written[0]
+        words = _tidy(inner) if isinstance(inner, str) else written[0]
         if len(words) > _SHORT_CHARS:
             blocks += _sentences(text, written.span(), path + own)
             is_open = False
@@ -88,4 +88,9 @@ def _sentences(text: str, quoted: Span, path: Path) -> Iterator[Block]:
             piece = json.loads(f'"{piece}"', strict=False)
         except ValueError:  # the cut fell within an escape
             piece = raw[first:last]
-        yield Block("prose", (start + first, start + last), 0, " ".join(piece.split()), path)
+        yield Block("prose", (start + first, start + last), 0, _tidy(piece), path)
+
+
+def _tidy(value: str) -> str:
+    """On one line. JSON can escape half of an emoji, which no result row could then hold."""
+    return " ".join(value.encode(errors="replace").decode().split())

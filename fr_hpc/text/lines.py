@@ -18,7 +18,7 @@ UNFINISHED = re.compile(
 
 _LINE = re.compile(r"\S(?:[^\n\r\f\u2028\u2029]*\S)?")
 _BOLD = re.compile(r"(?:\d+[.)] )?(\*\*|__)(?:(?!\1).){1,100}\1:?")
-_KEY_AND_VALUE = re.compile(r"[*_]*[^\W\d][\w ()/-]{0,30}[*_]*[:：][*_]*\s+\S")
+_KEY_AND_VALUE = re.compile(r"[*_]{0,4}[^\W\d][\w ()/-]{0,30}[*_]{0,4}[:：][*_]*\s+\S")
 _OPTION = re.compile(r"--?[A-Za-z]")
 _TITLE_WORDS = 8
 # A line that stops without punctuation was wrapped if it is this long, or nearly fills its column.

@@ -17,7 +17,7 @@ _LAYOUT = re.compile(rf"[\n\r*]|{TAG.pattern}", TAG.flags)
 _ABBREVIATION = re.compile(r"\b(?:et al|approx|incl|excl|resp)\.(?!\s+[A-Z])|-St\.")
 _BRACKETED = re.compile(r"\[[^\[\]\n]{1,120}\](?:\([^()\s]{1,500}\))?|【[^【】]{1,120}】")
 _NOTES = re.compile(
-    rf"(?:\s*(?:(?!{LINK.pattern} [a-z])(?:{_BRACKETED.pattern})(?! [a-z])|[⁰¹²³⁴-⁹]+"
+    rf"(?:\s*(?:(?!{LINK.pattern} [a-z])(?:{_BRACKETED.pattern})(?! [a-z])|[⁰¹²³⁴-⁹]"
     r"|\((?:[Ss]ources?\b|[Rr]ef\w*:|[Ss]ee |[Pp]assages? \d|\[)[^()]{0,120}(?:\([^()]*\))?\)\.?))+"
 )
 _WORD = re.compile(r"[^\W_]")
@@ -81,7 +81,7 @@ def _masked(text: str) -> str:
 
 def _boundary(text: str, at: int) -> int:
     before = text[max(0, at - 500) : at]
-    if opening := re.search(r"(?<=\s)(?:\*+|<\w[^<>]*>)+$", before):
+    if opening := re.search(r"(?<=\s)(?:\*|<\w[^<>]*>)+$", before):
         at -= len(opening[0])
     notes = _NOTES.match(text, at)
     return notes.end() if notes else at

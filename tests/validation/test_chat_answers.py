@@ -40,12 +40,28 @@ def check(text, contexts=CONTEXTS, **options):
         (" [2].\n\nSources:\n[2] hours.md", ["docs/hours.md"]),
         (" [7].", ["7"]),
         (" [unknown.pdf].", []),
+        (" ([the comprehensive documentation that is available online](a.html)).", []),
     ],
 )
 def test_a_marker_is_no_part_of_the_claim_and_its_source_is_checked(marked, cited):
     [claim] = check(PARKING.removesuffix(".") + marked).claims
     assert (claim.claim, claim.grounded, claim.cited) == (PARKING, True, cited)
     assert claim.miscited is (cited not in ([], ["context-2"]))
+
+
+@pytest.mark.parametrize("run", ["*", "_", "²", "a", "doc ", "1, ", "[1]", "<b>", ". ", "> "])
+def test_a_long_run_of_one_mark_gets_its_verdict(run):
+    """A pattern with nested repeats would never return from one of these."""
+    long = run * (100 // len(run))
+    text = f"{PARKING}\n\nSee {long}x [source {long}x] now. It rains.\n{long}\nIt ({long}x) pours."
+    assert check(text, [text]).claims[0].grounded
+
+
+@pytest.mark.parametrize("more", ["", " It is." * 30])
+def test_half_an_emoji_in_a_record_leaves_a_result_that_can_be_saved(more):
+    result = check(PARKING, [json.dumps({"note\ud83d": f"\ud83d {PARKING}{more}"})])
+    assert result.claims[0].grounded
+    assert f"? {PARKING}".encode() in json.dumps(result.to_dict(), ensure_ascii=False).encode()
 
 
 def test_markers_may_count_from_zero():

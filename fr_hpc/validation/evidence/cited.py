@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-_NUMBERED = re.compile(r"(?:[a-z]+[ _:#-]*)*?(\d{1,3})", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:[a-z][a-z _:#-]*)?(\d{1,3})", re.IGNORECASE)
 _KIND = re.compile(r"\d|.*\b(?:doc|source|ref|context|passage|chunk|cit)", re.IGNORECASE)
 _PLACE = re.compile(r"#.*|[,:]? \(?(?:pp?\.|pages?|sections?|§|lines?) ?\d.*", re.IGNORECASE)
 
