@@ -68,7 +68,8 @@ class Classifier:
     @staticmethod
     def segments(encoding: Any) -> Sequence[int]:
         """A row's second line, from the tokenizer's encoding."""
-        return list(encoding.type_ids)
+        type_ids: Sequence[int] = encoding.type_ids
+        return type_ids
 
     def read(self, **options: Any) -> Any:
         import transformers

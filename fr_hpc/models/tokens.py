@@ -1,26 +1,31 @@
 """Tokenise pairs of texts word by word, remembering each word, where that gives the same ids.
 
-A judge reads the same words over and over, and looking one up is several times quicker than
-normalising and segmenting it again.
+A judge reads the same words and sentences over and over, and looking one up is many times quicker
+than normalising and segmenting it again.
 """
 
 import re
+from array import array
 from functools import lru_cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 # Only a lone space between printable ASCII characters: no normaliser joins anything across that.
 _BETWEEN_WORDS = re.compile(r" (?<=[!-~] )(?=[!-~])")
-_REMEMBERED_WORDS = 100_000
-_TRIAL = (" It costs  $1,200.50 (about),\n- or naïve 東京 say. ", "Is it\tso? I don't know")
+_BETWEEN_SENTENCES = re.compile(r"\. (?=[!-~])")
+_REMEMBERED_WORDS, _REMEMBERED_SENTENCES = 100_000, 10_000
+_TRIAL = (" It costs  $1,200.50 (about),\n- or naïve 東京 say. So. ", "Is it\tso? I don't know")
 
 
 class Encoded(NamedTuple):
     """The part of a tokenizer's `Encoding` that a classifier reads."""
 
-    ids: list[int]
-    type_ids: list[int]
-    sequence_ids: list[int | None]
+    ids: "array[int]"
+    type_ids: "array[int]"
+    parts: list[tuple[int | None, int]]  # which text each is, if any, and its number of tokens
+
+    @property
+    def sequence_ids(self) -> list[int | None]:
+        return [text for text, count in self.parts for _ in range(count)]
 
 
 class WordByWord:
@@ -28,7 +33,9 @@ class WordByWord:
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
-        self._ids_of = lru_cache(_REMEMBERED_WORDS)(self._tokenise)
+        # Ids are kept as bytes, which join without a step for each token.
+        self._of_word = lru_cache(_REMEMBERED_WORDS)(self._tokenise_word)
+        self._of_sentence = lru_cache(_REMEMBERED_SENTENCES)(self._tokenise_sentence)
         # Where the two texts stand among the special tokens.
         frame = tokenizer.encode("a", "a")
         self._frame = list(zip(frame.ids, frame.type_ids, frame.sequence_ids, strict=True))
@@ -37,7 +44,7 @@ class WordByWord:
         self._is_exact = (
             ("Metaspace" in kind or "BertPreTokenizer" in kind)
             and all(token.special for token in tokenizer.get_added_tokens_decoder().values())
-            and self._by_words(_TRIAL).ids == tokenizer.encode(*_TRIAL).ids
+            and list(self._by_words(_TRIAL).ids) == tokenizer.encode(*_TRIAL).ids
         )
 
     def encode(self, inputs: list[str | tuple[str, str]]) -> list[Any]:
@@ -47,16 +54,19 @@ class WordByWord:
         return list(self._tokenizer.encode_batch_fast(inputs))
 
     def _by_words(self, pair: tuple[str, str]) -> Encoded:
-        encoded = Encoded([], [], [])
+        ids, type_ids, parts = encoded = Encoded(array("i"), array("i"), [])
         for special, type_id, text in self._frame:
-            ids = [special]
-            if text is not None:
-                ids = list(chain.from_iterable(map(self._ids_of, _BETWEEN_WORDS.split(pair[text]))))
-            encoded.ids.extend(ids)
-            encoded.type_ids.extend([type_id] * len(ids))
-            encoded.sequence_ids.extend([text] * len(ids))
+            if text is None:
+                ids.append(special)
+            else:
+                *whole, last = _BETWEEN_SENTENCES.split(pair[text])
+                ids.frombytes(b"".join(map(self._of_sentence, [*(f"{s}." for s in whole), last])))
+            parts.append((text, count := len(ids) - len(type_ids)))
+            type_ids += array("i", [type_id]) * count
         return encoded
 
-    def _tokenise(self, word: str) -> list[int]:
-        ids: list[int] = self._tokenizer.encode(word, add_special_tokens=False).ids
-        return ids
+    def _tokenise_sentence(self, sentence: str) -> bytes:
+        return b"".join(map(self._of_word, _BETWEEN_WORDS.split(sentence)))
+
+    def _tokenise_word(self, word: str) -> bytes:
+        return array("i", self._tokenizer.encode(word, add_special_tokens=False).ids).tobytes()

@@ -71,7 +71,7 @@ def raised(text: str) -> str:
         is_note = re.search(r"(?:[.,;:!?\"”]|[^\W\d]{3})$", text[: found.start()][-3:])
         return f"[{above}]" if is_note else f"^{above}"
 
-    return _SUPERSCRIPT.sub(written, text)
+    return text if text.isascii() and "<" not in text else _SUPERSCRIPT.sub(written, text)
 
 
 def row_in_words(columns: list[str], cells: list[str]) -> str:

@@ -1,7 +1,7 @@
 """The numbers in a text, each with its unit or currency, so that two wordings can be compared."""
 
 import re
-from functools import lru_cache
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fr_hpc.text.markup import raised
@@ -51,11 +51,12 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM
 _MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
 
 _NUMBER = re.compile(
-    r"(?P<hour>(?<![\w.:])[012]?\d)(?=[:.]\d\d ?[ap]\.?m\b|:\d| ?[ap]\.?m\b)"
+    r"(?=[\d.]|\b[abefhmnostz])"  # how any number starts, which is quick to rule out
+    r"(?:(?P<hour>(?<![\w.:])[012]?\d)(?=[:.]\d\d ?[ap]\.?m\b|:\d| ?[ap]\.?m\b)"
     r"(?:[:.](?P<minute>\d\d?)(?!\d))?(?: ?(?P<half>[ap])\.?m\b)?"
     r"|(?P<digits>\d{1,3}(?:, ?\d{3})+(?!\d)(?:\.\d+)?|\d{0,20}\.\d{1,20}|\d{1,20})"
     r"(?:\^(?P<power>-?\d{1,2}))?"
-    rf"|\b(?P<word>{'|'.join(_WORDS)})\b(?:[- ](?P<ones>{'|'.join(_SMALL[1:10])})\b)?"
+    rf"|\b(?P<word>{'|'.join(_WORDS)})\b(?:[- ](?P<ones>{'|'.join(_SMALL[1:10])})\b)?)"
 )
 _SCALE = re.compile(rf" ?({'|'.join(_SCALES)})\b")
 _AFTER = re.compile(
@@ -97,10 +98,9 @@ class Quantity(NamedTuple):
         return self.number == other.number and is_bare and not (self.kind and other.kind)
 
 
-@lru_cache(maxsize=1024)
-def quantities(text: str) -> tuple[Quantity, ...]:
+def quantities(text: str) -> Iterator[Quantity]:
     text = raised(text).lower()
-    return tuple(_read(text, found) for found in _NUMBER.finditer(text))
+    return (_read(text, found) for found in _NUMBER.finditer(text))
 
 
 def _read(text: str, found: re.Match[str]) -> Quantity:

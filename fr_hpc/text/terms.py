@@ -17,6 +17,7 @@ _INDIC = "\u0900-\u0963\u0966-\u0dff"
 _SIGN = r"(?:\+\+|#(?![a-z0-9]))?"  # C, C++ and C# are three words
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+{_SIGN})")
 _ASCII_TOKEN = re.compile(rf"[a-z0-9]+{_SIGN}")
+_ASCII_LOWERED = "".join(c.lower() if c.isalnum() else " " for c in map(chr, range(128)))
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 _STOP_WORDS = frozenset(
     """
@@ -33,7 +34,7 @@ class _PerThread(threading.local):
     """A stemmer has state, so threads can't share one."""
 
     def __init__(self) -> None:
-        self.stemmer = Stemmer.Stemmer("english")
+        self.stemmer = Stemmer.Stemmer("english", maxCacheSize=0)
 
 
 _own = _PerThread()
@@ -48,9 +49,18 @@ def terms(text: str) -> list[str]:
 
 
 def _stems(text: str) -> list[str]:
-    words = _ASCII_TOKEN.findall(text.lower()) if text.isascii() else _words_of_any_script(text)
-    stems: list[str] = _own.stemmer.stemWords([word for word in words if word not in _STOP_WORDS])
-    return stems
+    if not text.isascii():
+        words = _words_of_any_script(text)
+    elif "+" in text or "#" in text:
+        words = _ASCII_TOKEN.findall(text.lower())
+    else:
+        words = text.translate(_ASCII_LOWERED).split()
+    return list(filter(None, map(_stem, words)))
+
+
+@lru_cache(maxsize=100_000)
+def _stem(word: str) -> str:
+    return "" if word in _STOP_WORDS else str(_own.stemmer.stemWord(word))
 
 
 # A claim's words are asked for at each step of its way.

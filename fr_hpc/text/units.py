@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.blocks import Block, Kind, Label, Span
@@ -46,8 +46,14 @@ class Structure:
             if at not in self._units:
                 self._units[at] = list(_cut(self.text, self.blocks[at]))
             units = self._units[at]
-            found += (units[n] for n in _overlapping(units, start, end))
+            first, last = self.blocks[at].span
+            is_whole = start <= first and last <= end
+            found += units if is_whole else [units[n] for n in _overlapping(units, start, end)]
         return found
+
+    @cached_property
+    def all_units(self) -> list[Unit]:
+        return self.units()
 
     def searched(self, start: int, end: int) -> str:
         """The words by which a chunk is found. A record's are its fields, as a judge reads them."""
@@ -95,14 +101,18 @@ def say(units: Iterable[Unit]) -> str:
     for unit in units:
         if unit.span in labels:
             continue
-        above = tuple(label.text.rstrip(":：. ") for label in unit.context if label.text)
+        stop = "" if unit.text.endswith((".", ",")) or FINISHED.search(unit.text[-200:]) else "."
+        if not unit.context:
+            said.append(unit.text + stop)
+            before = ()
+            continue
+        above = tuple([label.text.rstrip(":：. ") for label in unit.context if label.text])
         shared = next((n for n, label in enumerate(above) if label not in before), len(above))
         # An item far down its list would lose a heading such as "Not allowed".
         is_item = unit.kind == "item" and above and len(above[-1]) <= _LONGEST_REPEATED
         if is_item or above != before:
             shared = max(0, min(shared, len(above) - 1))
         lead = ". ".join(above[shared:])
-        stop = "" if unit.text.endswith((".", ",")) or FINISHED.search(unit.text[-200:]) else "."
         said.append(f"{lead}: " * bool(lead) + unit.text + stop)
         before = above
     return " ".join(said)
@@ -115,8 +125,8 @@ def _overlapping(pieces: list[Block] | list[Unit], start: int, end: int) -> rang
 
 def _cut(text: str, block: Block) -> Iterator[Unit]:
     def unit(span: Span, words: str, context: tuple[Label, ...]) -> Unit:
-        above = " ".join(label.text for label in context)
-        return Unit(span, words, block.kind, context, frozenset(terms(f"{above} {words}")))
+        own = frozenset(terms(words)).union(*(terms(label.text) for label in context))
+        return Unit(span, words, block.kind, context, own)
 
     if block.kind == "code":
         yield from (unit(*line) for line in _code_lines(text, block))

@@ -24,6 +24,7 @@ PIECES = [
     "▁",
     "word",
     "U.S.",
+    ". ",
     "3,5",
     "é",
     "東",
@@ -45,7 +46,8 @@ def test_word_by_word_gives_the_tokenizers_own_ids(model):
     @given(TEXTS, TEXTS)
     def agree(passage, claim):
         [ours], theirs = quick.encode([(passage, claim)]), backend.encode(passage, claim)
-        assert (ours.ids, ours.type_ids) == (theirs.ids, theirs.type_ids)
+        for field in ("ids", "type_ids", "sequence_ids"):
+            assert list(getattr(ours, field)) == getattr(theirs, field)
 
     agree()
 

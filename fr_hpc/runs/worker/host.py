@@ -1,9 +1,11 @@
 """A host: the process in which a task's code runs. Its supervisor may kill it at any time."""
 
 import asyncio
+import gc
 import logging
 import mmap
 import socket
+import sys
 import traceback
 import types
 from collections.abc import Awaitable, Generator, Mapping
@@ -24,7 +26,7 @@ from fr_hpc.models import networks
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import may_pass
 from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
-from fr_hpc.runs.task import Row, load_task
+from fr_hpc.runs.task import Row, UserTask, load_task
 from fr_hpc.runs.worker.attempt import ROW_JSON
 from fr_hpc.runs.worker.link import BlockingLink, Handlers, Link
 from fr_hpc.runs.worker.remote import RemoteServer, RemoteServers
@@ -36,6 +38,8 @@ log = logging.getLogger(__name__)
 # loop is running just now, and the milliseconds for which its own models have run.
 PID, EXIT, RUNNING, MODELS_MS = range(4)
 NOTEPAD_BYTES = 32
+# A host's threads share one core. Short turns would cut their batches small and empty its cache.
+SWITCH_S = 0.1
 
 
 class Failure(NamedTuple):
@@ -51,6 +55,12 @@ class Failure(NamedTuple):
 
 def count_hosts(job: Job) -> int:
     return min(job.processes or load_task(job).default_processes(), job.in_flight or 1)
+
+
+def collect_seldom() -> None:
+    """Records in flight are many objects and little garbage, so frequent searches find none."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
 
 
 def open_notepad(descriptor: int) -> "memoryview[int]":
@@ -84,6 +94,9 @@ class Host:
             self._handler = await self._task.start(servers)
         except Exception as error:
             raise _ending_the_worker(error) from None
+        if not isinstance(self._task, UserTask):  # whose garbage may hold a GPU's memory
+            collect_seldom()
+            sys.setswitchinterval(SWITCH_S)
 
     async def _vouch(self) -> None:
         try:

@@ -3,8 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from fr_hpc.text.fields import is_record
@@ -18,6 +18,7 @@ from fr_hpc.validation.roles import Pair, Probabilities
 
 # A close passage has this many sentences, or more units where they are short, as fields are.
 CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
+MOST_COVERING_UNITS = 12  # of a wide passage
 # A document up to this size is searched whole for the claim's words; a longer one near its hits.
 SHORT_DOCUMENT_CHARS = 5000
 MARGIN_CHARS = 300
@@ -69,11 +70,15 @@ class Reading:
         self.claim, self.chunks = claim, chunks
         self.lines = [line for own in by_document(chunks) for line in _lines_near(own)]
         wanted = frozenset(terms(claim))
-        self._shared = [line.unit.terms & wanted for line in self.lines]
-        holders = Counter(term for shared in self._shared for term in shared)
+        self._shared = [wanted & unit.terms for _, unit in self.lines]
+        holders = Counter(chain.from_iterable(self._shared))
         self._weight = {t: math.log(2 + len(self.lines) / n) for t, n in holders.items()}
-        self._key = self._cover()
         self.share_missing = 1 - len(holders) / max(len(wanted), 1)
+        self._worths = [self._worth(shared) if shared else 0.0 for shared in self._shared]
+        self._covering = list(islice(self._cover(), MOST_COVERING_UNITS))
+        self._key = self._covering[:MOST_CLOSE_UNITS]
+        while len(self._key) > CLOSE_UNITS and self._chars(self._key) > CLOSE_CHARS:
+            self._key.pop()
 
     def close(self) -> Passage:
         """The few units that together say most of the claim; where none does, the best hit."""
@@ -81,20 +86,21 @@ class Reading:
 
     def wide(self, most_chars: int) -> Passage:
         """Those units, their neighbours, others with the claim's words, and the opening."""
-        likely = sorted(range(len(self.lines)), key=lambda n: -self._worth(self._shared[n]))
+        likely = sorted(range(len(self.lines)), key=self._worths.__getitem__, reverse=True)
         near = [n + step for step in (1, -1) for n in self._key]
         hit = self._within(self.chunks[0], most_chars)
         chosen = self._with_antecedents(self._key)
-        left = most_chars - sum(len(self.lines[n].unit.text) for n in chosen)
-        cover = self._cover(most=12)
-        for n in [*cover, *likely[:3], *near, 0, *likely[:8], *hit, *likely]:
-            if 0 <= n < len(self.lines) and n not in chosen and left > 0:
-                # Other rows of a table add nothing to a row but numbers to mistake for its own.
-                if self.lines[n].unit.kind == "row" and n not in cover:
-                    continue
-                added = self._with_antecedents([n]) - chosen
-                if (size := sum(len(self.lines[at].unit.text) + 1 for at in added)) <= left:
-                    chosen, left = chosen | added, left - size
+        left = most_chars - self._chars(chosen)
+        for n in dict.fromkeys([*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]):
+            if n in chosen or not 0 <= n < len(self.lines) or len(self.lines[n].unit.text) >= left:
+                continue
+            # Other rows of a table add nothing to a row but numbers to mistake for its own.
+            if self.lines[n].unit.kind == "row" and n not in self._covering:
+                continue
+            added = self._with_antecedents([n]) - chosen
+            if (size := self._chars(added) + len(added)) <= left:
+                chosen |= added
+                left -= size
         return self._passage(chosen or hit)
 
     def rivals(self) -> list[Passage]:
@@ -125,33 +131,30 @@ class Reading:
     def _worth(self, words: Iterable[str]) -> float:
         return math.fsum(map(self._weight.__getitem__, words))
 
-    def _cover(self, most: int = 0) -> list[int]:
+    def _chars(self, numbers: Iterable[int]) -> int:
+        return sum([len(self.lines[n].unit.text) for n in numbers])
+
+    def _cover(self) -> Iterator[int]:
         """The unit with most of the claim's words, then those that add most of the rest."""
-        missing, size = set(self._weight), 0
-        chosen: list[int] = []
-        open_lines = [n for n, shared in enumerate(self._shared) if shared]
+        missing = set(self._weight)
+        new_worths = {n: worth for n, worth in enumerate(self._worths) if worth}
 
         def gain(n: int) -> tuple[float, bool]:
-            shared = self._shared[n]
-            worth = self._worth(shared & missing) + 0.25 * self._worth(shared)
-            return worth, self.lines[n].unit.kind != "heading"
+            return new_worths[n] + 0.25 * self._worths[n], self.lines[n].unit.kind != "heading"
 
-        while open_lines and len(chosen) < (most or MOST_CLOSE_UNITS):
-            best = max(open_lines, key=gain)
-            size += len(self.lines[best].unit.text)
-            if not most and len(chosen) >= CLOSE_UNITS and size > CLOSE_CHARS:
-                break
-            chosen.append(best)
+        while new_worths:
+            yield (best := max(new_worths, key=gain))
             missing -= self._shared[best]
-            open_lines = [n for n in open_lines if not missing.isdisjoint(self._shared[n])]
-        return chosen
+            new_worths = {
+                n: self._worth(new) for n in new_worths if (new := missing & self._shared[n])
+            }
 
     def _within(self, hit: Chunk, most_chars: int) -> list[int]:
-        end = hit.start + min(len(hit.content), most_chars)
+        start, end = hit.start, min(hit.span[1], hit.start + most_chars)
         return [
             n
             for n, (chunk, unit) in enumerate(self.lines)
-            if chunk is hit and unit.span[1] > hit.start and unit.span[0] < end
+            if chunk is hit and unit.span[1] > start and unit.span[0] < end
         ]
 
     def _with_antecedents(self, numbers: Iterable[int]) -> set[int]:
@@ -244,20 +247,19 @@ def _lines_near(chunks: Sequence[Chunk]) -> list[Line]:
         return [line for hit in hits.values() for line in _lines_near([hit])]
     structure = read_structure(best.document)
     if len(best.document) <= SHORT_DOCUMENT_CHARS:
-        return [Line(best, unit) for unit in structure.units()]
+        return [Line(best, unit) for unit in structure.all_units]
     near = [(start - MARGIN_CHARS, end + MARGIN_CHARS) for start, end in (c.span for c in chunks)]
     units = (unit for span in sorted([(0, MARGIN_CHARS), *near]) for unit in structure.units(*span))
     return [Line(best, unit) for unit in dict.fromkeys(units)]
 
 
 def _leans_on(line: Line, before: Line) -> bool:
-    unit, previous = line.unit, before.unit
-    is_next = line.chunk is before.chunk and 0 <= unit.span[0] - previous.span[1] < 10
+    (chunk, unit), (chunk_before, previous) = line, before
+    is_next = chunk is chunk_before and 0 <= unit.span[0] - previous.span[1] < 10
     if not is_next or unit.context != previous.context or unit.kind not in ("prose", "item"):
         return False
-    is_cut = previous.text[-1:] != "." and (
-        previous.text[-1:] == "?" or UNFINISHED.search(previous.text[-12:])
-    )
+    ending = previous.text[-1:]
+    is_cut = ending != "." and (ending == "?" or UNFINISHED.search(previous.text[-12:]))
     return bool(is_cut or _LEANING.match(unit.text))
 
 

@@ -5,6 +5,7 @@ so a claim in a script without them always passes.
 """
 
 import re
+from functools import lru_cache
 
 from fr_hpc.text.terms import terms
 
@@ -19,8 +20,9 @@ _UNNAMED = re.compile(r"(?:It|He|She|They|Its|His|Her|Their|This|There|Several|S
 _TITLES = frozenset(terms("President Prime Minister Senator Justice King Queen Sir Dr Mr Mrs Ms"))
 
 
-def name_terms(claim: str) -> set[str]:
-    return set(terms(" ".join(_NAME_WORD.findall(claim))))
+@lru_cache(maxsize=4096)
+def name_terms(claim: str) -> frozenset[str]:
+    return frozenset(terms(" ".join(_NAME_WORD.findall(claim))))
 
 
 def opens_with_a_name(text: str) -> bool:

@@ -5,15 +5,17 @@ that says "no", and a detail added at the end. Words only lower support: they ne
 """
 
 import re
+from functools import lru_cache
+from typing import NamedTuple
 
 from fr_hpc.text.language import is_foreign
-from fr_hpc.text.quantities import quantities
+from fr_hpc.text.quantities import Quantity, quantities
 from fr_hpc.text.terms import terms
 from fr_hpc.validation.roles import Pair, Probabilities
 
 DOUBTED = 0.4  # what is left of the support
 
-_DENIED_QUESTION = re.compile(r".*\? (?=No\b)")
+_DENIED_QUESTION = re.compile(r"^.*\? (?=No\b)", re.MULTILINE)
 _IDENTIFIER = re.compile(
     r"(?<![\w-])--?[A-Za-z][\w-]*|\b[A-Za-z]\w*_\w+|\b[a-z]\w+(?:\.[a-z]\w+)+(?=\()"
     r"|\b[a-z]\w{2,}(?==\w)|\b[\w.-]+@[\w-]+(?:\.[\w-]+)+"
@@ -23,7 +25,7 @@ _ADDITION = re.compile(
     r"|except|provided that|as long as|unless)\b([^,;:.()]+)"
 )
 
-
+_DENIED_VALUE = re.compile(r": (?:no|unknown)[;.]")  # spares most passages the slow search
 _FIELD = re.compile(r"(?:^|[;:.] )([^;:]{2,60}?): (no|unknown)(?=[;.])")
 _NEGATION = re.compile(
     r"n['’]t\b|\b(?:no|not|nor|never|cannot|without|lack\w*|unlike|only|than|except|unavailable)\b",
@@ -45,7 +47,7 @@ def is_under_a_denial(claim: str, label: str) -> bool:
 
 def denied_fields(pair: Pair) -> list[str]:
     """The fields and cells that say "no" or "unknown" of something that the claim asserts."""
-    fields = _FIELD.findall(pair.passage) if ": " in pair.passage else []
+    fields = _FIELD.findall(pair.passage) if _DENIED_VALUE.search(pair.passage) else []
     denied = []
     for key, value in fields:
         # Where the key has another value too, only the model can tell which is meant.
@@ -64,17 +66,33 @@ def _mentions(claim: str, key: str) -> bool:
     return bool(words and re.search(pattern, claim, re.IGNORECASE))
 
 
+class _Details(NamedTuple):
+    quantities: list[Quantity]
+    identifiers: list[str]
+    additions: list[set[str]]  # the terms of each
+
+
+@lru_cache(maxsize=4096)
+def _details(claim: str) -> _Details:
+    claim = _DENIED_QUESTION.sub("", claim, count=1)
+    return _Details(
+        [quantity for quantity in quantities(claim) if quantity.is_stated],
+        _IDENTIFIER.findall(claim),
+        [words for added in _ADDITION.findall(claim) if (words := set(terms(added)))],
+    )
+
+
 def lacks_a_detail(pair: Pair) -> bool:
-    passage, claim = pair.passage, _DENIED_QUESTION.sub("", pair.claim, count=1)
-    if stated := [quantity for quantity in quantities(claim) if quantity.is_stated]:
-        present = quantities(passage)
-        if not all(any(map(quantity.agrees_with, present)) for quantity in stated):
-            return True
-    for name in map(re.escape, _IDENTIFIER.findall(claim)):
+    passage, (stated, identifiers, additions) = pair.passage, _details(pair.claim)
+    for present in quantities(passage) if stated else ():
+        if not (stated := [quantity for quantity in stated if not quantity.agrees_with(present)]):
+            break
+    if stated:
+        return True
+    for name in map(re.escape, identifiers):
         # A record's key "max_size" is read as "max size:".
         if not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", passage):
             return True
-    additions = [words for added in _ADDITION.findall(claim) if (words := set(terms(added)))]
     is_added = any(words.isdisjoint(terms(passage)) for words in additions)
     return is_added or bool(denied_fields(pair))
 

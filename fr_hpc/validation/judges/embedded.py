@@ -16,7 +16,6 @@ from fr_hpc.validation.roles import Pair
 from fr_hpc.validation.settings import CheckSettings
 
 LEAST_PASSAGE_TOKENS = 64
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 # From a passage and a claim to what the model reads: one text, or a pair of texts.
 Prompt = Callable[[str, str], str | tuple[str, str]]
@@ -77,7 +76,8 @@ class EmbeddedModel:
 
     def _harmless(self, text: str) -> str:
         """Without this, "[SEP]" in a text would act as the model's own separator."""
-        return self._special.sub(lambda m: f"{m[0][0]} {m[0][1:]}", _SURROGATE.sub("?", text))
+        whole = text.encode(errors="replace").decode()  # tokenizers refuse half a surrogate pair
+        return self._special.sub(lambda m: f"{m[0][0]} {m[0][1:]}", whole)
 
     def _rows(self, pairs: Sequence[Pair]) -> list[Row]:
         encodings = self._tokenizer.encode([self._prompt(*pair) for pair in pairs])
