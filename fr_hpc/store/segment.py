@@ -4,7 +4,7 @@ import hashlib
 import json
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -58,8 +58,12 @@ def label(document: Document) -> str:
 
 def hashes(words: Iterable[str]) -> Array:
     """Ids and terms are found by binary search among their hashes, so nothing has to be loaded."""
-    digests = (hashlib.blake2b(_encode(word), digest_size=8).digest() for word in words)
-    return np.frombuffer(b"".join(digests), "<u8")
+    return np.frombuffer(b"".join(map(_hash, words)), "<u8")
+
+
+@lru_cache(maxsize=20_000)
+def _hash(word: str) -> bytes:
+    return hashlib.blake2b(_encode(word), digest_size=8).digest()
 
 
 def write_entries(path: Path, entries: Sequence[Entry]) -> None:

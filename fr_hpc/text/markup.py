@@ -15,7 +15,7 @@ TAG = re.compile(
 )
 LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\((?:[^()\s]|\([^()\s]*\)){1,500}(?: \"[^\"]*\")?\)")
 
-_HAS_MARKUP = re.compile(r"[*_`<\[&~\\]|[^\x00-\x7f]|:\w+:")
+_HAS_MARKUP = re.compile(r"[*_`<\[&~\\⁰¹²³⁴-⁹✅✔✓☑🗸❌✗✘✖✕☒❎🚫⛔×\0]")
 _HEADING_MARK = re.compile(r"^(?:> ?)*#{1,6} +|^(?:> ?)+| +#+$")
 _STRUCK = re.compile(r"~~[^~]{1,300}~~|<(del|s)>[^<]*</\1>")
 _EMPHASIS = re.compile(r"(?<![\w*])(\*|_)(?=[^\s*_])([^*_]{1,300}?)(?<=\S)\1(?![\w*])")
@@ -24,7 +24,7 @@ _ESCAPED = re.compile(r"\\([\\`*_{}\[\]()#+.!|$<>-])")
 _ENTITY = re.compile(r"&#?\w+;")
 _SUPERSCRIPT = re.compile(r"<sup>\s*([^<]{1,40}?)\s*</sup>|([⁻⁺]?[⁰¹²³⁴-⁹]+)", re.IGNORECASE)
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
-_BROKEN_WORD = re.compile(r"(?<=[a-z]{2})[-\u00ad]\r?\n[ \t]*(?=[a-z]{2})")
+_BROKEN_WORD = re.compile(r"[-\u00ad](?<=[a-z]{2}.)\r?\n[ \t]*(?=[a-z]{2})")
 _TICK = re.compile(r"(?:[✅✔✓☑🗸]|:(?:white|heavy)_check_mark:)\ufe0f?")
 _CROSS = re.compile(r"(?:[❌✗✘✖✕☒❎🚫⛔]|:x:|^×$)\ufe0f?")
 
@@ -33,15 +33,17 @@ def plain(text: str) -> str:
     """The words of a heading, sentence or cell, on one line."""
     if "\n" in text:
         text = re.sub(r"\n[ \t]*>+", "\n", _BROKEN_WORD.sub("", text))
-    text = _HEADING_MARK.sub("", " ".join(text.split()))
+    text = " ".join(text.split())
+    if text.startswith((">", "#")) or text.endswith("#"):
+        text = _HEADING_MARK.sub("", text)
     if bullet := BULLET.match(text):
         text = text[bullet.end() :]
     return inline(text)
 
 
 def inline(text: str) -> str:
-    if not _HAS_MARKUP.search(text):
-        return text
+    if not _HAS_MARKUP.search(text) and ":x:" not in text:
+        return text if text.isascii() else " ".join(text.split())
     # Stars, underscores and angle brackets in code are part of what it says.
     codes: list[str] = []
 

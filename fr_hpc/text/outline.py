@@ -63,7 +63,9 @@ def _laid_out(text: str) -> Iterator[Block]:
     if _PAGE.match(text, start) and text.rstrip().endswith(">") and not _MARKDOWN.search(text):
         yield from html_blocks(text, start, len(text))
         return
-    while (table := _TABLE.search(text, start)) and (end := _TABLE_END.search(text, table.end())):
+    while "<" in text and (table := _TABLE.search(text, start)):
+        if not (end := _TABLE_END.search(text, table.end())):
+            break
         yield from markdown_blocks(text, start, table.start())
         yield from html_blocks(text, table.start(), end.end())
         start = end.end()

@@ -11,8 +11,6 @@ from fr_hpc.text.markup import BULLET, CODE, LINK, TAG
 # A longer sentence is cut into parts, each of which a judge can read beside its evidence.
 LONGEST_BYTES = 800
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_LAYOUT = re.compile(rf"[\n\r*]|{TAG.pattern}", TAG.flags)
 # Their full stops end nothing.
 _ABBREVIATION = re.compile(r"\b(?:et al|approx|incl|excl|resp)\.(?!\s+[A-Z])|-St\.")
 _BRACKETED = re.compile(r"\[[^\[\]\n]{1,120}\](?:\([^()\s]{1,500}\))?|【[^【】]{1,120}】")
@@ -20,6 +18,7 @@ _NOTES = re.compile(
     rf"(?:\s*(?:(?!{LINK.pattern} [a-z])(?:{_BRACKETED.pattern})(?! [a-z])|[⁰¹²³⁴-⁹]"
     r"|\((?:[Ss]ources?\b|[Rr]ef\w*:|[Ss]ee |[Pp]assages? \d|\[)[^()]{0,120}(?:\([^()]*\))?\)\.?))+"
 )
+_OPENING_MARKS = re.compile(r"(?<=\s)(?:\*|<\w[^<>]*>)+$")
 _WORD = re.compile(r"[^\W_]")
 # sentencex takes quadratic time on Chinese and Japanese, so it sees this much at once.
 _WINDOW_CHARS = 4000
@@ -75,13 +74,17 @@ def _masked(text: str) -> str:
         follows_a_stop = text[max(0, found.start() - 1) : found.start()] in (".", "!", "?")
         return " " * len(found[0]) if follows_a_stop else word(found)
 
-    text = CODE.sub(word, _ABBREVIATION.sub(word, _SURROGATE.sub("?", text)))
-    return _LAYOUT.sub(lambda found: " " * len(found[0]), _BRACKETED.sub(note, text))
+    text = text.encode(errors="replace").decode()
+    if any(ending in text for ending in ("l.", "x.", "p.", "St.")):
+        text = _ABBREVIATION.sub(word, text)
+    text = _BRACKETED.sub(note, CODE.sub(word, text) if "`" in text else text)
+    text = TAG.sub(lambda tag: " " * len(tag[0]), text)
+    return text.replace("\n", " ").replace("\r", " ").replace("*", " ")
 
 
 def _boundary(text: str, at: int) -> int:
     before = text[max(0, at - 500) : at]
-    if opening := re.search(r"(?<=\s)(?:\*|<\w[^<>]*>)+$", before):
+    if before.endswith(("*", ">", "*\n", ">\n")) and (opening := _OPENING_MARKS.search(before)):
         at -= len(opening[0])
     notes = _NOTES.match(text, at)
     return notes.end() if notes else at

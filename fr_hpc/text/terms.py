@@ -18,6 +18,7 @@ _SIGN = r"(?:\+\+|#(?![a-z0-9]))?"  # C, C++ and C# are three words
 _TOKEN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+{_SIGN})")
 _ASCII_TOKEN = re.compile(rf"[a-z0-9]+{_SIGN}")
 _ASCII_LOWERED = "".join(c.lower() if c.isalnum() else " " for c in map(chr, range(128)))
+_WIDE_PUNCTUATION = re.compile("[‘’“”–—•]")  # often all that keeps a text from the quick way
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 _STOP_WORDS = frozenset(
     """
@@ -49,6 +50,7 @@ def terms(text: str) -> list[str]:
 
 
 def _stems(text: str) -> list[str]:
+    text = text if text.isascii() else _WIDE_PUNCTUATION.sub(" ", text)
     if not text.isascii():
         words = _words_of_any_script(text)
     elif "+" in text or "#" in text:
@@ -65,6 +67,15 @@ def _stem(word: str) -> str:
 
 # A claim's words are asked for at each step of its way.
 _remembered = lru_cache(maxsize=4096)(_stems)
+
+
+def term_set(text: str) -> frozenset[str]:
+    return _remembered_set(text) if len(text) <= _REMEMBERED_CHARS else frozenset(_stems(text))
+
+
+@lru_cache(maxsize=4096)
+def _remembered_set(text: str) -> frozenset[str]:
+    return frozenset(_remembered(text))
 
 
 def _words_of_any_script(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from fr_hpc.text.lines import FINISHED
 from fr_hpc.text.markup import plain
 from fr_hpc.text.outline import read_blocks
 from fr_hpc.text.sentences import parts, sentence_spans
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set
 
 _CODE_LINE = re.compile(r"^([ \t]*)(?!```|~~~)(\S(?:[^\r\n]*\S)?)", re.MULTILINE)
 # "**Premium**: It costs 55. It has an audit log." The name holds for the second sentence too.
@@ -125,7 +125,9 @@ def _overlapping(pieces: list[Block] | list[Unit], start: int, end: int) -> rang
 
 def _cut(text: str, block: Block) -> Iterator[Unit]:
     def unit(span: Span, words: str, context: tuple[Label, ...]) -> Unit:
-        own = frozenset(terms(words)).union(*(terms(label.text) for label in context))
+        own = term_set(words)
+        for label in context:
+            own |= term_set(label.text)
         return Unit(span, words, block.kind, context, own)
 
     if block.kind == "code":

@@ -19,6 +19,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import lru_cache
 from pathlib import Path
 
 from aiohttp import web
@@ -67,8 +68,9 @@ def parse_arguments():
 HAS_FAULT = {"yes": False}
 
 
+@lru_cache(maxsize=4096)
 def words(text):
-    return set(re.findall(r"\w+", text.lower()))
+    return frozenset(re.findall(r"\w+", text.lower()))
 
 
 def judge(evidence, claim):

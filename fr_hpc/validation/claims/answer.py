@@ -19,7 +19,6 @@ YES_OR_NO = re.compile(r"(yes|no)\b(?=\W*$|[,;:.!]| ?[—–-] )", re.IGNORECASE
 
 _THINKING_TAG = re.compile(r"<(/?)(?:think(?:ing)?|reasoning|thought|scratchpad)>", re.IGNORECASE)
 _ASIDES = ("thinking", "small talk", "question", "list of sources")
-_QUESTION = re.compile(r"[?？؟]$")
 _SOURCES = r"(?:sources?(?: used| consulted)?|references?|citations?|bibliography|works cited)"
 _SOURCES_LABEL = re.compile(rf"{_SOURCES}:?", re.IGNORECASE)
 _SOURCES_LINE = re.compile(rf"{_SOURCES}: ", re.IGNORECASE)
@@ -36,7 +35,7 @@ class Answer:
     def __init__(self, text: str, is_source: Callable[[str], object] = lambda name: False) -> None:
         self.text = text
         self.statements: list[tuple[Unit, str]] = []  # each with the words that it states
-        self.counts_from_zero = bool(re.search(r"(?<!\w)\[(?:[a-z]+[ _]?)?0\]", text))
+        self.counts_from_zero = bool(re.search(r"\[(?<!\w.)(?:[a-z]+[ _]?)?0\]", text))
         self.listed_sources: dict[str, str] = {}
         self._left_out = [(span, "thinking") for span in thinking(text)]
         self.structure = _structure(without_thinking(text))
@@ -113,11 +112,10 @@ def reads_as_statement(words: str) -> bool:
 def _lists_a_source(unit: Unit, words: str) -> bool:
     if _SOURCES_LABEL.fullmatch(unit.text):
         return True
-    if re.search(f" {AUXILIARY} ", words):
-        return False
     is_listed = unit.context and _SOURCES_LABEL.fullmatch(unit.context[-1].text)
     is_entry = _SOURCE_ENTRY.match(unit.text) and not words.endswith(".")
-    return bool(is_listed or is_entry or _SOURCES_LINE.match(unit.text))
+    looks_listed = is_listed or is_entry or _SOURCES_LINE.match(unit.text)
+    return bool(looks_listed) and not re.search(f" {AUXILIARY} ", words)
 
 
 def _why_left_out(unit: Unit, words: str, has_parts: bool) -> str:
@@ -125,7 +123,7 @@ def _why_left_out(unit: Unit, words: str, has_parts: bool) -> str:
         return "list of sources"
     if not any(map(str.isalnum, words)):
         return "small talk"
-    if _QUESTION.search(words):
+    if words.endswith(("?", "？", "؟")):
         return "question"
     is_lead_in = words.endswith((":", "：")) or (has_parts and not words.endswith("."))
     if unit.kind == "heading" and has_parts and not reads_as_statement(words):

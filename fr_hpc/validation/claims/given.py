@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set
 from fr_hpc.text.units import Structure
 from fr_hpc.validation.roles import Claim
 
@@ -18,13 +18,13 @@ def locate(claims: Sequence[str | Claim], text: Structure) -> list[Claim]:
     verbatim = {text.text[slice(*unit.span)]: unit.span for unit in reversed(units)}
     holders = defaultdict(list)
     for unit in units:
-        for term in set(terms(unit.text)):
+        for term in term_set(unit.text):
             holders[term].append(unit.span)
 
     def place(claim: str) -> Claim:
         if claim in verbatim:
             return Claim(claim, verbatim[claim])
-        wanted = set(terms(claim))
+        wanted = term_set(claim)
         # A word that is everywhere tells nothing, and would make the time quadratic.
         shared = Counter(span for term in wanted for span in holders[term][:COMMON_WORD_SENTENCES])
         best = max(sorted(shared), key=shared.__getitem__, default=None)

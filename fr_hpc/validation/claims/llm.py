@@ -139,13 +139,13 @@ def _with_lost_numbers(claims: list[Claim], window: Sequence[_Sentence], text: s
         Claim(sentence.text, span)
         for sentence in window
         if (span := sentence.span) and span in claimed
-        if (_numbers(sentence.text) & _numbers(text[slice(*span)])) - kept
+        if (lost := _numbers(sentence.text) - kept) and lost & _numbers(text[slice(*span)])
     ]
     return _in_order(claims + whole)
 
 
 def _numbers(text: str) -> set[str]:
-    return set(re.findall(r"\d+", re.sub(r"(?<=\d),(?=\d{3})", "", text)))
+    return set(re.findall(r"\d+", re.sub(r",(?<=\d,)(?=\d{3})", "", text)))
 
 
 def _in_order(claims: list[Claim]) -> list[Claim]:

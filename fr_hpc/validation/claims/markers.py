@@ -18,6 +18,7 @@ _MARKER = re.compile(
     re.IGNORECASE,
 )
 _OPENING = re.compile(r"[\[(【]")  # most sentences have none, and are spared the slow search
+_MAY_NAME = re.compile(r"[\d.](?:(?<=\d)|[A-Za-z])")  # a number, or a file's ending
 _IN_PROSE = re.compile(
     rf"\b(?:according to|per|based on|as \w+ in) ({_KIND} {_NUMBERS}|[\w/-]+\.[a-z]{{2,4}}\b)",
     re.IGNORECASE,
@@ -31,6 +32,14 @@ _ENTRY = re.compile(r"^\W{0,3}(?:\[\^?(\d{1,3})\]:?|(\d{1,3})[.)]) +(\S.{0,200})
 
 def without_markers(words: str, written: str, is_source: Callable[[str], object]) -> str:
     """`words` are what the sentence `written` says, without its markup."""
+    if _OPENING.search(written) or _OPENING.search(words):
+        words = _without_brackets(words, written, is_source)
+    words = " ".join(words.split())
+    stop = words[-1] if words.endswith((".", "!", "?")) else ""
+    return words.removesuffix(stop).rstrip(" ,") + stop
+
+
+def _without_brackets(words: str, written: str, is_source: Callable[[str], object]) -> str:
     for link in _CLOSING_LINK.finditer(written):
         name = link[1] or link[2] or ""
         words = words.replace(f" ({name})", "") if link[1] else words.removesuffix(f" {name}")
@@ -39,18 +48,16 @@ def without_markers(words: str, written: str, is_source: Callable[[str], object]
     def dropped(marker: re.Match[str]) -> str:
         return marker[0] if marker[0].strip() in codes else ""
 
-    if _OPENING.search(words):
-        words = _MARKER.sub(dropped, words)
-    words = _BRACKETED.sub(lambda name: dropped(name) if is_source(name[1]) else name[0], words)
-    return re.sub(r"[ ,]+([.!?]?)$", r"\1", " ".join(words.split()))
+    words = _MARKER.sub(dropped, words)
+    return _BRACKETED.sub(lambda name: dropped(name) if is_source(name[1]) else name[0], words)
 
 
 def cited_names(written: str) -> list[str]:
     """What a sentence may cite: numbers, and whatever else stands in brackets or in links."""
-    written = raised(CODE.sub(" ", written))
+    written = raised(CODE.sub(" ", written) if "`" in written else written)
     markers = _MARKER.finditer(written) if _OPENING.search(written) else ()
     marked = [next(filter(None, marker.groups())) for marker in markers]
-    marked += _IN_PROSE.findall(written)
+    marked += _IN_PROSE.findall(written) if _MAY_NAME.search(written) else ()
     marked += [name for name in re.findall(r"\[([^\[\]]{1,120})\]", written) if not name.isdigit()]
     marked += re.findall(r"\]\(([^()\s]+)\)", written)
     return list(dict.fromkeys(name for each in marked for name in _names(each)))

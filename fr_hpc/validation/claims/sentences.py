@@ -4,9 +4,10 @@ The patterns are English. In other languages only layout and question marks have
 """
 
 import re
+from functools import lru_cache
 
 from fr_hpc.text.blocks import Label
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Structure, Unit
 from fr_hpc.validation.claims.answer import ANNOUNCING, YES_OR_NO, Answer, reads_as_statement
 from fr_hpc.validation.claims.markers import without_markers
@@ -71,7 +72,7 @@ def sentence_claims(answer: Answer, question: str | None = None) -> list[Claim]:
         verdict = YES_OR_NO.match(unit.text)
         if verdict and (own or asked) and _shared(own or asked, words) < 0.6:
             reply = f"{own or asked} {verdict[1].capitalize()}."
-            adds_nothing = not set(terms(words)) - _ECHO_TERMS
+            adds_nothing = not term_set(words) - _ECHO_TERMS
             if adds_nothing or not (_LEANING.match(words) or len(words.split()) <= 3):
                 claims.append(Claim(reply, unit.span))
             else:
@@ -86,13 +87,17 @@ def sentence_claims(answer: Answer, question: str | None = None) -> list[Claim]:
 
 def _lead(unit: Unit, words: str) -> str:
     """The headings and lead-ins that a statement needs, in words that go before it."""
-    own = set(terms(words))
-    said = [each for label in unit.context if (each := _said(label, words, own))][-3:]
+    said = [each for label in unit.context if (each := _said(label, words))][-3:]
     return "".join(each + (" " if each.endswith("?") else ": ") for each in said)
 
 
-def _said(label: Label, words: str, own: set[str]) -> str:
-    said = statement(without_markers(label.text, label.text, lambda _: False))
+@lru_cache(maxsize=64)
+def _label_statement(text: str) -> str:
+    return statement(without_markers(text, text, lambda _: False))
+
+
+def _said(label: Label, words: str) -> str:
+    said, own = _label_statement(label.text), term_set(words)
     if re.search(r"\b(?:answer|summary)\b", said) and not label.is_heading:
         return ""
     is_turning = _CHANGES_MEANING.search(said)
@@ -104,7 +109,7 @@ def _said(label: Label, words: str, own: set[str]) -> str:
     said = _ANNOUNCEMENT.sub(
         "", re.sub(r"^(?:step )?\d+[.:)] ", "", said, flags=re.I).rstrip(":：. ")
     )
-    adds = is_turning or set(terms(said)) - own - _EMPTY_TERMS
+    adds = is_turning or term_set(said) - own - _EMPTY_TERMS
     return said[:1].upper() + said[1:] if adds and not re.fullmatch(r"(?i)step \d+", said) else ""
 
 
@@ -128,12 +133,12 @@ def _answers(asked: str, words: str, text: str, unit: Unit, is_first: bool) -> b
     # After a question of yes or no, any sentence would be read as the yes.
     if _YES_OR_NO_QUESTION.match(asked):
         return bool(is_leaning) or length <= 3
-    if name_terms(asked) - set(terms(text[:2000])):
+    if name_terms(asked) - term_set(text[:2000]):
         return True
     is_fragment = is_short and not _HAS_A_SUBJECT.match(words)
     return bool(is_fragment or is_leaning) and _shared(asked, words) < 0.6
 
 
 def _shared(asked: str, words: str) -> float:
-    wanted = set(terms(asked)) - set(terms("long many much often"))
+    wanted = term_set(asked) - term_set("long many much often")
     return len(wanted.intersection(terms(words))) / max(len(wanted), 1)

@@ -5,11 +5,14 @@ The patterns are English. What they match goes unchecked, so where one is in dou
 
 import re
 
+_SOURCE_NOUN = re.compile(
+    "passages?|articles?|texts?|contexts?|documents?|sources?|information|documentation|docs"
+    "|data|search results"
+)
 SOURCE = (
     r"(?:(?:the|this|these|all|both|your|our) )?"
     r"(?:(?:given|provided|above|news|first|second|third|available|retrieved|structured) ){0,3}"
-    r"(?:passages?|articles?|texts?|contexts?|documents?|sources?|information|documentation|docs"
-    r"|data|search results)"
+    rf"(?:{_SOURCE_NOUN.pattern})"
     r"(?: \d+(?:(?:,? and|,| &) (?:passage )?\d+){0,9})?(?: (?:provided|given|above))?"
 )
 _CITING = r"based on|according to|as \w+ in|as per"
@@ -43,7 +46,7 @@ _FRAMING = re.compile(
     re.IGNORECASE,
 )
 _REPORTING = re.compile(
-    rf"\b(?=[atp])(?:^|(?<=[:,] )|(?<=and )|(?<=while ))(?:as )?(?=the |this |passage \d){SOURCE}"
+    rf"(?:^|(?<=[:,] )|(?<=and )|(?<=while ))(?:as )?(?=the |this |passage \d){SOURCE}"
     r" (?:also |further |\w+ly )?"
     r"(?:state|mention|say|note|explain|suggest|indicate|report|discuss|describe|highlight"
     r"|emphasi[sz]e|recommend|clarifie|conclude|detail)e?s?(?: that|,)? ",
@@ -106,7 +109,7 @@ _TURN = re.compile(
 
 def statement(sentence: str) -> str:
     """What a sentence says of the world. Empty where it is all talk."""
-    bare = _unframed(_ATTRIBUTION.sub("", sentence))
+    bare = _unframed(_ATTRIBUTION.sub("", sentence) if _names_a_source(sentence) else sentence)
     if _is_talk(bare):
         clauses = map(_unframed, _TURN.split(bare.replace("—", " — "), maxsplit=3))
         bare = "; ".join(clause for clause in clauses if clause and not _is_talk(clause))
@@ -115,8 +118,13 @@ def statement(sentence: str) -> str:
     return bare
 
 
+def _names_a_source(words: str) -> bool:
+    """Most sentences don't, and are spared the slow searches."""
+    return bool(_SOURCE_NOUN.search(words.lower()))
+
+
 def _is_talk(words: str) -> bool:
-    may_refuse = "no" in (lowered := words.lower()) or "unable" in lowered
+    may_refuse = "answer" in (lowered := words.lower()) or "no" in lowered
     return bool(_OPENS_AS_TALK.match(words) or (may_refuse and _REFUSAL.search(words)))
 
 
@@ -124,4 +132,4 @@ def _unframed(words: str) -> str:
     words = words.strip()
     while framing := _FRAMING.match(words):
         words = words[framing.end() :]
-    return _REPORTING.sub("", words)
+    return _REPORTING.sub("", words) if _names_a_source(words) else words

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fr_hpc.text.fields import is_record
 from fr_hpc.text.lines import UNFINISHED
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, read_structure, say
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.subjects import opens_with_a_name, same_subject
@@ -69,7 +69,7 @@ class Reading:
     def __init__(self, claim: str, chunks: Sequence[Chunk]) -> None:
         self.claim, self.chunks = claim, chunks
         self.lines = [line for own in by_document(chunks) for line in _lines_near(own)]
-        wanted = frozenset(terms(claim))
+        wanted = term_set(claim)
         self._shared = [wanted & unit.terms for _, unit in self.lines]
         holders = Counter(chain.from_iterable(self._shared))
         self._weight = {t: math.log(2 + len(self.lines) / n) for t, n in holders.items()}
@@ -91,7 +91,9 @@ class Reading:
         hit = self._within(self.chunks[0], most_chars)
         chosen = self._with_antecedents(self._key)
         left = most_chars - self._chars(chosen)
-        for n in dict.fromkeys([*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]):
+        for n in dict.fromkeys(
+            [*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]
+        ):
             if n in chosen or not 0 <= n < len(self.lines) or len(self.lines[n].unit.text) >= left:
                 continue
             # Other rows of a table add nothing to a row but numbers to mistake for its own.
@@ -200,14 +202,15 @@ def whole_evidence(
     excerpt, spans = chunk.span, [chunk.span]
     # Most chunks are plainly unrelated, and not worth a search for their best lines.
     if answer.unrelated < PLAINLY_UNRELATED:
-        wanted = set(terms(pair.claim))
+        wanted = term_set(pair.claim)
         units = read_structure(chunk.document).units(*chunk.span)
         spans += [label.span for unit in units for label in unit.context]
         quoted: list[Unit] = []
         while units and len(quoted) < 2:
-            if not wanted & (best := max(units, key=lambda unit: len(wanted & unit.terms))).terms:
+            shared = [len(wanted & unit.terms) for unit in units]
+            if not (most := max(shared)):
                 break
-            quoted.append(best)
+            quoted.append(best := units[shared.index(most)])
             wanted -= best.terms
         excerpt = _excerpt(quoted) if quoted else excerpt
     return _evidence(pair, chunk, judge, raw, answer, excerpt, spans)
@@ -232,7 +235,7 @@ def _evidence(
         excerpt_span=excerpt,
         scope=chunk.scope,
         same_subject=answer.contradicts <= answer.supports
-        or same_subject(pair.claim, f"{pair.passage}\n{chunk.content}\n{chunk.document_id}"),
+        or same_subject(pair.claim, pair.passage, chunk.content, chunk.document_id),
         judge=judge,
         raw=raw,
         excerpt_spans=_merged(spans, chunk.document),

@@ -6,7 +6,7 @@ from typing import Any
 
 from fr_hpc.errors import CheckError
 from fr_hpc.text.fields import is_record
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set
 from fr_hpc.text.units import read_structure
 from fr_hpc.validation.evidence.chunks import Chunk, Context, Contexts
 from fr_hpc.validation.evidence.cited import CitedSources
@@ -56,12 +56,12 @@ class Places:
         structure = read_structure(chunk.document)
         blocks = (structure.blocks[at] for at in structure.blocks_within(*chunk.span))
         labels = {label.text for block in blocks for label in block.context if label.is_heading}
-        names = [words for label in labels if (words := set(terms(label)))]
+        names = [words for label in labels if (words := term_set(label))]
         return bool(names) and all(2 * len(name & self._terms) <= len(name) for name in names)
 
     @cached_property
-    def _terms(self) -> set[str]:
-        return set(terms(self._wording))
+    def _terms(self) -> frozenset[str]:
+        return term_set(self._wording)
 
     async def find_in(self, source: str, claim: str) -> list[Chunk]:
         """The best chunks of one context or document."""

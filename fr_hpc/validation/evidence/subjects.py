@@ -7,7 +7,7 @@ so a claim in a script without them always passes.
 import re
 from functools import lru_cache
 
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set, terms
 
 _CAPITALISED = r"[A-ZÀ-ÖØ-Þ][\w#+-]*"
 # An opening capital marks a name only before another capital.
@@ -29,21 +29,21 @@ def opens_with_a_name(text: str) -> bool:
     return bool(_SUBJECT.match(text)) and not _UNNAMED.match(text)
 
 
-def same_subject(claim: str, evidence: str) -> bool:
+def same_subject(claim: str, *evidence: str) -> bool:
     """False where the claim opens with a name, and the evidence is about something else."""
     if not (opening := _SUBJECT.match(claim)):
         return True
-    present = set(terms(evidence))
-    name = set(terms(opening[1])) - _TITLES
+    present = frozenset[str]().union(*map(term_set, evidence))
+    name = term_set(opening[1]) - _TITLES
     # Where only the name differs, as in "Sydney is the capital of Australia", that is the error.
-    if name <= present or set(terms(claim[opening.end(1) :])) <= present:
+    if name <= present or term_set(claim[opening.end(1) :]) <= present:
         return True
-    return not name.isdisjoint(present) and not _names_a_namesake(opening[1], evidence)
+    return not name.isdisjoint(present) and not _names_a_namesake(opening[1], "\n".join(evidence))
 
 
 def _names_a_namesake(name: str, evidence: str) -> bool:
     """Whether the name's last word comes only after another first one: Pierre, not Marie, Curie."""
     before = re.findall(rf"\b({_CAPITALISED}) {re.escape(name.split()[-1])}\b", evidence)
-    firsts = set(terms(" ".join(before))) - _TITLES
+    firsts = term_set(" ".join(before)) - _TITLES
     # Tim may be Timothy.
     return bool(firsts) and not any(first[:3] == own[:3] for first in firsts for own in terms(name))

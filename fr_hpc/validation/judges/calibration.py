@@ -9,7 +9,7 @@ import math
 import re
 from typing import NamedTuple
 
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.subjects import name_terms
 from fr_hpc.validation.roles import Pair, Probabilities
 
@@ -61,7 +61,7 @@ def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Pr
 
 
 def signs(pair: Pair, raw: Probabilities) -> tuple[SupportSigns, ContradictionSigns]:
-    words, names = set(terms(pair.claim)), name_terms(pair.claim)
+    words, names = term_set(pair.claim), name_terms(pair.claim)
     missing = words.difference(terms(pair.passage))
     supports, contradicts, unrelated = _floored(raw)
     return (

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fr_hpc.text.language import is_foreign
 from fr_hpc.text.quantities import Quantity, quantities
-from fr_hpc.text.terms import terms
+from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.roles import Pair, Probabilities
 
 DOUBTED = 0.4  # what is left of the support
@@ -20,8 +20,9 @@ _IDENTIFIER = re.compile(
     r"(?<![\w-])--?[A-Za-z][\w-]*|\b[A-Za-z]\w*_\w+|\b[a-z]\w+(?:\.[a-z]\w+)+(?=\()"
     r"|\b[a-z]\w{2,}(?==\w)|\b[\w.-]+@[\w-]+(?:\.[\w-]+)+"
 )
+_MAY_IDENTIFY = re.compile(r"[-_=@(](?<!\w-)(?<! \()")  # spares most claims that slow search
 _ADDITION = re.compile(
-    r"\b(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
+    r"\b(?=[aeipsu])(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
     r"|except|provided that|as long as|unless)\b([^,;:.()]+)"
 )
 
@@ -69,7 +70,7 @@ def _mentions(claim: str, key: str) -> bool:
 class _Details(NamedTuple):
     quantities: list[Quantity]
     identifiers: list[str]
-    additions: list[set[str]]  # the terms of each
+    additions: list[frozenset[str]]  # the terms of each
 
 
 @lru_cache(maxsize=4096)
@@ -77,8 +78,8 @@ def _details(claim: str) -> _Details:
     claim = _DENIED_QUESTION.sub("", claim, count=1)
     return _Details(
         [quantity for quantity in quantities(claim) if quantity.is_stated],
-        _IDENTIFIER.findall(claim),
-        [words for added in _ADDITION.findall(claim) if (words := set(terms(added)))],
+        _IDENTIFIER.findall(claim) if _MAY_IDENTIFY.search(claim) else [],
+        [words for added in _ADDITION.findall(claim) if (words := term_set(added))],
     )
 
 
