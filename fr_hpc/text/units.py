@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.blocks import Block, Kind, Label, Span
@@ -50,10 +50,6 @@ class Structure:
             is_whole = start <= first and last <= end
             found += units if is_whole else [units[n] for n in _overlapping(units, start, end)]
         return found
-
-    @cached_property
-    def all_units(self) -> list[Unit]:
-        return self.units()
 
     def searched(self, start: int, end: int) -> str:
         """The words by which a chunk is found. A record's are its fields, as a judge reads them."""

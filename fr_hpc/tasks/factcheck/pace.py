@@ -43,6 +43,7 @@ class Pace:
 
     def preload(self) -> None:
         modules = ["fr_hpc.validation.checker", "fr_hpc.store.database", "scipy.sparse"]
+        modules.append("markdown_it")
         if self._options.stores and self._options.search_type != "keyword":
             modules.append("torch" if self._has_gpu else "sentence_transformers")
         if self._judging.has_embedded:

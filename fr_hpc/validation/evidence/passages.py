@@ -1,17 +1,18 @@
 """Choose what a judge reads of the documents found for a claim, and what is quoted of it."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from fr_hpc.text.fields import is_record
-from fr_hpc.text.lines import UNFINISHED
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, read_structure, say
 from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.evidence.stretches import stretches
 from fr_hpc.validation.evidence.subjects import opens_with_a_name, same_subject
 from fr_hpc.validation.results import Evidence, Span
 from fr_hpc.validation.roles import Pair, Probabilities
@@ -19,15 +20,8 @@ from fr_hpc.validation.roles import Pair, Probabilities
 # A close passage has this many sentences, or more units where they are short, as fields are.
 CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
 MOST_COVERING_UNITS = 12  # of a wide passage
-# A document up to this size is searched whole for the claim's words; a longer one near its hits.
-SHORT_DOCUMENT_CHARS = 5000
-MARGIN_CHARS = 300
 LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
-
-_LEANING = re.compile(
-    r"(?:It|Its|He|She|They|His|Her|Their|This|That|These|Those|Such|Yes|No(?=[,.])|\w+ of them)\b"
-)
 
 
 class Line(NamedTuple):
@@ -52,7 +46,7 @@ class Passage(NamedTuple):
     ) -> list[Evidence]:
         """One for each document that the passage draws on."""
         found = []
-        for chunk, lines in groupby(self.lines, key=lambda line: line.chunk):
+        for chunk, lines in groupby(self.lines, key=attrgetter("chunk")):
             read = [line.unit for line in lines]
             quoted = [line.unit for line in self.key_lines if line.chunk is chunk] or read
             spans = [span for u in read for span in (u.span, *(above.span for above in u.context))]
@@ -68,17 +62,34 @@ class Reading:
 
     def __init__(self, claim: str, chunks: Sequence[Chunk]) -> None:
         self.claim, self.chunks = claim, chunks
-        self.lines = [line for own in by_document(chunks) for line in _lines_near(own)]
+        self.units: list[Unit] = []
+        self._hits: list[Chunk] = []  # for each unit, the best of its document
+        self._needs: list[range] = []
+        for own in by_document(chunks):
+            for hit, (units, needs) in stretches(own):
+                self.units += units
+                self._hits += [hit] * len(units)
+                self._needs += needs
         wanted = term_set(claim)
-        self._shared = [wanted & unit.terms for _, unit in self.lines]
+        self._shared = [wanted & unit.terms for unit in self.units]
         holders = Counter(chain.from_iterable(self._shared))
-        self._weight = {t: math.log(2 + len(self.lines) / n) for t, n in holders.items()}
+        self._weight = {t: math.log(2 + len(self.units) / n) for t, n in holders.items()}
         self.share_missing = 1 - len(holders) / max(len(wanted), 1)
-        self._worths = [self._worth(shared) if shared else 0.0 for shared in self._shared]
-        self._covering = list(islice(self._cover(), MOST_COVERING_UNITS))
-        self._key = self._covering[:MOST_CLOSE_UNITS]
-        while len(self._key) > CLOSE_UNITS and self._chars(self._key) > CLOSE_CHARS:
-            self._key.pop()
+
+    @cached_property
+    def _worths(self) -> list[float]:
+        return [self._worth(shared) if shared else 0.0 for shared in self._shared]
+
+    @cached_property
+    def _covering(self) -> list[int]:
+        return list(islice(self._cover(), MOST_COVERING_UNITS))
+
+    @cached_property
+    def _key(self) -> list[int]:
+        key = self._covering[:MOST_CLOSE_UNITS]
+        while len(key) > CLOSE_UNITS and self._chars(key) > CLOSE_CHARS:
+            key.pop()
+        return key
 
     def close(self) -> Passage:
         """The few units that together say most of the claim; where none does, the best hit."""
@@ -86,22 +97,21 @@ class Reading:
 
     def wide(self, most_chars: int) -> Passage:
         """Those units, their neighbours, others with the claim's words, and the opening."""
-        likely = sorted(range(len(self.lines)), key=self._worths.__getitem__, reverse=True)
+        likely = sorted(range(len(self.units)), key=self._worths.__getitem__, reverse=True)
         near = [n + step for step in (1, -1) for n in self._key]
         hit = self._within(self.chunks[0], most_chars)
         chosen = self._with_antecedents(self._key)
         left = most_chars - self._chars(chosen)
-        for n in dict.fromkeys(
-            [*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]
-        ):
-            if n in chosen or not 0 <= n < len(self.lines) or len(self.lines[n].unit.text) >= left:
+        wanted = [*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]
+        for n in dict.fromkeys(wanted):
+            if n in chosen or not 0 <= n < len(self.units) or len(self.units[n].text) >= left:
                 continue
             # Other rows of a table add nothing to a row but numbers to mistake for its own.
-            if self.lines[n].unit.kind == "row" and n not in self._covering:
+            if self.units[n].kind == "row" and n not in self._covering:
                 continue
-            added = self._with_antecedents([n]) - chosen
+            added = [n + step for step in self._needs[n] if n + step not in chosen]
             if (size := self._chars(added) + len(added)) <= left:
-                chosen |= added
+                chosen.update(added)
                 left -= size
         return self._passage(chosen or hit)
 
@@ -112,7 +122,7 @@ class Reading:
         """
         parts: dict[object, list[int]] = {}
         for n in self._key:
-            chunk, unit = self.lines[n]
+            chunk, unit = self._hits[n], self.units[n]
             is_in_record = is_record(chunk.document)
             above = [label.span for label in unit.context if label.is_heading or not is_in_record]
             own = (
@@ -134,7 +144,7 @@ class Reading:
         return math.fsum(map(self._weight.__getitem__, words))
 
     def _chars(self, numbers: Iterable[int]) -> int:
-        return sum([len(self.lines[n].unit.text) for n in numbers])
+        return sum([len(self.units[n].text) for n in numbers])
 
     def _cover(self) -> Iterator[int]:
         """The unit with most of the claim's words, then those that add most of the rest."""
@@ -142,7 +152,7 @@ class Reading:
         new_worths = {n: worth for n, worth in enumerate(self._worths) if worth}
 
         def gain(n: int) -> tuple[float, bool]:
-            return new_worths[n] + 0.25 * self._worths[n], self.lines[n].unit.kind != "heading"
+            return new_worths[n] + 0.25 * self._worths[n], self.units[n].kind != "heading"
 
         while new_worths:
             yield (best := max(new_worths, key=gain))
@@ -155,28 +165,21 @@ class Reading:
         start, end = hit.start, min(hit.span[1], hit.start + most_chars)
         return [
             n
-            for n, (chunk, unit) in enumerate(self.lines)
+            for n, (chunk, unit) in enumerate(zip(self._hits, self.units, strict=True))
             if chunk is hit and unit.span[1] > start and unit.span[0] < end
         ]
 
     def _with_antecedents(self, numbers: Iterable[int]) -> set[int]:
-        """After any other sentence than its own, "It opened in 1902" would say something new."""
-        chosen = set(numbers)
-        for n in list(chosen):
-            for at in range(n, max(n - 3, 0), -1):
-                if not _leans_on(self.lines[at], self.lines[at - 1]):
-                    break
-                chosen.add(at - 1)
-            if n + 1 < len(self.lines) and self.lines[n].unit.text.endswith("?"):
-                chosen.add(n + 1)
-        return chosen
+        return {n + step for n in numbers for step in self._needs[n]}
 
     def _passage(self, numbers: Iterable[int]) -> Passage:
-        chosen = self._with_antecedents(numbers)
-        lines = [self.lines[n] for n in sorted(chosen)]
-        parts = groupby(lines, key=lambda line: line.chunk)
-        text = "\n".join(_titled(chunk, say(line.unit for line in own)) for chunk, own in parts)
-        return Passage(self.claim, text, lines, [self.lines[n] for n in self._key if n in chosen])
+        lines = {
+            n: Line(self._hits[n], self.units[n]) for n in sorted(self._with_antecedents(numbers))
+        }
+        parts = groupby(lines.values(), key=attrgetter("chunk"))
+        text = "\n".join([_titled(chunk, say([unit for _, unit in own])) for chunk, own in parts])
+        key_lines = [lines[n] for n in self._key if n in lines]
+        return Passage(self.claim, text, list(lines.values()), key_lines)
 
 
 def by_document(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
@@ -240,30 +243,6 @@ def _evidence(
         raw=raw,
         excerpt_spans=_merged(spans, chunk.document),
     )
-
-
-def _lines_near(chunks: Sequence[Chunk]) -> list[Line]:
-    best = chunks[0]
-    # Another database gives no documents, so there each chunk is one.
-    hits = {chunk.document: chunk for chunk in reversed(chunks)}
-    if len(hits) > 1:
-        return [line for hit in hits.values() for line in _lines_near([hit])]
-    structure = read_structure(best.document)
-    if len(best.document) <= SHORT_DOCUMENT_CHARS:
-        return [Line(best, unit) for unit in structure.all_units]
-    near = [(start - MARGIN_CHARS, end + MARGIN_CHARS) for start, end in (c.span for c in chunks)]
-    units = (unit for span in sorted([(0, MARGIN_CHARS), *near]) for unit in structure.units(*span))
-    return [Line(best, unit) for unit in dict.fromkeys(units)]
-
-
-def _leans_on(line: Line, before: Line) -> bool:
-    (chunk, unit), (chunk_before, previous) = line, before
-    is_next = chunk is chunk_before and 0 <= unit.span[0] - previous.span[1] < 10
-    if not is_next or unit.context != previous.context or unit.kind not in ("prose", "item"):
-        return False
-    ending = previous.text[-1:]
-    is_cut = ending != "." and (ending == "?" or UNFINISHED.search(previous.text[-12:]))
-    return bool(is_cut or _LEANING.match(unit.text))
 
 
 def _titled(chunk: Chunk, text: str) -> str:

@@ -22,7 +22,7 @@ _IDENTIFIER = re.compile(
 )
 _MAY_IDENTIFY = re.compile(r"[-_=@(](?<!\w-)(?<! \()")  # spares most claims that slow search
 _ADDITION = re.compile(
-    r"\b(?=[aeipsu])(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
+    r"\b(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
     r"|except|provided that|as long as|unless)\b([^,;:.()]+)"
 )
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,7 +82,8 @@ class EmbeddedModel:
 
     def _rows(self, pairs: Sequence[Pair]) -> list[Row]:
         encodings = self._tokenizer.encode([self._prompt(*pair) for pair in pairs])
-        return [np.array([e.ids, self._network.segments(e)], np.int32) for e in encodings]
+        both = (array("i", e.ids) + array("i", self._network.segments(e)) for e in encodings)
+        return [np.frombuffer(each, np.int32).reshape(2, -1) for each in both]
 
     def _split(self, pair: Pair) -> list[Row]:
         passage, claim = pair

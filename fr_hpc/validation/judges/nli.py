@@ -99,7 +99,7 @@ class NLIJudge(BaseJudge):
             items = [line.unit for line in passage.key_lines[:1] if line.unit.kind == "item"]
             above = [label.text for unit in items for label in unit.context[-1:]]
             is_doubted = is_spliced or any(is_under_a_denial(reading.claim, each) for each in above)
-        is_whole = len(passage.lines) == len(reading.lines)
+        is_whole = len(passage.lines) == len(reading.units)
         is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
         answer = with_doubt(answer) if is_doubted else answer

@@ -1,0 +1,62 @@
+"""The units of a document that are read for a claim, and which of them must be read together."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from fr_hpc.text.blocks import Span
+from fr_hpc.text.lines import UNFINISHED
+from fr_hpc.text.units import Unit, read_structure
+from fr_hpc.validation.evidence.chunks import Chunk
+
+# A document up to this size is searched whole for the claim's words; a longer one near its hits.
+SHORT_DOCUMENT_CHARS = 5000
+MARGIN_CHARS = 300
+MOST_ANTECEDENTS = 3
+
+_LEANING = re.compile(
+    r"(?:It|Its|He|She|They|His|Her|Their|This|That|These|Those|Such|Yes|No(?=[,.])|\w+ of them)\b"
+)
+
+
+class Stretch(NamedTuple):
+    units: list[Unit]
+    # For each, the steps from it to itself, to those that it leans on, and to a question's answer.
+    needs: list[range]
+
+
+def stretches(chunks: Sequence[Chunk]) -> list[tuple[Chunk, Stretch]]:
+    """What one document's hits offer, with the best of them. They come best first."""
+    best = chunks[0]
+    # Another database gives no documents, so there each chunk is one.
+    hits = {chunk.document: chunk for chunk in reversed(chunks)}
+    if len(hits) > 1:
+        return [each for hit in hits.values() for each in stretches([hit])]
+    spans = [(0, len(best.document))]
+    if len(best.document) > SHORT_DOCUMENT_CHARS:
+        near = ((hit.span[0] - MARGIN_CHARS, hit.span[1] + MARGIN_CHARS) for hit in chunks)
+        spans = sorted([(0, MARGIN_CHARS), *near])
+    return [(best, _stretch(best.document, *spans))]
+
+
+@lru_cache(maxsize=512)
+def _stretch(document: str, *spans: Span) -> Stretch:
+    structure = read_structure(document)
+    units = list(dict.fromkeys(unit for span in spans for unit in structure.units(*span)))
+    needs, before = [], 0
+    for n, unit in enumerate(units):
+        before = min(before + 1, MOST_ANTECEDENTS) if n and _leans_on(unit, units[n - 1]) else 0
+        is_answered = unit.text.endswith("?") and n + 1 < len(units)
+        needs.append(range(-before, 1 + is_answered))
+    return Stretch(units, needs)
+
+
+def _leans_on(unit: Unit, previous: Unit) -> bool:
+    """After any other sentence than its own, "It opened in 1902" would say something new."""
+    is_next = 0 <= unit.span[0] - previous.span[1] < 10
+    if not is_next or unit.context != previous.context or unit.kind not in ("prose", "item"):
+        return False
+    ending = previous.text[-1:]
+    is_cut = ending != "." and (ending == "?" or UNFINISHED.search(previous.text[-12:]))
+    return bool(is_cut or _LEANING.match(unit.text))
