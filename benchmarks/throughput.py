@@ -33,7 +33,7 @@ PARTS = Path(__file__).parent / "throughput_parts"
 SLOTS, DELAY_S = 256, 0.25
 CAPACITY = SLOTS / DELAY_S
 SLICE_SIZE = 20
-TASK_RECORDS = 20_480  # 20 s at capacity
+TASK_RECORDS = 61_440  # a minute at capacity, as the fact-checks roughly are
 ONE_AT_A_TIME_RECORDS = 12
 
 FACTCHECK = """
@@ -81,7 +81,7 @@ class Bench:
 
 def copies(records, count):
     """The same work again, each time with another letter in capitals, so that no cache helps."""
-    for letter in "eaotnisr"[:count]:
+    for letter in "eaotnisrlhdcumpf"[:count]:
         for record in records:
             text = re.sub(rf"(?<=[a-z]){letter}", letter.upper(), record["text"])
             yield {**record, "id": f"{record['id']}-{letter}", "text": text}
@@ -158,7 +158,7 @@ def compare(bench, options, documents, answers):
     seen = bench.frhpc("task", questions, 'task = "asking:ask"')
     fullness(f"A user's task, in {TASK_RECORDS // SLICE_SIZE} slices", seen)
     ours = {}
-    for name, judge, count in (("decision", "decider", 8), ("chat", "llm", 5)):
+    for name, judge, count in (("decision", "decider", 16), ("chat", "llm", 8)):
         settings, records = FACTCHECK.format(judge=judge, url=bench.url), [*copies(answers, count)]
         ours[name] = bench.frhpc(name, records, settings)
         fullness(f"The whole fact-check, {name} judge", ours[name])

@@ -1,6 +1,6 @@
 """The whole check in one worker: how fast its hosts are, and how busy they keep a device.
 
-    python -m benchmarks.worker [--data DIR] [--release PYTHON] [--only hosts|device]
+    python -m benchmarks.worker [--data DIR] [--release PYTHON] [--only hosts|device] [--repeats N]
 
 The texts are DIR/ragtruth's, or else synthetic ones. PYTHON has release 0.1.0 installed. The models
 have the default ones' tokenizers and tiny weights, so nearly all of the time is frhpc's own. Rates
@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from benchmarks.h100 import PAIRS_PER_S
 from benchmarks.throughput import ROOT, copies, real, row, synthetic
@@ -73,22 +74,25 @@ def write_lines(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
-def hosts(ours, release, answers):
+def hosts(ours, release, answers, repeats):
     row("frhpc", "cpus", "Answers/s", "Claims/s", "Against the first", "Peak memory")
     row(*["---"] * 6)
     counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= max(2, usable_cores())]
     sides = [("0.1.0", release, 2)] * bool(release) + [("This", ours, count) for count in counts]
-    first_s, verdicts = None, []
-    for number, (name, side, cpus) in enumerate(sides):
-        seen = side.check(f"hosts{number}", answers, cpus)
-        seconds = seen["useful_s"]
-        first_s = first_s or seconds
-        verdicts += [seen["verdicts"]] if side is ours else []
-        rates = (f"{len(each) / seconds:,.0f}" for each in (answers, seen["verdicts"]))
-        row(name, str(cpus), *rates, f"{first_s / seconds:.2f}", f"{seen['peak_host_mb']:,.0f} MB")
-    print(
-        f"\nThe same verdicts on any number of cores: {all(v == verdicts[0] for v in verdicts)}\n"
-    )
+    # In turns, since a shared machine's speed drifts from one minute to the next.
+    turns = [
+        [side.check(f"hosts{turn}-{n}", answers, cpus) for n, (_, side, cpus) in enumerate(sides)]
+        for turn in range(repeats)
+    ]
+    for number, (name, _, cpus) in enumerate(sides):
+        runs = [turn[number] for turn in turns]
+        seconds = median(run["useful_s"] for run in runs)
+        ratios = [turn[0]["useful_s"] / turn[number]["useful_s"] for turn in turns]
+        rates = (f"{len(each) / seconds:,.0f}" for each in (answers, runs[0]["verdicts"]))
+        ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        row(name, str(cpus), *rates, ratio, f"{max(run['peak_host_mb'] for run in runs):,.0f} MB")
+    verdicts = {tuple(run["verdicts"]) for turn in turns for run in turn[bool(release) :]}
+    print(f"\nThe same verdicts on any number of cores: {len(verdicts) == 1}\n")
 
 
 def device(ours, answers):
@@ -115,6 +119,7 @@ def main():
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--release", type=os.path.abspath, metavar="PYTHON")
     parser.add_argument("--only", choices=["hosts", "device"])
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     documents, answers = real(options.data / "ragtruth") if options.data else synthetic()
     with tempfile.TemporaryDirectory() as scratch:
@@ -123,7 +128,12 @@ def main():
         write_lines(folder / "corpus.jsonl", documents)
         ours = Side(sys.executable, folder, "ours")
         if options.only != "device":
-            hosts(ours, options.release and Side(options.release, folder, "release"), answers)
+            hosts(
+                ours,
+                options.release and Side(options.release, folder, "release"),
+                answers,
+                options.repeats,
+            )
         if options.only != "hosts":
             device(ours, answers)
 

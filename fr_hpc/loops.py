@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, Generic, Self, TypeVar
@@ -91,21 +92,32 @@ class PerLoop(Generic[T]):
 
 
 class Slots:
-    """A semaphore whose holders take several places at once."""
+    """A semaphore whose holders take several places at once, in the order of their asking."""
 
     def __init__(self, count: int) -> None:
-        self._free = asyncio.Semaphore(count)
-        self._turn = asyncio.Lock()  # Two holders of half their places would wait for ever.
+        self.count = self._free = count
+        self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
 
     @asynccontextmanager
     async def hold(self, count: int) -> AsyncIterator[None]:
-        held = 0
+        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((count, turn))
+        self._admit()
         try:
-            async with self._turn:
-                while held < count:
-                    await self._free.acquire()
-                    held += 1
+            await turn
             yield
         finally:
-            for _ in range(held):
-                self._free.release()
+            turn.cancel()  # does nothing once it has come
+            if not turn.cancelled():
+                self._free += count
+            self._admit()
+
+    def _admit(self) -> None:
+        while self._waiting:
+            count, turn = self._waiting[0]
+            if not turn.cancelled():
+                if count > self._free:
+                    return
+                self._free -= count
+                turn.set_result(None)
+            self._waiting.popleft()

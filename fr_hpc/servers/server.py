@@ -70,22 +70,28 @@ class Server(Client, Replicas):
         Questions share a request only on a server where none sways another's answer.
         """
         if len(questions) > 1 and self._dialect.max_questions is None:
-            await self._on_own_loop(lambda: self._try_neighbours(state, questions))
+            known = await self._on_own_loop(lambda: self._try_neighbours(state, questions))
+            if known.keys() == questions.keys():
+                return known
         parts = await self._ask(lambda dialect: dialect.decide(state, questions))
         return {name: answer for part in parts for name, answer in part.items()}
 
-    async def _try_neighbours(self, state: Any, questions: Mapping[str, Any]) -> None:
-        """Ask an unknown server a few questions both together and alone, and compare."""
+    async def _try_neighbours(self, state: Any, questions: Mapping[str, Any]) -> dict[str, Any]:
+        """Ask an unknown server a few questions both together and alone, and compare.
+
+        Returns the answers that it gave alone.
+        """
         await self._pick()
         async with self._finding_out:
             if (dialect := self._dialect).max_questions is not None:
-                return
+                return {}
             few = dict(list(questions.items())[:_TRIAL_QUESTIONS])
             groups = [few, *({name: question} for name, question in few.items())]
             calls = [dialect.questions(state, group) for group in groups]
             together, *alone = await all_or_none(map(self._send, calls))
             agree = all(_agree(together[n], each[n]) for n, each in zip(few, alone, strict=True))
             dialect.max_questions = MAX_QUESTIONS if agree else 1
+            return {name: answer for each in alone for name, answer in each.items()}
 
     async def api(self) -> Api:
         """What it speaks. Where the spec doesn't say, the first call finds out."""
@@ -116,13 +122,13 @@ class Server(Client, Replicas):
 
     async def _send(self, call: Call[T]) -> T:
         """Retried by the client's rule, and after a death as `Deaths` says."""
-        deaths, sender = self._deaths, object()
+        deaths, sender, all_slots = self._deaths, object(), self._slots.count
 
         async def attempt() -> T:
             channel = await self._pick()
             if deaths.is_killer(sender):
                 raise FatalRequestError(f"This request killed {self} twice while it ran alone.")
-            if deaths.slots_for(sender, self.spec.slots) != slots:
+            if deaths.slots_for(sender, all_slots) != slots:
                 raise _NeedsMoreSlotsError
             if (witnessed := deaths.witnessed(sender)) and (witnessed > 1 or not channel.answers):
                 await channel.prove(call.api, witnessed)
@@ -131,7 +137,7 @@ class Server(Client, Replicas):
         guilty: bool | None = False
         try:
             while True:
-                slots = deaths.slots_for(sender, self.spec.slots)
+                slots = deaths.slots_for(sender, all_slots)
                 with suppress(_NeedsMoreSlotsError):
                     async with self._slots.hold(slots):
                         return await self._retry(attempt)

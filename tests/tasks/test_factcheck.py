@@ -120,8 +120,8 @@ def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
     )
     table = frhpc("submit", job, "--run", run, "--wait").stdout
     variants = sorted(run.glob("[1-4]-*"))
-    # A decision model is first tried: once on details, and three times on neighbouring questions.
-    assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 2}, {}, {"decider": 2 + 4}]
+    # A decision model is first tried: two questions, together and each alone.
+    assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 2}, {}, {"decider": 2 + 3}]
     first_verdicts = [verdicts(variant / "results.jsonl")[0] for variant in variants]
     assert first_verdicts == [["supports"], ["unrelated"]] * 2
     assert [line.split()[:3] for line in table.splitlines()[1:3]] == [

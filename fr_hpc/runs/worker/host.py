@@ -1,11 +1,9 @@
 """A host: the process in which a task's code runs. Its supervisor may kill it at any time."""
 
 import asyncio
-import gc
 import logging
 import mmap
 import socket
-import sys
 import traceback
 import types
 from collections.abc import Awaitable, Generator, Mapping
@@ -26,7 +24,8 @@ from fr_hpc.models import networks
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import may_pass
 from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
-from fr_hpc.runs.task import Row, UserTask, load_task
+from fr_hpc.runs.task import Row, load_task
+from fr_hpc.runs.worker import tuning
 from fr_hpc.runs.worker.attempt import ROW_JSON
 from fr_hpc.runs.worker.link import BlockingLink, Handlers, Link
 from fr_hpc.runs.worker.remote import RemoteServer, RemoteServers
@@ -38,8 +37,6 @@ log = logging.getLogger(__name__)
 # loop is running just now, and the milliseconds for which its own models have run.
 PID, EXIT, RUNNING, MODELS_MS = range(4)
 NOTEPAD_BYTES = 32
-# A host's threads share one core. Short turns would cut their batches small and empty its cache.
-SWITCH_S = 0.1
 
 
 class Failure(NamedTuple):
@@ -55,12 +52,6 @@ class Failure(NamedTuple):
 
 def count_hosts(job: Job) -> int:
     return min(job.processes or load_task(job).default_processes(), job.in_flight or 1)
-
-
-def collect_seldom() -> None:
-    """Records in flight are many objects and little garbage, so frequent searches find none."""
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
 
 
 def open_notepad(descriptor: int) -> "memoryview[int]":
@@ -83,6 +74,8 @@ class Host:
     async def _start(self) -> None:
         await self._connected.wait()
         job = self._task.job
+        if is_ours := type(self._task).__module__.startswith("fr_hpc.tasks."):
+            tuning.give_way(job)
         if job.share_models or (job.share_models is None and count_hosts(job) > 1):
             call = partial(self._link.call, "network")
             networks.share_through(networks.Owner(call, self._link.loop, bool(job.share_models)))
@@ -94,9 +87,8 @@ class Host:
             self._handler = await self._task.start(servers)
         except Exception as error:
             raise _ending_the_worker(error) from None
-        if not isinstance(self._task, UserTask):  # whose garbage may hold a GPU's memory
-            collect_seldom()
-            sys.setswitchinterval(SWITCH_S)
+        if is_ours:
+            tuning.settle_in()
 
     async def _vouch(self) -> None:
         try:

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
@@ -36,6 +37,7 @@ T = TypeVar("T")
 # while USR1 and USR2 are warnings that come well ahead.
 GRACE_S = {signal.SIGTERM: 1.0, signal.SIGINT: 1.0, signal.SIGUSR1: 15.0, signal.SIGUSR2: 15.0}
 VOUCH_EVERY_S = 10  # at most, while records are in flight
+CLOSING_THREADS = 4
 
 
 class Supervisor:
@@ -57,6 +59,8 @@ class Supervisor:
         self._submitted_at = submitted.get(round_, run.manifest.created_at)
         self._work: asyncio.Task[None] | None = None
         self._vouching, self._vouched_at = asyncio.Lock(), time.monotonic()
+        # Many slices close at once, and the next one's lease must not queue behind them.
+        self._closing = ThreadPoolExecutor(CLOSING_THREADS, "frhpc-close")
 
     async def live(self) -> None:
         """Work until nothing is left or something stops us; `report.reason` says what did."""
@@ -175,7 +179,7 @@ class Supervisor:
             attempt.close(account)
 
         with self.waits.slices.running():
-            await asyncio.to_thread(close)
+            await asyncio.get_running_loop().run_in_executor(self._closing, close)
 
     def _close_unfinished(self) -> None:
         if ids := [a.history.id_at(p) for a in self.attempts for p in a.started & a.left]:

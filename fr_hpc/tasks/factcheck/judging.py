@@ -75,6 +75,10 @@ class Judging:
         large = {name: servers[name] for name in self.installed if name in servers}
         return {"judge": judges, "judge_servers": large}
 
+    def begin_trials(self) -> None:
+        for watch in self._watches:
+            watch.begin()
+
     async def vouch(self) -> None:
         await all_or_none(watch.trial() for watch in self._watches)
 

@@ -171,6 +171,7 @@ class FactCheckTask(Task):
         async def check(record: Record, reused: Row | None) -> Row:
             if record.get("request_error") and not record["text"]:
                 raise CheckError(str(record["request_error"]))
+            self._judging.begin_trials()
             claims = record.get("claims")
             if reused and claims is None:
                 claims = [

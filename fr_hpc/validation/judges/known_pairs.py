@@ -4,9 +4,10 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from fr_hpc.errors import BackendError, UntrustedError
+from fr_hpc.errors import BackendError, FrhpcError, UntrustedError
 from fr_hpc.loops import all_or_none
 from fr_hpc.validation.judges.base import BaseJudge
 from fr_hpc.validation.judges.memory import PairMemory, checked
@@ -55,6 +56,7 @@ class Watch:
         self._failure: str | None = None
         self._has_warned = False
         self._starting = asyncio.Lock()
+        self._early: asyncio.Task[None] | None = None
         judge.memory = PairMemory(self._ask)
 
     async def trial(self, kinds: Sequence[int] = (0, 1)) -> None:
@@ -67,6 +69,15 @@ class Watch:
             raise UntrustedError(self._failure)
         if len(kinds) == len(self._pairs):
             self._passed_at = restarts
+
+    def begin(self) -> None:
+        """Hold the first trial while the first claims are found, so that they needn't wait."""
+
+        async def try_early() -> None:
+            with suppress(FrhpcError):  # the first pair meets the same fault, and reports it
+                await self._after_any_start()
+
+        self._early = self._early or asyncio.create_task(try_early())
 
     async def _ask(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         await self._after_any_start()

@@ -77,8 +77,9 @@ class ServedJudge:
         """A model that finds added details in a word-for-word copy would ground nothing."""
         async with self._trying.get():
             if self._minds_details is None:
-                question = {"d": prompts.added_detail(_PLAIN_FACT)}
-                answer = (await self._server.decide(_PLAIN_FACT, question))["d"]
+                # With two questions, the same trip shows whether they may share a request.
+                both = {"q": prompts.relation(_PLAIN_FACT), "d": prompts.added_detail(_PLAIN_FACT)}
+                answer = (await self._server.decide(_PLAIN_FACT, both))["d"]
                 self._minds_details = _chance(answer.get("noul"), answer) <= 0.5
                 if not self._minds_details:
                     _log.warning("The judge fails the question on details, which is left out.")
