@@ -19,6 +19,10 @@ class BusyClock:
         with self._lock:
             return self._total_s + (time.perf_counter() - self._since if self._inside else 0.0)
 
+    @property
+    def is_running(self) -> bool:
+        return self._inside > 0
+
     @contextmanager
     def running(self) -> Iterator[None]:
         self._change(+1)

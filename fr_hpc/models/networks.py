@@ -74,6 +74,13 @@ def busy_s() -> float:
     return _clock.busy_s
 
 
+def batches_under_way() -> frozenset[tuple[str, int]]:
+    """For each model here that has work, its name and the number of batches that it has ended."""
+    return frozenset(
+        (str(key[1][0]), copy.ended) for key, copy in list(_copies.items()) if copy.clock.is_running
+    )
+
+
 class Runner:
     """Runs `network(name, device, *more)`, which is loaded on first use, wherever it belongs."""
 
@@ -121,6 +128,7 @@ def resolve(device: str | None) -> str:
 class _Copy:
     def __init__(self, network: Network) -> None:
         self._network = network
+        self.clock, self.ended = BusyClock(), 0
         self._device = threading.Lock()
         self._batchers: dict[int, Batcher[Any, Any]] = {}  # by process, as a fork keeps no threads
 
@@ -133,10 +141,13 @@ class _Copy:
 
     def run(self, rows: list[Any]) -> list[Any]:
         batch = self._network.prepare(rows)
-        with _clock.running():
-            with self._device:
-                answers = self._network.forward(batch)
-            return list(answers)  # may wait for a GPU, while the next batch is queued behind
+        with _clock.running(), self.clock.running():
+            try:
+                with self._device:
+                    answers = self._network.forward(batch)
+                return list(answers)  # may wait for a GPU, while the next batch is queued behind
+            finally:
+                self.ended += 1
 
 
 def _copy_of(key: Key) -> _Copy:

@@ -63,6 +63,23 @@ async def test_a_sound_judge_pays_two_pairs_in_two_hundred_which_are_not_counted
     assert (judge.memory.pairs_judged, judge.requests) == (1000, 1010)
 
 
+@pytest.mark.parametrize("is_sound", [True, False])
+async def test_a_trial_that_is_begun_early_is_held_once_and_still_stops_the_first_pair(is_sound):
+    judge = Fickle(sound if is_sound else lambda _: 0.95)
+    watch = Watch(judge)
+    watch.begin()
+    watch.begin()
+    while judge.requests < 2:
+        await asyncio.sleep(0)
+    if is_sound:
+        await judge.ask(1)
+        assert judge.requests == 2 + 1
+    else:
+        with pytest.raises(UntrustedError, match="says yes to everything"):
+            await judge.ask(1)
+        assert judge.memory.pairs_judged == 0
+
+
 async def test_one_slip_or_an_unsure_judge_stops_nothing(caplog):
     await Watch(Fickle(lambda pair: 0.0 if pair == SUPPORTED[0] else sound(pair))).trial()
     assert not caplog.text

@@ -15,7 +15,7 @@ from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker import attempt
 from fr_hpc.runs.worker.host import count_hosts
 from fr_hpc.schedulers import Site
-from tests.support import ROOT, frhpc, write_jsonl
+from tests.support import ROOT, frhpc, wait_until, write_jsonl
 
 COMMAND = [sys.executable, str(ROOT / "tests/standins/model_server.py"), "--port", "{port}"]
 SERVER = f"""
@@ -99,6 +99,32 @@ def test_the_report_names_slow_storage(bench, write, monkeypatch, slow):
     monkeypatch.setattr(*slow, lambda *arguments: time.sleep(delay_s) or quick(*arguments))
     Worker(bench.run)()
     assert advice_after_start_up(bench).startswith("Storage")
+
+
+def test_a_shared_model_that_hangs_costs_its_worker_and_no_record(bench, write):
+    toml = "processes = 2\nrecord_timeout_s = 2\nin_flight = 4"
+    write("on_device", toml, 12, {7: {"n": "hang"}})
+    bench.submit("--wait")
+    assert bench.errors() == {}
+    logs = "".join(path.read_text() for path in (bench.run / "logs").glob("*worker*"))
+    assert "has been on one batch" in logs
+
+
+def test_slices_that_are_slow_to_close_hold_up_no_record(bench, write, monkeypatch):
+    write("on_nothing", count=80, toml="slice_size = 2")
+    bench.submit("--dry-run")
+    close = attempt.Attempt.close
+
+    def saved():
+        return sum(path.read_bytes().count(b"\n") for path in bench.run.glob("slices/*.1.jsonl"))
+
+    def close_once_all_rows_are_saved(*arguments, **options):
+        wait_until(lambda: saved() == 80)
+        close(*arguments, **options)
+
+    monkeypatch.setattr(attempt.Attempt, "close", close_once_all_rows_are_saved)
+    Worker(bench.run)()
+    assert bench.errors() == {}
 
 
 def test_a_fact_check_gives_the_same_rows_on_any_number_of_cores(tmp_path):

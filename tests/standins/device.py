@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from pathlib import Path
 
 from fr_hpc.models.networks import Runner
 
@@ -19,6 +20,9 @@ class Doubler:
     def forward(self, batch):
         if "poison" in batch:
             raise ValueError("a poisonous row")
+        if "hang" in batch and not (hung := Path(os.environ["MODEL"], "hung")).exists():
+            hung.touch()
+            time.sleep(600)
         time.sleep(0.01 * len(batch))
         return [{"double": 2 * row, "owner": os.getpid(), "batch": len(batch)} for row in batch]
 

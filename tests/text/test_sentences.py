@@ -64,6 +64,12 @@ def test_a_sign_is_part_of_a_name_but_not_of_a_link(cafe):
     assert terms(f"C, C++11, C#. {cafe}#menu") == ["c", "c++", "11", "c#", "cafe", "menu"]
 
 
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.text(st.characters(max_codepoint=127) | st.sampled_from("aeS 1‘’“”–—•"), max_size=30))
+def test_plain_text_gives_the_terms_that_any_other_would(text):
+    assert [*terms(text), "москва"] == terms(f"{text} Москва")
+
+
 def test_terms_of_other_scripts():
     assert set(terms("首都")) < set(terms("東京は日本の首都です"))
     assert terms("भारत Москва") == ["भारत", "москва"]

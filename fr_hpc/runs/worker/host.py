@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import mmap
+import os
 import socket
+import sys
 import traceback
 import types
 from collections.abc import Awaitable, Generator, Mapping
@@ -25,7 +27,6 @@ from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import may_pass
 from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
 from fr_hpc.runs.task import Row, load_task
-from fr_hpc.runs.worker import tuning
 from fr_hpc.runs.worker.attempt import ROW_JSON
 from fr_hpc.runs.worker.link import BlockingLink, Handlers, Link
 from fr_hpc.runs.worker.remote import RemoteServer, RemoteServers
@@ -37,6 +38,8 @@ log = logging.getLogger(__name__)
 # loop is running just now, and the milliseconds for which its own models have run.
 PID, EXIT, RUNNING, MODELS_MS = range(4)
 NOTEPAD_BYTES = 32
+NICENESS = 5
+SWITCH_S = 0.1
 
 
 class Failure(NamedTuple):
@@ -74,8 +77,8 @@ class Host:
     async def _start(self) -> None:
         await self._connected.wait()
         job = self._task.job
-        if is_ours := type(self._task).__module__.startswith("fr_hpc.tasks."):
-            tuning.give_way(job)
+        if type(self._task).__module__.startswith("fr_hpc.tasks."):  # a user's is left as it is
+            _share_the_core(job)
         if job.share_models or (job.share_models is None and count_hosts(job) > 1):
             call = partial(self._link.call, "network")
             networks.share_through(networks.Owner(call, self._link.loop, bool(job.share_models)))
@@ -87,8 +90,6 @@ class Host:
             self._handler = await self._task.start(servers)
         except Exception as error:
             raise _ending_the_worker(error) from None
-        if is_ours:
-            tuning.settle_in()
 
     async def _vouch(self) -> None:
         try:
@@ -131,6 +132,15 @@ class Host:
                 resume, value = steps.send, (yield awaited)
             except BaseException as error:
                 resume, value = steps.throw, error
+
+
+def _share_the_core(job: Job) -> None:
+    """Call it before any thread starts, since on Linux each has a priority of its own."""
+    # The supervisor and the servers go first, as a GPU waits for them.
+    if job.servers or job.resources.gpus:
+        os.nice(NICENESS)
+    # Short turns among a host's own threads would cut their batches small.
+    sys.setswitchinterval(SWITCH_S)
 
 
 def _row(record_id: object, fields: object) -> bytes | Failure:

@@ -248,6 +248,7 @@ class Pool:
 
     async def _keep_time(self) -> None:
         restarts = self._servers.restarts
+        batches_s: dict[tuple[str, int], float] = {}
         while True:
             began = time.monotonic()
             await asyncio.sleep(TICK_S)
@@ -255,7 +256,9 @@ class Pool:
             passed_s = min(time.monotonic() - began, 4 * TICK_S)
             for host in self.ready_hosts:
                 self._look_at(host, passed_s)
+            batches_s = {b: batches_s.get(b, 0) + passed_s for b in networks.batches_under_way()}
             if any(map(self._has_late_record, self._hosts)):
+                _require_moving(batches_s, self._job.timeout_s / 2)
                 await self._servers.recover()
             if restarts != (restarts := self._servers.restarts):  # nor is waiting for a server
                 for host in self._hosts:
@@ -295,3 +298,13 @@ class Pool:
             # Splitting a group early blames nobody, and saves a whole timeout at each step.
             return min(limit_s, max(30, 4 * self._slowest_s))
         return limit_s
+
+
+def _require_moving(batches_s: dict[tuple[str, int], float], limit_s: float) -> None:
+    """Records that wait for a stuck model are not to blame, and killing a host won't free it."""
+    for (model, _), seconds in batches_s.items():
+        if seconds > limit_s:
+            raise BackendError(
+                f"The shared model {model} has been on one batch for {seconds:.0f} s, so its "
+                "device may hang. If it is only slow, raise record_timeout_s."
+            )
