@@ -24,9 +24,10 @@ class Bunches:
             self._open = _Bunch(self._call)
         bunch, start = self._open, len(self._open.rows)
         bunch.rows += rows
-        bunch.callers += 1
+        bunch.callers.append(ended := asyncio.get_running_loop().create_future())
         try:
-            answers = await asyncio.shield(bunch.task)
+            await ended
+            answers = bunch.task.result()
         except BackendError:
             raise
         except Exception:
@@ -34,7 +35,7 @@ class Bunches:
                 raise
             return await self._call(rows)  # the fault may lie in another caller's rows
         finally:
-            bunch.callers -= 1
+            bunch.callers.remove(ended)
             if not bunch.callers:
                 bunch.abandon()
         return answers[start : start + len(rows)]
@@ -43,10 +44,11 @@ class Bunches:
 class _Bunch:
     def __init__(self, call: Call) -> None:
         self.rows: list[Any] = []
-        self.callers = 0
+        self.callers: list[asyncio.Future[None]] = []  # each can be cancelled alone
         self._is_closed = False
         # A new task starts after those that are ready now, which is when they add their rows.
         self.task = asyncio.create_task(self._send(call))
+        self.task.add_done_callback(self._wake)
 
     @property
     def has_room(self) -> bool:
@@ -55,6 +57,11 @@ class _Bunch:
     def abandon(self) -> None:
         self._is_closed = True
         self.task.cancel()
+
+    def _wake(self, _: object) -> None:
+        for ended in self.callers:
+            if not ended.done():
+                ended.set_result(None)
 
     async def _send(self, call: Call) -> list[Any]:
         self._is_closed = True

@@ -1,4 +1,4 @@
-"""Tokenise pairs of texts word by word, remembering each word, where that gives the same ids.
+"""Tokenise texts word by word, remembering each word, where that gives the same ids.
 
 A judge reads the same words and sentences over and over, and looking one up is many times quicker
 than normalising and segmenting it again.
@@ -6,6 +6,7 @@ than normalising and segmenting it again.
 
 import re
 from array import array
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -36,30 +37,35 @@ class WordByWord:
         # Ids are kept as bytes, which join without a step for each token.
         self._of_word = lru_cache(_REMEMBERED_WORDS)(self._tokenise_word)
         self._of_sentence = lru_cache(_REMEMBERED_SENTENCES)(self._tokenise_sentence)
-        # Where the two texts stand among the special tokens.
-        frame = tokenizer.encode("a", "a")
-        self._frame = list(zip(frame.ids, frame.type_ids, frame.sequence_ids, strict=True))
+        # Where one text, or two, stand among the special tokens.
+        self._frames = [
+            list(zip(frame.ids, frame.type_ids, frame.sequence_ids, strict=True))
+            for frame in (tokenizer.encode("a"), tokenizer.encode("a", "a"))
+        ]
         # Other kinds of tokenizer make the space part of a token, or join words.
         kind = str(tokenizer.pre_tokenizer)
         self._is_exact = (
             ("Metaspace" in kind or "BertPreTokenizer" in kind)
             and all(token.special for token in tokenizer.get_added_tokens_decoder().values())
-            and list(self._by_words(_TRIAL).ids) == tokenizer.encode(*_TRIAL).ids
+            and all(
+                list(self._by_words(texts).ids) == tokenizer.encode(*texts).ids
+                for texts in (_TRIAL[:1], _TRIAL)
+            )
         )
 
-    def encode(self, inputs: list[str | tuple[str, str]]) -> list[Any]:
-        pairs = [each for each in inputs if isinstance(each, tuple) and all(each)]
-        if self._is_exact and len(pairs) == len(inputs):
-            return [self._by_words(pair) for pair in pairs]
+    def encode(self, inputs: Sequence[str | tuple[str, str]]) -> list[Any]:
+        listed = [(each,) if isinstance(each, str) else each for each in inputs]
+        if self._is_exact and all(map(all, listed)):
+            return [self._by_words(texts) for texts in listed]
         return list(self._tokenizer.encode_batch_fast(inputs))
 
-    def _by_words(self, pair: tuple[str, str]) -> Encoded:
+    def _by_words(self, texts: tuple[str, ...]) -> Encoded:
         ids, type_ids, parts = encoded = Encoded(array("i"), array("i"), [])
-        for special, type_id, text in self._frame:
+        for special, type_id, text in self._frames[len(texts) - 1]:
             if text is None:
                 ids.append(special)
             else:
-                *whole, last = _BETWEEN_SENTENCES.split(pair[text])
+                *whole, last = _BETWEEN_SENTENCES.split(texts[text])
                 ids.frombytes(b"".join(map(self._of_sentence, [*(f"{s}." for s in whole), last])))
             parts.append((text, count := len(ids) - len(type_ids)))
             type_ids += array("i", [type_id]) * count

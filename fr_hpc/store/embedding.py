@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
@@ -118,7 +118,12 @@ class _Encoder:
 
     def __init__(self, name: str, device: str | None) -> None:
         self._name, self._device = name, device
-        _model(name, device)
+        self._queries = None
+        if isinstance(model := _model(name, device), Iterable):  # of modules
+            from fr_hpc.store.queries import plain_queries
+
+            with _busy:
+                self._queries = plain_queries(model)
 
     def prepare(self, rows: list[tuple[bool, str]]) -> list[tuple[bool, str]]:
         return rows
@@ -138,7 +143,10 @@ class _Encoder:
         # On a CPU a batch should fit the cache, and queries are much shorter than passages.
         size = 256 if model.device.type != "cpu" else 64 if is_query else 16
         with _busy:
-            rows = encode(_valid(texts), batch_size=size, show_progress_bar=False)
+            if is_query and self._queries:
+                rows = self._queries.encode(_valid(texts), size)
+            else:
+                rows = encode(_valid(texts), batch_size=size, show_progress_bar=False)
         vectors: Vectors = np.array(rows, np.float32)
         if not np.isfinite(vectors).all():
             raise BackendError(f"{self._name} gave vectors that are not finite on {model.device}.")

@@ -123,7 +123,8 @@ def _candidates(
     best, near_matches = matches(snapshot, texts, k, scope, also=near)
     # A chunk that both searches found counts once. The offset keeps the texts' lines apart.
     offsets = np.arange(len(texts))[:, None] << 40
-    best.rows[np.isin(best.rows + offsets, near + offsets, kind="sort")] = -1
+    known, wanted = (np.sort(near) + offsets).ravel(), best.rows + offsets
+    best.rows[known.take(known.searchsorted(wanted), mode="clip") == wanted] = -1
     rows = np.hstack([near, best.rows])
     by_vector = _vector_score(snapshot.cosines(queries, rows), embedder)
     return rows, _hybrid_score(by_vector, np.hstack([near_matches, best.scores]))

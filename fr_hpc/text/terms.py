@@ -60,7 +60,7 @@ def _stems(text: str) -> list[str]:
     return list(filter(None, map(_stem, words)))
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=50_000)
 def _stem(word: str) -> str:
     return "" if word in _STOP_WORDS else str(_own.stemmer.stemWord(word))
 

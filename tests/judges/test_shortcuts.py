@@ -5,11 +5,13 @@ import asyncio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sentence_transformers import SentenceTransformer
 from transformers import AutoTokenizer
 
 from fr_hpc.models.bunching import Bunches
 from fr_hpc.models.tokens import WordByWord
 from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.store.queries import plain_queries
 from fr_hpc.validation.settings import NLI_MODELS
 from tests.judges import tiny
 
@@ -48,8 +50,21 @@ def test_word_by_word_gives_the_tokenizers_own_ids(model):
         [ours], theirs = quick.encode([(passage, claim)]), backend.encode(passage, claim)
         for field in ("ids", "type_ids", "sequence_ids"):
             assert list(getattr(ours, field)) == getattr(theirs, field)
+        assert list(quick.encode([claim])[0].ids) == backend.encode(claim).ids
 
     agree()
+
+
+def test_queries_get_the_stock_vectors_or_else_the_stock_way():
+    model = SentenceTransformer(DEFAULT_MODEL, device="cpu")
+    texts = ["Short.", "東京 is [SEP] big.\n So. ", "A long one. " * 150, "Naïve  text", " "]
+    for some in (texts, [*texts, ""]):
+        ours = plain_queries(model).encode(some, batch_size=2)
+        assert ours == pytest.approx(model.encode_query(some), abs=1e-5)
+    model.truncate_dim = 32
+    assert plain_queries(model) is None
+    model.truncate_dim, model.prompts = None, {"query": "query: "}
+    assert plain_queries(model) is None
 
 
 async def test_calls_made_together_travel_together_but_fail_and_are_cancelled_alone():

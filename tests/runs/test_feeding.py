@@ -1,6 +1,8 @@
 """One copy of a model serves all of a worker's hosts, and the report names what they waited for."""
 
 import json
+import os
+import subprocess
 import sys
 import time
 
@@ -15,6 +17,7 @@ from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker import attempt
 from fr_hpc.runs.worker.host import count_hosts
 from fr_hpc.schedulers import Site
+from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from tests.support import ROOT, frhpc, wait_until, write_jsonl
 
 COMMAND = [sys.executable, str(ROOT / "tests/standins/model_server.py"), "--port", "{port}"]
@@ -108,6 +111,15 @@ def test_a_shared_model_that_hangs_costs_its_worker_and_no_record(bench, write):
     assert bench.errors() == {}
     logs = "".join(path.read_text() for path in (bench.run / "logs").glob("*worker*"))
     assert "has been on one batch" in logs
+
+
+def test_hosts_divide_the_threads_of_a_library_that_the_supervisor_has_loaded(bench, write):
+    write("blas_threads", "processes = 2", count=4)
+    bench.submit("--dry-run")
+    program = f"import numpy, fr_hpc.runs.__main__ as m; m.main('worker', {str(bench.run)!r}, '1')"
+    threads = dict.fromkeys(THREAD_VARIABLES, "2")
+    subprocess.run([sys.executable, "-c", program], env=os.environ | threads, check=True)
+    assert {count for row in bench.rows() for count in row["threads"]} == {1}
 
 
 def test_slices_that_are_slow_to_close_hold_up_no_record(bench, write, monkeypatch):

@@ -5,6 +5,8 @@ import os
 import time
 from pathlib import Path
 
+import threadpoolctl
+
 from fr_hpc.models.networks import Runner
 
 
@@ -38,6 +40,10 @@ async def on_host(record, servers):
     while time.thread_time() < began + 0.005:
         pass
     return {}
+
+
+async def blas_threads(record, servers):
+    return {"threads": [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]}
 
 
 async def on_server(record, servers):

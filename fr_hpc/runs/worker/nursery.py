@@ -22,6 +22,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import psutil
+from threadpoolctl import threadpool_limits
 
 from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.runs.job import Job
@@ -101,6 +102,7 @@ class _Nurse:
         if self._count > 1:
             threads = max(1, within_thread_limit(usable_cores()) // self._count)
             os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
+            threadpool_limits(threads)  # for libraries that have read those already
         try:
             self._take_orders()
         finally:

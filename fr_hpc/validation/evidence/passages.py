@@ -64,11 +64,13 @@ class Reading:
         self.claim, self.chunks = claim, chunks
         self.units: list[Unit] = []
         self._hits: list[Chunk] = []  # for each unit, the best of its document
+        self._sizes: list[int] = []
         self._needs: list[range] = []
         for own in by_document(chunks):
-            for hit, (units, needs) in stretches(own):
+            for hit, (units, sizes, needs) in stretches(own):
                 self.units += units
                 self._hits += [hit] * len(units)
+                self._sizes += sizes
                 self._needs += needs
         wanted = term_set(claim)
         self._shared = [wanted & unit.terms for unit in self.units]
@@ -104,7 +106,7 @@ class Reading:
         left = most_chars - self._chars(chosen)
         wanted = [*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]
         for n in dict.fromkeys(wanted):
-            if n in chosen or not 0 <= n < len(self.units) or len(self.units[n].text) >= left:
+            if n in chosen or not 0 <= n < len(self.units) or self._sizes[n] >= left:
                 continue
             # Other rows of a table add nothing to a row but numbers to mistake for its own.
             if self.units[n].kind == "row" and n not in self._covering:
@@ -144,7 +146,7 @@ class Reading:
         return math.fsum(map(self._weight.__getitem__, words))
 
     def _chars(self, numbers: Iterable[int]) -> int:
-        return sum([len(self.units[n].text) for n in numbers])
+        return sum(map(self._sizes.__getitem__, numbers))
 
     def _cover(self) -> Iterator[int]:
         """The unit with most of the claim's words, then those that add most of the rest."""

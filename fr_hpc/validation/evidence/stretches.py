@@ -22,6 +22,7 @@ _LEANING = re.compile(
 
 class Stretch(NamedTuple):
     units: list[Unit]
+    sizes: list[int]  # in characters
     # For each, the steps from it to itself, to those that it leans on, and to a question's answer.
     needs: list[range]
 
@@ -49,7 +50,7 @@ def _stretch(document: str, *spans: Span) -> Stretch:
         before = min(before + 1, MOST_ANTECEDENTS) if n and _leans_on(unit, units[n - 1]) else 0
         is_answered = unit.text.endswith("?") and n + 1 < len(units)
         needs.append(range(-before, 1 + is_answered))
-    return Stretch(units, needs)
+    return Stretch(units, [len(unit.text) for unit in units], needs)
 
 
 def _leans_on(unit: Unit, previous: Unit) -> bool:

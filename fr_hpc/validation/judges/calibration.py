@@ -6,7 +6,9 @@ weights of the two logistic curves were chosen on labelled sets, as docs/accurac
 """
 
 import math
+import operator
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.terms import term_set, terms
@@ -48,7 +50,7 @@ ALL_GIVEN_LOG_ODDS = 0.55
 def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
     """`is_all_given` says that the passage is all the evidence that came with the claim."""
     for_support, for_contradiction = signs(pair, raw)
-    instruction = INSTRUCTION_LOG_ODDS * bool(_INSTRUCTION.match(pair.claim))
+    instruction = INSTRUCTION_LOG_ODDS * _is_instruction(pair.claim)
     if is_all_given:
         contradicts = _logistic(for_contradiction.contradiction + ALL_GIVEN_LOG_ODDS + instruction)
     else:
@@ -85,12 +87,17 @@ def pooled(first: Probabilities, second: Probabilities) -> Probabilities:
     return Probabilities(*(mean / sum(means) for mean in means))
 
 
+@lru_cache(maxsize=4096)
+def _is_instruction(claim: str) -> bool:
+    return bool(_INSTRUCTION.match(claim))
+
+
 def _floored(raw: Probabilities) -> list[float]:
     return [max(number, 1e-4) for number in raw]
 
 
 def _log_odds(weights: tuple[float, ...], values: tuple[float, ...]) -> float:
-    return sum(weight * value for weight, value in zip(weights, values, strict=True))
+    return sum(map(operator.mul, weights, values))
 
 
 def _logistic(log_odds: float) -> float:

@@ -69,7 +69,7 @@ class EmbeddedModel:
 
     def encode(self, pairs: Sequence[Pair]) -> list[list[Row]]:
         """Each pair's windows. Nothing is cut off: a passage that is too long is split."""
-        pairs = [Pair(*map(self._harmless, pair)) for pair in pairs]
+        pairs = [Pair(self._harmless(passage), self._harmless(claim)) for passage, claim in pairs]
         return [
             [row] if row.shape[1] <= self.most_tokens else self._split(pair)
             for pair, row in zip(pairs, self._rows(pairs), strict=True)
