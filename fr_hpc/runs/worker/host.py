@@ -26,7 +26,7 @@ from fr_hpc.models import networks
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.patience import may_pass
 from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
-from fr_hpc.runs.task import Row, load_task
+from fr_hpc.runs.task import Row, UserTask, load_task
 from fr_hpc.runs.worker.attempt import ROW_JSON
 from fr_hpc.runs.worker.link import BlockingLink, Handlers, Link
 from fr_hpc.runs.worker.remote import RemoteServer, RemoteServers
@@ -77,7 +77,7 @@ class Host:
     async def _start(self) -> None:
         await self._connected.wait()
         job = self._task.job
-        if type(self._task).__module__.startswith("fr_hpc.tasks."):  # a user's is left as it is
+        if not isinstance(self._task, UserTask):  # whose own threads and programs may need haste
             _share_the_core(job)
         if job.share_models or (job.share_models is None and count_hosts(job) > 1):
             call = partial(self._link.call, "network")

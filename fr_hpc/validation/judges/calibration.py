@@ -6,7 +6,6 @@ weights of the two logistic curves were chosen on labelled sets, as docs/accurac
 """
 
 import math
-import operator
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -97,7 +96,7 @@ def _floored(raw: Probabilities) -> list[float]:
 
 
 def _log_odds(weights: tuple[float, ...], values: tuple[float, ...]) -> float:
-    return sum(map(operator.mul, weights, values))
+    return sum(weight * value for weight, value in zip(weights, values, strict=True))
 
 
 def _logistic(log_odds: float) -> float:
