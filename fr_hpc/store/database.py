@@ -62,7 +62,7 @@ class LocalVectorDB:
         return True
 
     def __contains__(self, document_id: object) -> bool:
-        return _is_id(document_id) and bool(self._snapshot.find([str(document_id)]))
+        return _is_id(document_id) and self._snapshot.holds(str(document_id))
 
     def __enter__(self) -> Self:
         return self

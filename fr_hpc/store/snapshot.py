@@ -14,6 +14,8 @@ from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.manifest import Manifest, Part, StoreFolder
 from fr_hpc.store.segment import Segment, hashes
 
+_REMEMBERED_IDS = 4096
+
 
 class View:
     """A segment in its place: `first` is the store's number for its first chunk."""
@@ -44,6 +46,7 @@ class Snapshot:
         self.views: list[View] = list(map(View, parts, segments, self._firsts))
         self.documents = sum(part.documents for part in parts)
         self.chunks = sum(part.chunks for part in parts)
+        self._held: dict[str, bool] = {}
         self.approximate: ApproximateIndex | None = None
         if earlier and earlier.manifest.approximate == manifest.approximate:
             self.approximate = earlier.approximate
@@ -72,6 +75,14 @@ class Snapshot:
                 if positions[at] not in view.deleted:
                     found[ids[at]] = view, int(positions[at])
         return found
+
+    def holds(self, document_id: str) -> bool:
+        """A text's sources are asked for at each step of its check."""
+        if (is_held := self._held.get(document_id)) is None:
+            if len(self._held) > _REMEMBERED_IDS:
+                self._held.clear()
+            is_held = self._held[document_id] = bool(self.find([document_id]))
+        return is_held
 
     def get(self, ids: Sequence[str]) -> list[Document]:
         return [view.segment.document(position) for view, position in self._require(ids)]

@@ -8,7 +8,7 @@ from fr_hpc.clock import BusyClock
 from fr_hpc.errors import ExtractionError, FrhpcError
 from fr_hpc.loops import PerLoop, Slots, all_or_none
 from fr_hpc.text.language import is_foreign
-from fr_hpc.validation.claims.answer import Answer
+from fr_hpc.validation.claims.answer import Answer, read_answer
 from fr_hpc.validation.claims.given import locate
 from fr_hpc.validation.claims.markers import cited_names
 from fr_hpc.validation.claims.sentences import sentence_claims
@@ -48,7 +48,7 @@ class Pipeline:
         self, text: str, question: str | None, given: Sequence[str | Claim] | None, places: Places
     ) -> FactCheckResult:
         with self.clocks["claims"].running():
-            answer = Answer(text, places.citable.named)
+            answer = read_answer(text, places.citable.named)
             claims = await self._claims(answer, question, given)
             open_results = [
                 decide(claim, text, [], self.settings, _cited(claim, answer, places))

@@ -123,6 +123,8 @@ class Client:
         failures, waits = 0, itertools.count()
         while True:
             try:
+                if self._timeout_s is None:
+                    return await attempt()
                 async with asyncio.timeout(self._timeout_s):
                     return await attempt()
             except FrhpcError:

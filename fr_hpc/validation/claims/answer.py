@@ -24,10 +24,6 @@ _SOURCES_LABEL = re.compile(rf"{_SOURCES}:?", re.IGNORECASE)
 _SOURCES_LINE = re.compile(rf"{_SOURCES}: ", re.IGNORECASE)
 _SOURCE_ENTRY = re.compile(r"\[\^?\d{1,3}\]:? \S")
 
-# An extractor reads the answer again, right after the pipeline has.
-_structure = lru_cache(maxsize=8)(Structure)
-_statement = lru_cache(maxsize=512)(statement)
-
 
 class Answer:
     """`is_source` tells whether a name in brackets is that of a source."""
@@ -38,13 +34,13 @@ class Answer:
         self.counts_from_zero = bool(re.search(r"\[(?<!\w.)(?:[a-z]+[ _]?)?0\]", text))
         self.listed_sources: dict[str, str] = {}
         self._left_out = [(span, "thinking") for span in thinking(text)]
-        self.structure = _structure(without_thinking(text))
+        self.structure = Structure(without_thinking(text))
         self._left_out += [(b.span, "code") for b in self.structure.blocks if b.kind == "code"]
         units = self.structure.units()
         labels = {label.span for unit in units for label in unit.context}
         for unit in (unit for unit in units if unit.kind != "code"):
             written = text[slice(*unit.span)]
-            words = _statement(without_markers(unit.text, written, is_source))
+            words = statement(without_markers(unit.text, written, is_source))
             if reason := _why_left_out(unit, words, unit.span in labels):
                 self._left_out.append((unit.span, reason))
             else:
@@ -69,6 +65,14 @@ class Answer:
             for span, reason in sorted(dict(parts).items())
             if claimed.find(1, *span) < 0
         ]
+
+
+def read_answer(text: str, is_source: Callable[[str], object] = lambda name: False) -> Answer:
+    return Answer(text, is_source) if "[" in text else _without_names(text)
+
+
+# An extractor reads the answer again, right after the pipeline has.
+_without_names = lru_cache(maxsize=8)(Answer)
 
 
 def thinking(text: str) -> Iterator[Span]:

@@ -14,7 +14,7 @@ from fr_hpc.loops import all_or_none
 from fr_hpc.models.client import Reply, Request
 from fr_hpc.models.providers import LLMProvider, as_provider
 from fr_hpc.validation import prompts
-from fr_hpc.validation.claims.answer import Answer
+from fr_hpc.validation.claims.answer import read_answer
 from fr_hpc.validation.claims.sentences import sentence_claims
 from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Claim
@@ -93,7 +93,7 @@ def _shorten(question: str) -> str:
 
 def _sentences(text: str, question: str | None) -> Iterator[_Sentence]:
     earlier = ""
-    for claim in sentence_claims(Answer(text), question):
+    for claim in sentence_claims(read_answer(text), question):
         is_long = len(claim.text) > WINDOW_CHARS
         for part in textwrap.wrap(claim.text, WINDOW_CHARS) if is_long else [claim.text]:
             yield _Sentence(part, earlier, claim.span)
