@@ -15,7 +15,8 @@ TAG = re.compile(
 )
 LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\((?:[^()\s]|\([^()\s]*\)){1,500}(?: \"[^\"]*\")?\)")
 
-_HAS_MARKUP = re.compile(r"[*_`<\[&~\\⁰¹²³⁴-⁹✅✔✓☑🗸❌✗✘✖✕☒❎🚫⛔×\0]")
+_TICKS, _CROSSES = "✅✔✓☑🗸", "❌✗✘✖✕☒❎🚫⛔"
+_HAS_MARKUP = re.compile(rf"[*_`<\[&~\\⁰¹²³⁴-⁹{_TICKS}{_CROSSES}×\0]")
 _HEADING_MARK = re.compile(r"^(?:> ?)*#{1,6} +|^(?:> ?)+| +#+$")
 _STRUCK = re.compile(r"~~[^~]{1,300}~~|<(del|s)>[^<]*</\1>")
 _EMPHASIS = re.compile(r"(?<![\w*])(\*|_)(?=[^\s*_])([^*_]{1,300}?)(?<=\S)\1(?![\w*])")
@@ -25,8 +26,8 @@ _ENTITY = re.compile(r"&#?\w+;")
 _SUPERSCRIPT = re.compile(r"<sup>\s*([^<]{1,40}?)\s*</sup>|([⁻⁺]?[⁰¹²³⁴-⁹]+)", re.IGNORECASE)
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
 _BROKEN_WORD = re.compile(r"[-\u00ad](?<=[a-z]{2}.)\r?\n[ \t]*(?=[a-z]{2})")
-_TICK = re.compile(r"(?:[✅✔✓☑🗸]|:(?:white|heavy)_check_mark:)\ufe0f?")
-_CROSS = re.compile(r"(?:[❌✗✘✖✕☒❎🚫⛔]|:x:|^×$)\ufe0f?")
+_TICK = re.compile(rf"(?:[{_TICKS}]|:(?:white|heavy)_check_mark:)\ufe0f?")
+_CROSS = re.compile(rf"(?:[{_CROSSES}]|:x:|^×$)\ufe0f?")
 
 
 def plain(text: str) -> str:
