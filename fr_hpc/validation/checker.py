@@ -95,10 +95,18 @@ class FactChecker:
         question: str | None = None,
         claims: Sequence[str | Claim] | None = None,
         contexts: Sequence[Context] | None = None,
+        earlier_turns: Sequence[Mapping[str, str]] | None = None,
     ) -> FactCheckResult:
         """`check_async` for plain code. It also works under a running event loop."""
         return run_blocking(
-            self.check_async(text, sources, question=question, claims=claims, contexts=contexts)
+            self.check_async(
+                text,
+                sources,
+                question=question,
+                claims=claims,
+                contexts=contexts,
+                earlier_turns=earlier_turns,
+            )
         )
 
     async def check_async(
@@ -109,6 +117,7 @@ class FactChecker:
         question: str | None = None,
         claims: Sequence[str | Claim] | None = None,
         contexts: Sequence[Context] | None = None,
+        earlier_turns: Sequence[Mapping[str, str]] | None = None,
     ) -> FactCheckResult:
         """Check one text. Concurrent calls share batches.
 

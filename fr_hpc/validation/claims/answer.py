@@ -1,7 +1,7 @@
 """An answer's units, sorted into those that state something and those that are left out."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from fr_hpc.text.lines import UNFINISHED
@@ -9,7 +9,8 @@ from fr_hpc.text.units import Structure, Unit
 from fr_hpc.validation.claims.markers import listed_source, without_markers
 from fr_hpc.validation.claims.pronouns import AUXILIARY
 from fr_hpc.validation.claims.talk import statement
-from fr_hpc.validation.results import Span, Unchecked
+from fr_hpc.validation.claims.thinking import thinking, without_thinking
+from fr_hpc.validation.results import Unchecked
 from fr_hpc.validation.roles import Claim
 
 ANNOUNCING = re.compile(
@@ -17,7 +18,6 @@ ANNOUNCING = re.compile(
 )
 YES_OR_NO = re.compile(r"(yes|no)\b(?=\W*$|[,;:.!]| ?[—–-] )", re.IGNORECASE)
 
-_THINKING_TAG = re.compile(r"<(/?)(?:think(?:ing)?|reasoning|thought|scratchpad)>", re.IGNORECASE)
 _ASIDES = ("thinking", "small talk", "question", "list of sources")
 _SOURCES = r"(?:sources?(?: used| consulted)?|references?|citations?|bibliography|works cited)"
 _SOURCES_LABEL = re.compile(rf"{_SOURCES}:?", re.IGNORECASE)
@@ -73,32 +73,6 @@ def read_answer(text: str, is_source: Callable[[str], object] = lambda name: Fal
 
 # An extractor reads the answer again, right after the pipeline has.
 _without_names = lru_cache(maxsize=8)(Answer)
-
-
-def thinking(text: str) -> Iterator[Span]:
-    """A model's notes to itself. The opening or the closing tag may be missing."""
-    start: int | None = None
-    for number, tag in enumerate(_THINKING_TAG.finditer(text)):
-        line = text[max(0, tag.start() - 80) : tag.start()].rpartition("\n")[2]
-        if line.endswith("`"):
-            continue
-        if not tag[1] and start is None:
-            is_mentioned = line.strip() and not _THINKING_TAG.search(text, tag.end())
-            start = None if is_mentioned else tag.start()
-        elif tag[1] and (start is not None or number == 0):
-            yield start or 0, tag.end()
-            start = None
-    if start is not None:
-        yield start, len(text)
-
-
-def without_thinking(text: str) -> str:
-    """The text with line ends in place of its thinking, so that spans stay as they are."""
-    kept, at = [], 0
-    for start, end in thinking(text):
-        kept += [text[at:start], "\n" * (end - start)]
-        at = end
-    return "".join([*kept, text[at:]])
 
 
 def reads_as_statement(words: str) -> bool:

@@ -4,8 +4,15 @@ import re
 from collections.abc import Callable
 
 from fr_hpc.text.markup import CODE, LINK, raised
-from fr_hpc.validation.claims.talk import SOURCE
 
+# How an answer speaks of what it was given to read.
+SOURCE = (
+    r"(?:(?:the|this|these|all|both|your|our) )?"
+    r"(?:(?:given|provided|above|news|first|second|third|available|retrieved|structured) ){0,3}"
+    r"(?:passages?|articles?|texts?|contexts?|documents?|sources?|information|documentation|docs"
+    r"|data|search results)"
+    r"(?: \d+(?:(?:,? and|,| &) (?:passage )?\d+){0,9})?(?: (?:provided|given|above))?"
+)
 _KIND = r"(?:doc(?:ument)?|source|ref(?:erence)?|context|passage|chunk|cite|citation)s?"
 _NUMBERS = r"\^?\d{1,3}(?: ?(?:[,;–&-]|,? and) ?(?:[a-z]+ ?)?\^?\d{1,3})*"
 _FILE = r"[^\[\]()]*?\w\.(?:pdf|txt|md|rst|html?|docx?|pptx?|xlsx?|csv|jsonl?)\b[^\[\]()]{0,40}"

@@ -5,15 +5,11 @@ The patterns are English. What they match goes unchecked, so where one is in dou
 
 import re
 
+from fr_hpc.validation.claims.markers import SOURCE
+
 _SOURCE_NOUN = re.compile(
     "passages?|articles?|texts?|contexts?|documents?|sources?|information|documentation|docs"
     "|data|search results"
-)
-SOURCE = (
-    r"(?:(?:the|this|these|all|both|your|our) )?"
-    r"(?:(?:given|provided|above|news|first|second|third|available|retrieved|structured) ){0,3}"
-    rf"(?:{_SOURCE_NOUN.pattern})"
-    r"(?: \d+(?:(?:,? and|,| &) (?:passage )?\d+){0,9})?(?: (?:provided|given|above))?"
 )
 _CITING = r"based on|according to|as \w+ in|as per"
 _I_AM = r"I(?:['’]m| am)"
