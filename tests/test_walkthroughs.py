@@ -61,7 +61,8 @@ def test_from_a_chat_log_and_office_files_to_a_failing_ci_job(tmp_path):
     (tmp_path / "chats.jsonl").write_text(block(GATE, "json"))
     follow(GATE, tmp_path, CHEAP, 3)
 
-    sound, wrong = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
-    assert sound.find("failure") is None
+    sound, wrong, last = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+    assert sound.find("failure") is last.find("failure") is None
+    assert wrong.get("name") == "c2#1"
     assert re.search(r"30 days.*25 days", wrong.find("failure").text, re.DOTALL)
     assert "leave.docx" in wrong.find("failure").text

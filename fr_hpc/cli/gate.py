@@ -17,7 +17,8 @@ fail_under_option = click.option(
     "--fail-under",
     type=click.FloatRange(0, 1),
     metavar="SHARE",
-    help="Exit with 3 if a smaller share of the claims is grounded, such as 0.9.",
+    help="Exit with 3 if a smaller share of the claims is grounded, such as 0.9, or if no claim "
+    "was checked.",
 )
 
 

@@ -73,7 +73,7 @@ def command(
         _show(result, databases)
     if fail_under is not None:
         grounded = sum(claim.grounded for claim in result.claims)
-        passes, why = Grounding(grounded, len(result.claims)).verdict(fail_under)
+        passes, why = Grounding(grounded, len(result.claims), not result.claims).verdict(fail_under)
         note(why)
         sys.exit(0 if passes else TOO_FEW_GROUNDED)
 

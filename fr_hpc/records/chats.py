@@ -1,6 +1,7 @@
 """A model's answer and its question, out of a chat log, an API's reply or a batch's output."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ _ENDINGS = (
     "candidates.0.finishReason",
     "done_reason",
 )
+# Enough to tell what a question is about. All of it would make a long chat's records quadratic.
+_EARLIER_TURNS, _EARLIER_CHARS = 6, 2000
 
 
 class Answer(NamedTuple):
@@ -51,6 +54,38 @@ def last_of(turns: list[Row], role: str) -> int:
     """The position of that speaker's last turn, or -1. A user's tool result is no turn."""
     fits = [turn["role"] == role and (turn["content"] or role != "user") for turn in turns]
     return max((position for position, fit in enumerate(fits) if fit), default=-1)
+
+
+def recent(turns: Sequence[Row]) -> list[Row]:
+    """The end of a conversation, as a record's `earlier_turns`."""
+    return [_shortened(turn) for turn in list(filter(_is_said, turns))[-_EARLIER_TURNS:]]
+
+
+def earlier_answers(chat: Any) -> list[Row]:
+    """`text` and any `question` and `earlier_turns` of each turn of the model but its last."""
+    turns = turns_of(chat)
+    answers: list[Row] = []
+    asked: Row = {}
+    before: list[Row] = []
+    for turn in filter(_is_said, turns[: max(last_of(turns, "assistant"), 0)]):
+        if turn["role"] == "user":
+            asked = {"question": turn["content"]} | ({"earlier_turns": before} if before else {})
+        else:
+            answers.append({"text": turn["content"]} | asked)
+        before = recent([*before, turn])
+    return answers
+
+
+def _is_said(turn: Row) -> bool:
+    return turn["role"] != "system" and bool(turn["content"].strip())
+
+
+def _shortened(turn: Row) -> Row:
+    """A long turn names its subject at its start or its end."""
+    words, half = turn["content"], _EARLIER_CHARS // 2
+    if len(words) <= _EARLIER_CHARS:
+        return turn
+    return turn | {"content": f"{words[: half - 3]} … {words[-half:]}"}
 
 
 def answer_in(value: Any) -> Answer | None:

@@ -17,8 +17,9 @@ class Columns:
 
     def __init__(self, wanted: Wanted, first_row: Row) -> None:
         known = Recognised(wanted, first_row)
-        self._wanted, self._first_row, self._remarks = wanted, known.row, known.remarks
+        self.wanted, self.first_row, self._remarks = wanted, known.row, known.remarks
         self._usual, self.told, self._lifts = known.usual, known.told, known.lifts
+        self.answered_in = known.answered_in  # the field whose chat or reply holds the answer
         self.is_adapted = bool(known.lifts or known.told) or known.usual != wanted.usual
         self._by_shape: dict[tuple[str, ...], dict[str, str]] = {}
         if self.told.get("id") == NUMBERED:
@@ -54,18 +55,18 @@ class Columns:
         return found
 
     def describe(self) -> str:
-        found = self.of(tuple(self._first_row))
-        parts = [f"{role} from {field!r}" for role, field in found.items() if role != "turns"]
+        found = self.of(tuple(self.first_row))
+        parts = [f"{role} from {field!r}" for role, field in found.items() if "turns" not in role]
         if self.id is None:
             parts.insert(0, "no ids, so numbered")
         remarks = list(self._remarks)
-        others = matching(self._wanted.usual["text"], self._first_row.keys() - found.values())
+        others = matching(self.wanted.usual["text"], self.first_row.keys() - found.values())
         if others and "text" not in self.told:
             remarks.append(f"To take {others[0]!r} as the text, use --text-field")
         return ". ".join([", ".join(parts), *remarks])
 
     def _choose(self, role: str) -> str | None:
-        told, row = self.told.get(role), self._first_row
+        told, row = self.told.get(role), self.first_row
         matches = matching([told] if told else self._usual.get(role, ()), row)
         if told and not matches:
             advice = suggest(told, [path for path, _ in paths_in(row)] if "." in told else row)
@@ -73,7 +74,7 @@ class Columns:
             raise BadRow(f"there is no field {told!r} (--{role}-field). {advice}")
         if not matches or told in matches or _is_clear(role, matches):
             return matches[0] if matches else None
-        if role == "text" and not self._wanted.need_text:
+        if role == "text" and not self.wanted.need_text:
             return None
         raise BadRow(
             f"the {role} could be {' or '.join(map(repr, matches))}. "

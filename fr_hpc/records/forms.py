@@ -8,7 +8,15 @@ from typing import Annotated, Any
 import msgspec
 
 from fr_hpc.records.columns import Columns
-from fr_hpc.records.lists import as_claims, as_contexts, as_id, as_json, as_list, as_sources
+from fr_hpc.records.lists import (
+    as_claims,
+    as_contexts,
+    as_id,
+    as_json,
+    as_list,
+    as_sources,
+    as_turns,
+)
 from fr_hpc.records.names import ANSWERS, DEEPEVAL_PASSAGES
 from fr_hpc.records.paths import offer
 from fr_hpc.records.rows import BadRow, Row, kind_of
@@ -31,6 +39,7 @@ class _NormalRecord(_HasId):
     sources: list[_Filled] = []
     claims: list[_Filled] = []
     contexts: msgspec.UnsetType = msgspec.UNSET  # they always need their ids
+    earlier_turns: msgspec.UnsetType = msgspec.UNSET
 
 
 class Form:
@@ -47,8 +56,10 @@ class Form:
 
     def normal_rows(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
         """`first` is the position of the first row."""
-        lifted = map(self.columns.lift, rows)
-        return rows if self.are_normal(rows) else map(self.normal, lifted, count(first))
+        return rows if self.are_normal(rows) else self.converted(rows, first)
+
+    def converted(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+        return map(self.normal, map(self.columns.lift, rows), count(first))
 
     def are_normal(self, rows: Sequence[Row]) -> bool:
         """Whether all rows can pass as they are. Checking many at once is much quicker."""
@@ -107,6 +118,8 @@ class Form:
             return as_contexts(value, row.get("retrieved_context_ids"))
         if role == "turns":
             return value
+        if role == "earlier_turns":
+            return as_turns(value) or None
         claims = as_claims(value)
         return claims if claims or field.lower() != "atoms" else None  # not yet atomised
 

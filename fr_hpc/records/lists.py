@@ -94,6 +94,21 @@ def as_claims(value: Any) -> list[str]:
     return claims
 
 
+def as_turns(value: Any) -> list[Row]:
+    turns = as_list(value)
+    for number, turn in enumerate(turns, 1):
+        if not (
+            isinstance(turn, dict)
+            and turn.get("role") in ("user", "assistant", "system")
+            and isinstance(turn.get("content"), str)
+        ):
+            raise BadRow(
+                'must be a list of {"role": "user" or "assistant", "content": "..."}, '
+                f"but item {number} is {as_json(turn):.60}."
+            )
+    return [{"role": t["role"], "content": t["content"]} for t in turns if t["role"] != "system"]
+
+
 def as_contexts(value: Any, ids: Any = None) -> list[Row]:
     """`ids` is RAGAS's `retrieved_context_ids`, which runs parallel to the contexts."""
     items, names = as_list(value), as_list(ids, split=True)

@@ -1,7 +1,7 @@
 """The names that columns usually have, and those that the user gave."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from fr_hpc.records.rows import Row
 
@@ -12,6 +12,7 @@ DEEPEVAL_ANSWERS = ("actual_output", "actualoutput", "actual output")
 DEEPEVAL_PASSAGES = ("retrieval_context", "retrievalcontext", "retrieval context")
 RETRIEVED = ("retrieved_contexts", "retrieved_context", *DEEPEVAL_PASSAGES)
 CHATS = ("messages", "conversations", "conversation", "chat", "turns")
+TURN_OF = "turn_of"  # in the record of a chat's earlier turn: the chat's id
 
 # For each role, its usual names in the order in which they are preferred.
 RECORD_COLUMNS = {
@@ -21,6 +22,7 @@ RECORD_COLUMNS = {
     "sources": ("sources",),
     "claims": ("claims", "atoms"),
     "contexts": ("contexts", *RETRIEVED, "context"),
+    "earlier_turns": ("earlier_turns",),
 }
 PROMPT_COLUMNS = {
     "id": (*_IDS, "custom_id"),
@@ -28,6 +30,7 @@ PROMPT_COLUMNS = {
     "question": (*_QUESTIONS, "instruction", "text"),
     "sources": ("sources",),
     "contexts": RECORD_COLUMNS["contexts"],
+    "earlier_turns": ("earlier_turns",),
 }
 DOCUMENT_COLUMNS = {
     "id": (*_IDS, "docid"),
@@ -48,6 +51,7 @@ class Wanted(NamedTuple):
     contexts_field: str | None = None
     need_contexts: bool = False  # there is no store, so records must bring their passages
     encoding: str | None = None
+    turns: Literal["all", "last"] = "all"  # which of the model's turns in a chat become records
 
     def told(self) -> dict[str, str]:
         """Role to field, for the roles that the user named."""

@@ -13,7 +13,10 @@ from fr_hpc.records.rows import Row, plain
 MISSING: Any = object()
 _OFFERED = 5
 # Lists that hold the answer itself, which would ground every claim, or only ids.
-_NOT_PASSAGES = (*CHATS, "choices", "content", "output", "parts", "claims", "atoms", "sources")
+_NOT_PASSAGES = (
+    *(*CHATS, "earlier_turns", "choices", "content", "output", "parts"),
+    *("claims", "atoms", "sources"),
+)
 
 
 def opened(value: Any) -> Any:
@@ -41,6 +44,17 @@ def follow(value: Any, path: str) -> Any:
     if not -len(value) <= int(step) < len(value):
         return MISSING
     return follow(value[int(step)], rest) if rest else value[int(step)]
+
+
+def without(row: Row, path: str) -> Row:
+    """A copy that lacks the value at `path`. A list on the way to it goes whole."""
+    rest = {}
+    for key, value in row.items():
+        if not f"{path}.".startswith(f"{key}."):
+            rest[key] = value
+        elif key != path and isinstance(inner := opened(value), dict):
+            rest[key] = without(inner, path[len(key) + 1 :])
+    return rest
 
 
 def paths_in(value: Any, above: str = "") -> Iterator[tuple[str, Any]]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fr_hpc.errors import InputError
 from fr_hpc.records.chats import is_chat
 from fr_hpc.records.columns import Columns
-from fr_hpc.records.forms import DocumentForm, Form, PromptForm, RecordForm, TaskForm
+from fr_hpc.records.forms import DocumentForm, Form, PromptForm, TaskForm
 from fr_hpc.records.json_rows import json_rows, jsonl_rows, looks_like_json, spans_lines
 from fr_hpc.records.names import DOCUMENT_COLUMNS, PROMPT_COLUMNS, RECORD_COLUMNS, Wanted
 from fr_hpc.records.pages import read_page
@@ -22,6 +22,7 @@ from fr_hpc.records.seen import SeenIds
 from fr_hpc.records.sources import TABLE_SUFFIXES, Source, find_files
 from fr_hpc.records.streams import unpacked, utf8_pieces
 from fr_hpc.records.table_rows import table_rows
+from fr_hpc.records.turns import EarlierTurn, TurnsForm
 
 _NAMED_IN_A_NOTE = 20
 _BATCH_ROWS = 512
@@ -43,7 +44,7 @@ def read_records(
     the rows before it.
     """
     wanted = Wanted(RECORD_COLUMNS, need_text=need_text, **told)
-    reader = _Reader(sources, wanted, RecordForm if need_text else TaskForm, note)
+    reader = _Reader(sources, wanted, TurnsForm if need_text else TaskForm, note)
     return chain.from_iterable(part.rows for part in reader.unique_parts("records"))
 
 
@@ -85,6 +86,7 @@ class _Part(NamedTuple):
     rows: list[Row]
 
     def place(self, index: int) -> str:
+        index -= sum(isinstance(row, EarlierTurn) for row in self.rows[:index])
         return f"{self.path}, {self.unit} {self.numbers[index]}" if self.unit else str(self.path)
 
     def ids(self) -> list[str]:
@@ -102,26 +104,24 @@ class _Reader:
     last_choice: str = ""
 
     def unique_parts(self, what: str) -> Iterator[_Part]:
-        seen = SeenIds()
+        seen, before = SeenIds(), 0
         for part in self._parts():
             ids = part.ids()
             for index in seen.add(ids):
-                if first := self._first_place(ids[index], self.count + index):
+                if first := self._first_place(ids[index], before + index):
                     yield part._replace(rows=part.rows[:index])
-                    raise InputError(
-                        f"{part.place(index)}: duplicate id {part.rows[index]['id']!r}, first seen "
-                        f"at {first}. Make the ids unique, or name another field with --id-field."
-                    )
+                    raise _duplicate((part, index), first)
             yield part
+            before += len(ids)
         if not self.count:
             names = ", ".join(map(str, self.sources))
             raise InputError(f"There are no {what} in {names}: it is empty or has none to read.")
 
-    def _first_place(self, wanted_id: str, among: int) -> str | None:
+    def _first_place(self, wanted_id: str, among: int) -> tuple[_Part, int] | None:
         """Read again, so that the usual case needn't remember where each id was."""
         parts = replace(self, note=lambda _: None, count=0)._parts()
         rows = ((id_, part, index) for part in parts for index, id_ in enumerate(part.ids()))
-        places = (part.place(index) for id_, part, index in islice(rows, among) if id_ == wanted_id)
+        places = ((part, index) for id_, part, index in islice(rows, among) if id_ == wanted_id)
         return next(places, None)
 
     def _parts(self) -> Iterator[_Part]:
@@ -187,6 +187,18 @@ class _Reader:
         if suffix == ".json" or (spans_lines(head) and not is_chat(head.split(b"\n")[0].decode())):
             return "json", json_rows(path, pieces, self.wanted.known_names())
         return "json", jsonl_rows(path, pieces)
+
+
+def _duplicate(*places: tuple[_Part, int]) -> InputError:
+    here, there = (part.place(index) for part, index in places)
+    rows = [part.rows[index] for part, index in places]
+    message = (
+        f"{here}: duplicate id {rows[0]['id']!r}, first seen at {there}. "
+        "Make the ids unique, or name another field with --id-field."
+    )
+    if any(isinstance(row, EarlierTurn) for row in rows):
+        message += " The model's earlier turns in the chat ID take the ids ID#1, ID#2 and so on."
+    return InputError(message)
 
 
 def _batches(numbered: Rows) -> Iterator[tuple[Any, ...]]:

@@ -32,6 +32,7 @@ class Recognised:
         self.row = dict(first_row)
         self.lifts: list[Lift] = []
         self.remarks: list[str] = []
+        self.answered_in: str | None = None
         for path in self.told.values():
             if "." in path and not self._has(path):
                 self._add(partial(_lift_path, path))
@@ -39,7 +40,8 @@ class Recognised:
             self._find_prompt()
         elif wanted.need_text and "question" in self.usual:
             self._find_passages(wanted.need_contexts)
-            self._find_question(self._find_answer())
+            self.answered_in = self._find_answer()
+            self._find_question(self.answered_in)
 
     def _has(self, *names: str) -> list[str]:
         return matching(names, self.row)
@@ -79,7 +81,7 @@ class Recognised:
             and not told
             and chats.last_of(chats.turns_of(self.row[chat]), "assistant") > 0
         ):
-            self.remarks.append(f"To take the last answer in {chat!r}, use --text-field {chat}")
+            self.remarks.append(f"To take the answers in {chat!r}, use --text-field {chat}")
         fields = named or ([] if told else [chat] if chat else [""])
         if len(fields) == 1:
             value = self.row.get(fields[0], self.row)
@@ -168,7 +170,9 @@ def _turns_to_question(chat: object, is_answered: bool) -> list[Row]:
 
 def _lift_question(path: str, label: str, is_answered: bool, row: Row) -> Row:
     turns = _turns_to_question(follow(row, path), is_answered)
-    return {label: turns[-1]["content"] if turns else None}
+    earlier = row.get("earlier_turns") or chats.recent(turns[:-1])
+    asked = {label: turns[-1]["content"] if turns else None}
+    return asked | {"earlier_turns": earlier} if earlier else asked
 
 
 def _lift_turns(path: str, row: Row) -> Row:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.records.lists import as_list, as_sources
+from fr_hpc.records.names import TURN_OF
 from fr_hpc.records.rows import BadRow
 from fr_hpc.settings import suggest
 
@@ -52,6 +53,8 @@ class Gold:
         record = row.get("input", {})
         if self._outer_names.isdisjoint(map(str.lower, record)):  # as in most large runs
             return Labels([], set(), None)
+        if TURN_OF in record:  # labels under the user's own names were copied from the last turn
+            record = {name: value for name, value in record.items() if name.startswith("gold_")}
         labels, sources, answer = (_find(record, name) for name in self.fields)
         if labels is None and self.labels_field == Gold.labels_field:
             labels = _find(record, "atoms.label")  # FactReasoner's

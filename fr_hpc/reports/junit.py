@@ -25,13 +25,17 @@ def write_junit(runs: Sequence[Finished], out: Path) -> None:
         for results in runs:
             results.require_factcheck()
             counts = Counter(map(_outcome, results.rows()))
+            # As with --fail-under, a run in which no claim was checked doesn't pass.
+            silence = "skipped" if counts[None] or counts["failure"] else "failure"
+            silent = counts.pop("silent", 0)
+            counts[silence] += silent
             write(
                 f'<testsuite name={quoteattr(results.name)} tests="{counts.total()}" '
                 f'failures="{counts["failure"]}" errors="{counts["error"]}" '
                 f'skipped="{counts["skipped"]}">'
             )
             for row in results.rows():
-                write(tostring(_case(results.name, row), "unicode"))
+                write(tostring(_case(results.name, row, silence), "unicode"))
             write("</testsuite>")
         write("</testsuites>")
 
@@ -40,17 +44,17 @@ def _outcome(row: Row) -> str | None:
     if row["status"] != "ok":
         return "error"
     if not row["claims"]:
-        return "skipped"
+        return "silent"
     return None if all(claim["grounded"] for claim in row["claims"]) else "failure"
 
 
-def _case(run: str, row: Row) -> Element:
+def _case(run: str, row: Row, silence: str) -> Element:
     case = Element("testcase", classname=run, name=str(row["id"]))
     match _outcome(row):
         case "error":
             SubElement(case, "error", message=str(row["error"]))
-        case "skipped":
-            SubElement(case, "skipped", message="It has no factual claim.")
+        case "silent":
+            SubElement(case, silence, message="It has no factual claim.")
         case "failure":
             failing = [claim for claim in row["claims"] if not claim["grounded"]]
             message = f"Not grounded: {len(failing)} of {len(row['claims'])} claims."

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fr_hpc.records.names import TURN_OF
 from fr_hpc.reports.finished import Row
 
 BINS = 10
@@ -11,7 +12,7 @@ MAX_FIELDS = 100
 MAX_VALUES = 100  # a field with more is grouped only when asked for
 MAX_ASKED_VALUES = 2000
 _LONGEST_VALUE = 200
-_NOT_FOR_GROUPING = {"text", "claims", "contexts", "atoms"}
+_NOT_FOR_GROUPING = {"text", "claims", "contexts", "atoms", TURN_OF}
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -26,6 +26,7 @@ class JobFile(Settings, frozen=True, kw_only=True):
     question_field: str | None = None
     contexts_field: str | None = None
     encoding: str | None = None
+    turns: Literal["all", "last"] = "all"
     limit: Count | None = None
     task: str = "factcheck"
     in_flight: Count | None = None
@@ -50,7 +51,7 @@ class Job(JobFile, frozen=True, kw_only=True):
 
     def reading(self) -> dict[str, Any]:
         """How `input` is read."""
-        keys = ("text_field", "id_field", "question_field", "contexts_field", "encoding")
+        keys = ("text_field", "id_field", "question_field", "contexts_field", "encoding", "turns")
         return {key: getattr(self, key) for key in keys}
 
     @property

@@ -69,8 +69,8 @@ class Task:
     def records(self, note: Note) -> Iterator[Record]:
         from fr_hpc.records import read_records
 
-        job = self.job
-        return read_records(job.input, need_text=self.needs_text, note=note, **job.reading())
+        whole = self.job.reading() | {"turns": "last"}
+        return read_records(self.job.input, need_text=self.needs_text, note=note, **whole)
 
     def default_in_flight(self) -> int:
         """Enough that a request is waiting for each slot of a server that falls free."""

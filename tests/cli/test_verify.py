@@ -85,6 +85,11 @@ def test_fail_under_gives_3_where_too_few_claims_are_grounded(store):
     assert len(json.loads(failed.stdout)["claims"]) == 3
 
 
+def test_fail_under_gives_3_where_the_text_states_nothing(store):
+    said = verify("Hello!", "--store", store, "--fail-under", "0", expect=3).stderr
+    assert "Failed: no claim was checked. Answers that stated nothing: 1." in said
+
+
 def test_a_judge_can_be_named(store):
     shown = verify(OFFICE, "--store", store, "--set", "judge=nli-fast", "--json").stdout
     assert json.loads(shown)["claims"][0]["evidence"][0]["judge"] == "nli-fast"

@@ -61,17 +61,18 @@ LOGS = {
 
 @pytest.mark.parametrize("name", LOGS)
 def test_a_chat_gives_the_models_last_turn_and_the_users_before_it(read, tmp_path, name):
-    [record] = read(LOGS[name])
+    [record] = read(LOGS[name], turns="last")
     assert (record["text"], record["question"]) == ("It is red.", "Q?")
     if name != "bare":
         (tmp_path / "a.json").write_text(json.dumps(LOGS[name], indent=1))
-        assert list(read_records([tmp_path / "a.json"])) == [record]
+        assert list(read_records([tmp_path / "a.json"]))[-1] == record
 
 
 def test_a_chat_without_an_answer_is_marked_and_an_earlier_answer_is_not_taken(read):
     unanswered, silent = read(
         {"messages": chat(("user", "Q?"))},
         {"messages": chat(*EARLIER, ("user", "Q?"), ("assistant", None))},
+        turns="last",
     )
     assert unanswered["text"] == silent["text"] == ""
     assert "no turn" in unanswered["request_error"]
@@ -239,5 +240,6 @@ def test_prompts(read):
     assert gold == {"id": 2, "question": "Q?", "answer": "Ideal."}
     [logged] = read(LOGS["texts"], reader=read_prompts)
     assert logged["turns"] == chat(*EARLIER, ("user", "Q?"))
+    assert logged["earlier_turns"] == chat(*EARLIER[1:])
     with pytest.raises(InputError, match=r"no prompt.*--question-field ask"):
         read({"ask": "Q?"}, reader=read_prompts)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import fr_hpc
+from fr_hpc.runs.state.directory import Run
 from tests.release.samples import SAMPLES, unpack
 from tests.support import call, frhpc, read_jsonl, wait_until
 
@@ -97,6 +98,7 @@ def test_a_cancelled_run_resumes_to_the_full_result(name):
     saved = [row for path in sorted(run.glob("slices/*.jsonl")) for row in read_jsonl(path)]
     assert 0 < len(saved) < len(IDS)
     assert fr_hpc.status(run).state == "cancelled"
+    assert Run.open(run).job.turns == "last"
     frhpc("resume", run)
     try:
         wait_until(lambda: (run / "summary.json").exists() or (run / "stopped").exists(), 280)

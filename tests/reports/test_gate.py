@@ -21,7 +21,9 @@ BAD = result_row("bad\x1b", [UNRELATED], ["<b>Free</b> & \x00 easy."], quote="It
         ([GOOD, error_row("lost")], 0.51, 3),
         ([error_row("lost")], 0.01, 3),
         ([], 0.01, 3),
-        ([result_row("silent", [])], 1, 0),
+        ([result_row("silent", [])], 0, 3),
+        ([error_row("lost")], 0, 3),
+        ([GOOD, result_row("silent", [])], 1, 0),
     ],
 )
 def test_report_exits_with_3_where_too_few_claims_are_grounded(
@@ -30,7 +32,18 @@ def test_report_exits_with_3_where_too_few_claims_are_grounded(
     out = tmp_path / "junit.xml"
     done = call("report", finish(rows).path, "--out", out, "--fail-under", share, expect=status)
     assert done.stderr.startswith("Failed" if status else "Passed")
+    silent = sum(row["id"] == "silent" for row in rows)
+    assert f"Answers that stated nothing: {silent}." in done.stderr
     call("report", finish(rows).path, "--out", out)
+
+
+def test_a_run_in_which_no_claim_was_checked_fails_in_junit_too(finish, tmp_path):
+    run, out = finish([result_row(name, []) for name in "ab"]).path, tmp_path / "junit.xml"
+    done = call("report", run, "--out", out, "--fail-under", 0.5, expect=3)
+    assert "Failed: no claim was checked. Answers that stated nothing: 2.\n" in done.stderr
+    (suite,) = ElementTree.parse(out).getroot()
+    assert [suite.get(key) for key in ("tests", "failures", "skipped")] == list("220")
+    assert [part.tag for case in suite for part in case] == ["failure"] * 2
 
 
 def test_a_long_answer_gains_nothing_by_failing():

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from fr_hpc import BackendError, LocalVectorDB
+from fr_hpc import BackendError, FactChecker, LocalVectorDB
 from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.gather import gather
@@ -17,8 +17,10 @@ from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.schedulers import Site
 from fr_hpc.tasks.factcheck.sharing import share
+from fr_hpc.validation.judges.llm import LLMJudge
 from tests.standins.nvml import Card, Nvml
-from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
+from tests.standins.rule_llm import RuleLLM
+from tests.support import ROOT, call, frhpc, read_jsonl, write_jsonl
 
 EXAMPLE = ROOT / "jobs/example"
 COMMAND = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
@@ -128,6 +130,75 @@ def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
         ["1", "chat", "0.7"],
         ["2", "chat", "0.99"],
     ]
+
+
+CHAT = {
+    "id": "c",
+    "messages": [
+        {"role": "user", "content": "How tall is the tower?"},
+        {"role": "assistant", "content": RECORDS[1]["text"]},
+        {"role": "user", "content": "Are you sure?"},
+        {"role": "assistant", "content": RECORDS[0]["text"]},
+    ],
+    "contexts": RECORDS[0]["contexts"],
+    "gold_labels": ["supports"],
+}
+
+
+def test_a_wrong_earlier_turn_fails_the_gate_unless_only_the_last_is_asked_for(job):
+    write_jsonl(job.parent / "in.jsonl", [CHAT])
+    job.write_text(job.read_text() + '[sweep]\nturns = ["all", "last"]\n')
+    run = job.parent / "run"
+    said = frhpc("submit", job, "--run", run, "--wait", "--fail-under", 1, expect=3).stderr
+    assert "Failed: 1 of 2 claims" in said
+    assert "Passed: 1 of 1 claims" in said
+    assert [row["id"] for row in read_jsonl(run / "1-all/results.jsonl")] == ["c#1", "c"]
+    assert verdicts(run / "1-all/results.jsonl") == [["contradicts"], ["supports"]]
+    assert "1 of 2 records scored" in call("eval", run / "1-all").stdout
+    (difference,) = json.loads(call("compare", run, "--json").stdout)["differences"]
+    assert difference["shared_questions"] == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "ids"), [({"limit": 1}, ["c#1"]), ({"task": "json:loads"}, ["c"])]
+)
+def test_limit_counts_answers_and_a_users_task_gets_the_chat_whole(job, settings, ids):
+    write_jsonl(job.parent / "in.jsonl", [CHAT])
+    flags = [f"--set={key}={value}" for key, value in settings.items()]
+    call("submit", job, "--run", job.parent / "run", "--dry-run", *flags)
+    assert [record["id"] for record in read_jsonl(job.parent / "run/input.jsonl")] == ids
+
+
+@pytest.fixture
+def task(job, monkeypatch):
+    task = load_task(load_job(job, {}, Site()))
+    checker = FactChecker([], judge=LLMJudge(RuleLLM()))
+    monkeypatch.setattr(task, "make_checker", lambda _: checker)
+    return task
+
+
+async def test_an_empty_list_of_claims_is_no_pass_but_a_reused_row_without_claims_stays_so(task):
+    check, record = await task.start({}), RECORDS[1] | {"claims": []}
+    row = await check(record, None)
+    assert [claim["polarity"] for claim in row["claims"]] == ["contradicts"]
+    reused = row | {"status": "ok", "claims": [{"claim": "The tower is tall.", "span": None}]}
+    assert (await check(record, reused))["claims"][0]["claim"] == "The tower is tall."
+    assert (await check(record, reused | {"claims": []}))["claims"] == []
+
+
+async def test_the_checker_is_given_the_earlier_turns(task, job, monkeypatch):
+    write_jsonl(job.parent / "in.jsonl", [CHAT])
+    given, real = [], FactChecker.check_async
+
+    def spy(*args, **told):
+        given.append((told["question"], told["earlier_turns"]))
+        return real(*args, **told)
+
+    monkeypatch.setattr(FactChecker, "check_async", spy)
+    check = await task.start({})
+    for record in task.records(print):
+        await check(record, None)
+    assert given == [("How tall is the tower?", None), ("Are you sure?", CHAT["messages"][:2])]
 
 
 def test_a_variant_gives_back_the_gpus_of_servers_that_it_does_not_call(job):

@@ -78,7 +78,8 @@ async def test_the_request_has_the_chat_so_far_and_the_template(tmp_path):
         "passages": "contexts",
         "request": {"top_p": 0.9},
     }
-    await ask(task_for(tmp_path, prompt, generate=settings), model := Model())
+    [row] = await ask(task_for(tmp_path, prompt, generate=settings), model := Model())
+    assert row["earlier_turns"] == messages[1:3]
     [(sent, options)] = model.asked
     last = '[1] T\nP. Q {x}? Be dry, as {"a": 1}'
     assert [turn["content"] for turn in sent] == ["New.", "Hi", "Hello", last]

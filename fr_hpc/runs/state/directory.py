@@ -257,6 +257,7 @@ def _read_manifest(path: Path, kind: type[T]) -> T:
             names = job.keys() - Job.__struct_fields__
             job["tables"] = {name: table for name in names if (table := job.pop(name))}
             _name_default_models(fields)
+        fields.get("job", {}).setdefault("turns", "last")  # how a run without the key was read
         return msgspec.convert(fields | {"format": FORMAT}, kind)
     except (msgspec.DecodeError, KeyError, TypeError) as error:
         raise UsageError(f"{path} is damaged ({error}). Restore it, or submit again.") from None

@@ -172,11 +172,13 @@ class FactCheckTask(Task):
             if record.get("request_error") and not record["text"]:
                 raise CheckError(str(record["request_error"]))
             self._judging.begin_trials()
-            claims = record.get("claims")
+            claims = record.get("claims") or None
             if reused and claims is None:
+                if not _if_ok(reused)["claims"]:
+                    return reused  # given no claims, the checker would find its own
                 claims = [
                     Claim(claim["claim"], claim["span"] and tuple(claim["span"]))
-                    for claim in _if_ok(reused)["claims"]
+                    for claim in reused["claims"]
                 ]
             result = await checker.check_async(
                 record["text"],
@@ -184,6 +186,7 @@ class FactCheckTask(Task):
                 question=record.get("question"),
                 claims=claims,
                 contexts=record.get("contexts"),
+                earlier_turns=record.get("earlier_turns"),
             )
             return result.to_dict() | self.error_fields(record)
 
