@@ -1,133 +1,306 @@
-"""The numbers in a text, each with its unit or currency, so that two wordings can be compared."""
+"""The numbers in a text, each with its unit and bound, so that two wordings can be compared."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from math import isclose, log
 from typing import NamedTuple
 
-from fr_hpc.text.markup import raised
+from fr_hpc.text import number_words as english
+from fr_hpc.text.number_words import CARDINALS, MONTH, MONTHS, PERIODS, SCALES, UNITS, WEEK
+from fr_hpc.text.numerals import Tokens, added_part, numeral
 
-
-def _table(**kinds: str) -> dict[str, tuple[str, float]]:
-    """Each spelling's kind and size, from entries such as "hour hr=3600"."""
-    return {
-        name: (kind, float(size or 1))
-        for kind, entries in kinds.items()
-        for names, _, size in (entry.partition("=") for entry in entries.split(","))
-        for name in names.split()
-    }
-
-
-_UNITS = _table(
-    usd="$ usd dollar, cent=.01",
-    eur="€ eur euro",
-    gbp="£ gbp",
-    yen="¥ jpy yen yuan",
-    inr="₹ inr rupee",
-    chf="chf franc",
-    share="% percent",
-    time="ms millisecond=.001, second sec, minute min=60, hour hr=3600, day=86400, week=604800",
-    calendar="month, year yr=12, decade=120",
-    metric="mm millimeter millimetre=.001, cm centimeter centimetre=.01, meter metre,"
-    "km kilometer kilometre=1000",
-    imperial="inch inches, foot feet ft=12, yard=36, mile=63360",
-    mass="mcg µg microgram=.001, mg milligram, g gram=1000, kg kilogram=1e6, lb=453592",
-    volume="ml milliliter millilitre, liter litre=1000",
-    data="byte, kb kilobyte=1e3, mb megabyte=1e6, gb gigabyte=1e9, tb terabyte=1e12",
-    celsius="°c celsius",
-    fahrenheit="°f fahrenheit",
-)
-_SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9}
-_SCALES |= {"trillion": 1e12, "dozen": 12}
-_SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
-    fifteen sixteen seventeen eighteen nineteen""".split()  # noqa: SIM905
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
-_WORDS = {word: float(n) for n, word in enumerate(_SMALL)}
-_WORDS |= {word: 20.0 + 10 * n for n, word in enumerate(_TENS)}
-_WORDS |= {word: 1.0 + n for n, word in enumerate(_ORDINALS)}
-_WORDS |= {"a": 1, "an": 1, "once": 1, "single": 1, "twice": 2, "both": 2, "half": 0.5}
-_WORDS |= {"noon": 12, "midnight": 12}
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
-_MONTH = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
-
-_NUMBER = re.compile(
-    r"(?=[\d.]|\b[abefhmnostz])"  # how any number starts, which is quick to rule out
-    r"(?:(?P<hour>(?<![\w.:])[012]?\d)(?=[:.]\d\d ?[ap]\.?m\b|:\d| ?[ap]\.?m\b)"
-    r"(?:[:.](?P<minute>\d\d?)(?!\d))?(?: ?(?P<half>[ap])\.?m\b)?"
-    r"|(?P<digits>\d{1,3}(?:, ?\d{3})+(?!\d)(?:\.\d+)?|\d{0,20}\.\d{1,20}|\d{1,20})"
-    r"(?:\^(?P<power>-?\d{1,2}))?"
-    rf"|\b(?P<word>{'|'.join(_WORDS)})\b(?:[- ](?P<ones>{'|'.join(_SMALL[1:10])})\b)?)"
-)
-_SCALE = re.compile(rf" ?({'|'.join(_SCALES)})\b")
-_AFTER = re.compile(
-    r"[- ]?(?:(paid|working|business|full|calendar|more|extra|degrees) )?(°?[%€$£a-zµ]+)"
-)
-_CURRENCY_BEFORE = re.compile(r"([$€£¥₹]|\b(?:usd|eur|gbp|chf|jpy|inr)) ?$")
-_MONTH_BEFORE = re.compile(rf"\b{_MONTH}\.? $")
-_MONTH_AFTER = re.compile(rf"(?:st|nd|rd|th)?\.? (?:of )?{_MONTH}")
-_NAME_BEFORE = re.compile(
-    r"[a-z]-?$|\d\.$|\b(?:passages?|steps?|sources?|documents?) (?:\d and )?$"
-)
-_VAGUE_BEFORE = re.compile(
-    r"\b(?:about|around|roughly|approximately|nearly|almost|over|under|above|below|than|least|some"
-    r"|before|after|not|exceeds?|exceeding|top) \W?$|[~<>≈] ?\W?$"
-)
+_DIGITS = frozenset("0123456789")
+_EACH = english.word_set("per each every")
+_STARTS = {*CARDINALS, *english.ORDINALS, *english.IMPLIED, *english.FRACTIONS, *PERIODS, *_EACH}
+_STARTS.add("half")
+_MAY_STATE = {*CARDINALS, *SCALES, *english.PARTS, *english.FRACTIONS, "fortnight"}
+_LAST_OF_A_BOUND = {phrase[-1] for phrase in english.BOUNDS_BEFORE}
+_OPPOSITES = {(">", "<"), ("over", "<"), (">=", "<="), (">=", "max"), ("min", "<="), ("min", "max")}
 
 
 class Quantity(NamedTuple):
-    number: float  # as written, before any scale or unit
-    kind: str  # what it measures, where that is said
-    size: float  # in the kind's smallest unit
-    is_stated: bool  # in digits, or with a unit: "one of them" and "IL-6" state no quantity
-    is_vague: bool = False  # "about 200", "the 1990s"
+    number: float  # with its scale, before any unit
+    span: tuple[int, int] = (0, 0)  # with its currency and its unit or noun
+    kind: str = ""  # what it measures, where that is said
+    unit: float = 1  # in the kind's base unit
+    noun: str = ""  # its unit or what it counts, in the singular
+    is_stated: bool = False  # "one of them" and "IL-6" state no quantity
+    bound: str = ""  # a value of BOUNDS_BEFORE, "min", or "era" for "the 1990s"
+    step: float = 0  # the precision that it owns up to, as "1.5 million" does
+    also: tuple[float, ...] = ()  # other numbers that it may be: "5m", or 9:00 in the evening
+
+    @property
+    def is_year(self) -> bool:
+        return not self.kind and 1000 < self.number < 2100 and self.span[1] - self.span[0] == 4
 
     def agrees_with(self, other: "Quantity") -> bool:
         """Whether `other`, in the evidence, can be what this one says."""
-        if self.kind and other.kind and self.kind != other.kind:
+        is_exact = not (self.bound or self.step or self.also or other.also)
+        if self.kind != other.kind:
+            if self.kind and other.kind:
+                return False
+            measure, bare = (self, other) if self.kind else (other, self)
+            if measure.kind == "clock":
+                return bare.number <= 24 and measure.number // 60 % 12 == bare.number % 12
+            if measure.kind == "date":
+                return measure.number % 100 == bare.number
+            if measure.kind in ("time", "data") and bare.noun not in ("", "night"):
+                return False  # "4 nodes" is no evidence for "4 hours"
+        if is_exact and self.unit == other.unit and abs(self.number) != abs(other.number):
             return False
-        if self.is_vague and 0.5 * self.size <= other.size <= 2 * self.size:
+        if other.number in self.also or self.number in other.also:
+            return self.unit == other.unit or self.kind != other.kind
+        exact, customary = self._converted(other)
+        return self._fits(exact, other) or (customary != exact and self._fits(customary, other))
+
+    def _converted(self, other: "Quantity") -> tuple[float, float]:
+        """The other's number in this one's unit: exactly, and as GB for GiB or 52 weeks a year."""
+        if other.number < 0 < self.number and other.kind in ("share", "usd", "eur", "gbp"):
+            return other.number, -other.number  # "fell by 3%"
+        if self.kind != other.kind or self.unit == other.unit:
+            return other.number, other.number
+        exact = other.number * other.unit / self.unit
+        if self.kind == "data":
+            return exact, other.number * 1024.0 ** round(log(other.unit / self.unit, 1000))
+        if WEEK in (self.unit, other.unit) and max(self.unit, other.unit) >= MONTH:
+            return exact, exact * (364 / 365 if self.unit == WEEK else 365 / 364)
+        return exact, exact
+
+    def _fits(self, value: float, other: "Quantity") -> bool:
+        number, bound = self.number, self.bound
+        if isclose(value, number, rel_tol=1e-12):
+            is_strict = bound in ("<", ">") or (bound == "over" and self.kind == "share")
+            is_strict = is_strict and not self.is_year
+            is_dropped = not bound and other.bound in ("<", ">") and self.kind == "share"
+            is_opposed = (bound, other.bound) in _OPPOSITES or (other.bound, bound) in _OPPOSITES
+            return not (is_opposed or is_dropped or (is_strict and not other.bound))
+        gap, size = abs(value - number), abs(number)
+        if bound == "era":
+            return 0 <= (value % 100 if number < 100 else value) - number < self.step
+        if gap < self.step / 2 and gap <= size / 20 and bound not in ("<", ">", "over"):
             return True
-        is_rounded = self.size >= 1e6 and self.number < 1000
-        if abs(self.size - other.size) <= self.size * (0.05 if is_rounded else 1e-9):
-            return True
-        if self.kind == other.kind == "clock":
-            return not other.is_stated and self.size % 720 == other.size % 720
-        is_bare = self.size == self.number or other.size == other.number
-        if "clock" in (self.kind, other.kind):
-            return self.number % 12 == other.number % 12
-        return self.number == other.number and is_bare and not (self.kind and other.kind)
+        if not bound or gap > size or (self.kind != other.kind and (self.kind or self.noun)):
+            return False
+        if self.is_year or other.is_year:
+            return bound == "~" and gap <= 2
+        digits = f"{size:.0f}"
+        step = self.step if size % 1 else 10 ** (len(digits) - len(digits.rstrip("0")))
+        if bound == "~":
+            return gap <= max(size / 10, min(step / 2, size / 4))
+        # A limit is a fact of its own: "up to 5 days" misreports a maximum of 4.
+        is_met = bound in ((">", ">=", "over") if value > number else ("<", "<="))
+        is_near = gap <= max(size / 4, min(step, size / 2))
+        return is_met and is_near and other.bound in ("", "~", "?")
 
 
-def quantities(text: str) -> Iterator[Quantity]:
-    text = raised(text).lower()
-    return (_read(text, found) for found in _NUMBER.finditer(text))
+def missing(claim: str, passage: str) -> list[Quantity]:
+    """The claim's stated quantities that no number of the passage agrees with."""
+    lacking = list(_stated(claim))
+    for present in quantities(passage) if lacking else ():
+        if not (lacking := [wanted for wanted in lacking if not wanted.agrees_with(present)]):
+            break
+    return [wanted for wanted in lacking if not _may_be_listed(claim, wanted, passage)]
 
 
-def _read(text: str, found: re.Match[str]) -> Quantity:
-    before, end = text[max(0, found.start() - 20) : found.start()], found.end()
-    if found["hour"]:
-        hour = int(found["hour"])
-        of_day = hour % 12 + 12 * (found["half"] == "p") if found["half"] else hour % 24
-        is_certain = bool(found["half"]) or not 0 < hour <= 12
-        return Quantity(hour, "clock", 60 * of_day + int(found["minute"] or 0), is_certain)
-    if digits := found["digits"]:
-        number = float(re.sub("[, ]", "", digits))
-        number **= int(found["power"] or 1) if number else 1
+def _may_be_listed(claim: str, wanted: Quantity, passage: str) -> bool:
+    """A passage may name "two films" one by one, where it puts no number near that noun."""
+    if wanted.kind or wanted.bound or wanted.number > 4 or claim[wanted.span[0]].isdecimal():
+        return False
+    spans = (near.span for near in quantities(passage) if near.is_stated and not near.is_year)
+    return not any(wanted.noun in passage[max(0, a - 20) : b + 10].lower() for a, b in spans)
+
+
+@lru_cache(maxsize=4096)
+def _stated(claim: str) -> tuple[Quantity, ...]:
+    tokens = Tokens(claim)
+    if _MAY_STATE.isdisjoint(tokens.words) and _DIGITS.isdisjoint(claim):
+        return ()
+    return tuple(quantity for quantity in _read_all(tokens) if quantity.is_stated)
+
+
+def quantities(text: str) -> Iterable[Quantity]:
+    # A passage is read for many claims. A whole document is not worth keeping.
+    return _remembered(text) if len(text) < 10_000 else _read_all(Tokens(text))
+
+
+@lru_cache(maxsize=1024)
+def _remembered(text: str) -> tuple[Quantity, ...]:
+    return tuple(_read_all(Tokens(text)))
+
+
+def _read_all(tokens: Tokens) -> Iterator[Quantity]:
+    words, end = tokens.words, 0
+    for at in [n for n, word in enumerate(words) if word in _STARTS or word[-1:] in _DIGITS]:
+        word = words[at]
+        if at < end or (word in _EACH and words[at + 1] not in UNITS):
+            continue
+        if word in PERIODS:
+            yield Quantity(1, tokens.span(at, at + 1), *UNITS[PERIODS[word]], PERIODS[word])
+        elif word in ("a", "an") and not _may_measure(words[at + 1]):
+            yield Quantity(1, tokens.span(at, at + 1))
+        else:
+            quantity, end = _moment(tokens, at) or _amount(tokens, at)
+            yield quantity
+
+
+def _may_measure(word: str) -> bool:
+    return word in UNITS or word in SCALES or word in english.PARTS or word in english.BEFORE_A_UNIT
+
+
+def _moment(tokens: Tokens, at: int) -> tuple[Quantity, int] | None:
+    """A time of day in minutes, a day of a month as 1231, or a duration such as 2-00:00:00."""
+    words, word, end = tokens.words, tokens.words[at], at + 1
+    if word.count(":") == 2 or "-" in word:
+        fields = map(int, reversed(word.replace("-", ":").split(":")))
+        seconds = sum(n * size for n, size in zip(fields, (1, 60, 3600, 86400), strict=False))
+        return Quantity(seconds / 3600, tokens.span(at, end), "time", 3600, "hour", True), end
+    hour, _, minute = word.replace(".", ":").partition(":")
+    if ":" not in word and not (len(hour) <= 2 and hour.isdecimal() and len(minute) <= 2):
+        return None
+    is_dotted = words[end + 1 : end + 3] == [".", "m"]
+    half = words[end] + "m" * is_dotted
+    if half in ("am", "pm") or ":" in word:
+        is_told = half in ("am", "pm")
+        of_day = int(hour) % 12 + 12 * (half == "pm") if is_told else int(hour) % 24
+        minutes, end = 60 * of_day + int(minute or 0), end + is_told * (1 + 2 * is_dotted)
+        is_certain = is_told or not 0 < int(hour) <= 12
+        also = () if is_certain else ((minutes + 720) % 1440,)
+        return Quantity(minutes, tokens.span(at, end), "clock", 1, "", is_certain, also=also), end
+    ahead = end + (words[end] in ("st", "nd", "rd", "th"))
+    before = words[at - 2] if words[at - 1] == "." and len(words[at - 2]) < 5 else words[at - 1]
+    month = MONTHS.get(before) or MONTHS.get(words[ahead + (words[ahead] in ("of", "."))])
+    if month and not minute and int(hour) <= 31 and words[end] not in UNITS:
+        return Quantity(100 * month + int(hour), tokens.span(at, end), "date", is_stated=True), end
+    return None
+
+
+def _amount(tokens: Tokens, at: int, may_open_a_range: bool = True) -> tuple[Quantity, int]:
+    words, word = tokens.words, tokens.words[at]
+    written, end, step, also, is_fraction = numeral(tokens, at)
+    in_digits, currency = word[-1] in _DIGITS, words[at - 1] in english.CURRENCIES
+    start, scale, suffix = at - currency, 1.0, words[end] if tokens.is_joined(end) else ""
+    if is_fraction:  # "half an hour", "a quarter of a million"
+        ahead = end + (words[end] == "of")
+        ahead += words[ahead] in ("a", "an", "-")
+        end = ahead if words[ahead] in UNITS or words[ahead] in SCALES else end
+    if suffix in english.LETTER_SCALES:
+        scale, end = english.LETTER_SCALES[suffix], end + 1
+        also = () if currency or suffix == "k" else (written,)  # "5m" may be metres
+    elif words[end + (words[end] == "-")] in SCALES:
+        end += words[end] == "-"
+        while words[end] in SCALES and scale < 1e15:
+            scale, end = scale * SCALES[words[end]], end + 1
+    number, after_number = round(written * scale, 6) if scale > 1 else written, end
+    name, end = (words[start], end) if currency else _name(tokens, end, 1000 < written < 2100)
+    kind, unit = UNITS.get("day" if name.endswith("days") else name, ("", 1))
+    if kind == "time" and words[end] == "and" and (part := added_part(words, end)):
+        number, end, after_number = number + part[0], part[1], part[1]
+    if is_fraction and not kind and scale == 1:
+        number, also, kind, name = 100 * number, (number, *also), "share", ""
+    step = step * scale if scale >= 1e3 or step > 1 or (kind and step < 1) else 0
+    bound = _bound(tokens, start, end, after_number)
+    is_open = may_open_a_range and (currency or not name) and scale == 1
+    if is_open and (top := _range_top(tokens, start, end)):
+        shared = next((s for s in (1e9, 1e6, 1e3) if top.step and number * s < top.number), 1)
+        if number < top.number and (top.kind or top.noun or shared > 1):
+            also, number = (*also, number) if shared > 1 else also, number * shared
+            kind, unit, name = (kind, unit, name) if currency else (top.kind, top.unit, top.noun)
+            bound = bound or "?"
+    if words[end + (words[end] in ("'", "’"))] == "s" and number % 10 == 0 and suffix:
+        bound, step = "era", 10 if number % 100 else 100
+    elif "century" in words[end : end + 3] and (suffix or word in english.ORDINALS):
+        number, bound, step = 100 * (number - 1), "era", 100
+    before = words[start - 1]
+    is_dashed = before in ("-", "−") and tokens.is_joined(start) and _is_a_sign(tokens, start - 1)
+    if is_dashed or (before == "minus" and kind in ("celsius", "fahrenheit")):
+        number, start = -number, start - 1
+    if in_digits:
+        is_stated = currency or not _is_in_a_name(tokens, at)
+    elif word in CARDINALS and not is_fraction:
+        counts = number > 1 and bool(name or bound) and before not in english.DEFINITE
+        is_stated = bool(kind) or counts or (number > 12 and words[end - 1] in CARDINALS)
     else:
-        number = _WORDS[found["word"]] + _WORDS.get(found["ones"], 0)
-    month = _MONTH_BEFORE.search(before) or _MONTH_AFTER.match(text, end)
-    if digits and month and number <= 31:
-        return Quantity(number, "date", 100 * (1 + _MONTHS.index(month[1])) + number, True)
-    size = number
-    while scale := _SCALE.match(text, end):
-        size, end = size * _SCALES[scale[1]], scale.end()
-    after, currency = _AFTER.match(text, end), _CURRENCY_BEFORE.search(before)
-    name = currency[1] if currency else after[2] if after else ""
-    kind, factor = _UNITS.get(name) or _UNITS.get(name.removesuffix("s"), ("", 1))
-    is_part_of_a_name = not currency and _NAME_BEFORE.search(before)
-    is_stated = not is_part_of_a_name if digits else bool(kind) and number > 1
-    is_vague = _VAGUE_BEFORE.search(before) or re.match(
-        r"'?s\b|\+|\w\w.centur", text[end : end + 10]
-    )
-    is_a_version = digits and "." in digits and text.startswith("+", end)  # Python 3.8+
-    return Quantity(number, kind, size * factor, is_stated, bool(is_vague) and not is_a_version)
+        is_plain = word in ("a", "an", "half", *CARDINALS) or word in english.FRACTIONS
+        is_stated = is_plain and ((number != 1 and bool(name)) or name == "fortnight")
+    is_a_scale = number in (5, 10) and words[start - 2 : start] == ["out", "of"]
+    if is_a_scale or (word == "seven" and words[end : end + 2] == ["a", "week"]):
+        is_stated = False  # a passage gives the rating, or each day's hours
+    span, noun = tokens.span(start, end), name.removesuffix("s")
+    return Quantity(number, span, kind, unit, noun, is_stated, bound, step, also), after_number
+
+
+def _name(tokens: Tokens, at: int, may_be_a_year: bool) -> tuple[str, int]:
+    """The unit or the plural noun after a number, as in "240 annual leave hours", and its end."""
+    words, ahead = tokens.words, at
+    if words[at : at + 2] == ["per", "cent"]:
+        return "%", at + 2
+    if words[at] == "°" and words[at + 1] in ("c", "f"):
+        return "°" + words[at + 1], at + 2
+    if words[at] in ("g", "t") and tokens.text[slice(*tokens.span(at, at + 1))].isupper():
+        return words[at] + "b", at + 1  # --mem=16G
+    ahead += words[at] == "+"
+    ahead += 2 * (words[ahead] == "or" and words[ahead + 1] in ("more", "fewer"))
+    while words[ahead] in english.BEFORE_A_UNIT and ahead < at + 4:
+        ahead += 1
+    if words[ahead] in UNITS:
+        return words[ahead], ahead + 1
+    for n in range(ahead, ahead + (1 if may_be_a_year else 3)):
+        word = words[n]
+        if not word.isalpha() or word in english.FUNCTION_WORDS or word in CARDINALS:
+            break
+        is_plural = len(word) > 3 and word[-1] == "s" and word[-2:] not in ("ss", "is")
+        if is_plural or word in ("people", "children", "men", "women", "staff"):
+            return ("", at) if may_be_a_year or words[at] == "-" else (word, n + 1)
+    return "", at
+
+
+def _range_top(tokens: Tokens, start: int, end: int) -> Quantity | None:
+    words = tokens.words
+    is_linked = words[end] in ("-", "–", "—", "to", "or") or words[start - 1] == "between"
+    top = words[end + 1]
+    if is_linked and (top in CARDINALS or (top[-1:] in _DIGITS and ":" not in top)):
+        return _amount(tokens, end + 1, may_open_a_range=False)[0]
+    return None
+
+
+def _bound(tokens: Tokens, start: int, end: int, after_number: int) -> str:
+    words, table = tokens.words, english.BOUNDS_BEFORE
+    for at in (end, after_number):
+        if words[at] == "+" and tokens.is_joined(at) and words[at + 1][-1:] not in _DIGITS:
+            return "min" if "." in words[at - 1] else ">="  # Python 3.8+ is not near 3.9
+        if bound := english.BOUNDS_AFTER.get((words[at], words[at + 1])):
+            return bound
+    for length in (3, 2, 1) if words[start - 1] in _LAST_OF_A_BOUND else ():
+        if bound := table.get(tuple(words[start - length : start])):
+            is_denied = not english.NEGATIONS.isdisjoint(words[start - 9 : start - length])
+            return "?" if is_denied and bound != "~" else bound
+    if words[start - 1] in ("-", "–", "to", "and") and words[start - 2][-1:] in _DIGITS:
+        return "?"  # the top of a range
+    for word in (words[end], *words[start - 1 : start - 6 : -1]):
+        if word in english.LIMITS:
+            return english.LIMITS[word]
+        if word != words[end] and not (word.isalpha() or word == ":"):
+            break
+    return ""
+
+
+def _is_a_sign(tokens: Tokens, at: int) -> bool:
+    """A dash after a number makes a range, and one that opens a line makes a list."""
+    before, start = tokens.words[at - 1], tokens.span(at, at + 1)[0]
+    if tokens.is_joined(at):
+        return before in ("(", "=", "[")
+    is_first = tokens.text[max(0, start - 1) : start] == "\n"
+    return not (is_first or before[-1:] in _DIGITS or before in ("am", "pm") or before in UNITS)
+
+
+def _is_in_a_name(tokens: Tokens, at: int) -> bool:
+    words = tokens.words
+    if words[at - 1] in english.LABELS or (
+        words[at - 1] == "and" and words[at - 3] in english.LABELS
+    ):
+        return True
+    if not tokens.is_joined(at):
+        return False
+    if words[at - 1] in ("-", ".") and tokens.is_joined(at - 1):
+        return words[at - 2][-1].isalpha() if words[at - 1] == "-" else words[at - 2][-1].isdigit()
+    return words[at - 1].isalpha() or words[at - 1] == "^"
