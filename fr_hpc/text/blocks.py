@@ -24,3 +24,4 @@ class Block(NamedTuple):
     depth: int = 0
     said: str | None = None  # its words, where they aren't simply those of its span
     context: tuple[Label, ...] = ()
+    fence: Span | None = None  # the fence that it stands in, beyond which a heading heads nothing

@@ -1,4 +1,4 @@
-"""Blocks from records in JSON: each field with its path, and the name of what it belongs to."""
+"""Blocks from JSON or YAML: each field with its path, and the name of what it belongs to."""
 
 import json
 import re
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from fr_hpc.text.blocks import Block, Label, Span
+from fr_hpc.text.lines import indented_lines
+from fr_hpc.text.markup import one_line
 from fr_hpc.text.sentences import sentence_spans
 
-_OPENING = re.compile(r'[\s\ufeff]*(?:\{\s*"|\[\s*["{\[])')
+_OPENING = re.compile(r'[\s\ufeff]*(\{\s*["}]|\[\s*["{\[])')
 _SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s,:\[\]{}"]+')
-_ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _WORD_BREAK = re.compile(r"_+|(?<=[a-z]{2})(?=[A-Z])")
-_NAMING_KEY = re.compile(r"(?:\w+[_ ])?(?:name|title)|id|label|key|sku", re.IGNORECASE)
 _WORDS = {"true": "yes", "false": "no", "null": "unknown"}
 _SHORT_CHARS = 160  # A longer value is prose. Shorter ones share a block up to this size.
 
@@ -28,22 +28,41 @@ def is_record(text: str) -> bool:
     return bool(_OPENING.match(text))
 
 
-def record_blocks(text: str) -> list[Block] | None:
-    """None where `text` is not JSON or JSON Lines."""
+def record_blocks(text: str, start: int, end: int) -> list[Block] | None:
+    """None where the span is not JSON or JSON Lines."""
     read = json.JSONDecoder(object_pairs_hook=_Object, strict=False).raw_decode
     # The parser gives no offsets, but keys and values stand in the order in which they are read.
-    scalars = _SCALAR.finditer(text)
+    scalars = _SCALAR.finditer(text, start, end)
     blocks: list[Block] = []
-    at = 0
+    part, at = text[start:end].rstrip(), 0
     try:
-        while opening := re.compile(r"[^\s\ufeff]").search(text, at):
-            value, at = read(text, opening.start())
-            if not isinstance(value, list):
-                return None
+        while opening := _OPENING.match(part, at):
+            value, at = read(part, opening.start(1))
             blocks += _blocks(text, value, scalars, ())
     except (ValueError, RecursionError):
         return None
-    return blocks
+    return blocks if at == len(part) else None
+
+
+def line_fields(text: str, start: int, end: int) -> Iterator[Block]:
+    """A field for each line of YAML, or of JSON that can't be parsed, under the keys above it."""
+    for span, parents in indented_lines(text, start, end):
+        if (said := _bare(text[slice(*span)])) and not said.endswith(":"):
+            path = tuple(key._replace(text=name) for key in parents if (name := _bare(key.text)))
+            yield Block("field", span, 0, said, path)
+
+
+def _bare(line: str) -> str:
+    key, colon, value = line.removeprefix("- ").strip("{}[], |>").partition(": ")
+    if colon:
+        key = _WORD_BREAK.sub(" ", key)
+    words = _tidy(key.replace('"', "") + colon + _WORDS.get(value, value.strip("\"'")))
+    return words if any(map(str.isalnum, words)) else ""
+
+
+def _is_naming(key: str) -> bool:
+    last = key.lower().replace(" ", "_").rpartition("_")[2]
+    return last in ("name", "title") or key.lower() in ("id", "label", "key", "sku")
 
 
 def _blocks(text: str, value: Any, scalars: Iterator[re.Match[str]], path: Path) -> list[Block]:
@@ -65,7 +84,7 @@ def _blocks(text: str, value: Any, scalars: Iterator[re.Match[str]], path: Path)
             blocks += _sentences(text, written.span(), path + own)
             is_open = False
             continue
-        if not subject and isinstance(inner, str) and _NAMING_KEY.fullmatch(key):
+        if not subject and isinstance(inner, str) and _is_naming(key):
             subject = (Label(written.span(), words, is_heading=True),)
         said = f"{name}: " * bool(name) + _WORDS.get(written[0], words or "unknown")
         start = own[0].span[0] if own else written.start()
@@ -81,7 +100,8 @@ def _blocks(text: str, value: Any, scalars: Iterator[re.Match[str]], path: Path)
 
 def _sentences(text: str, quoted: Span, path: Path) -> Iterator[Block]:
     start = quoted[0] + 1
-    raw = _ESCAPED_SPACE.sub("  ", text[start : quoted[1] - 1].replace("\\\\", "//"))
+    raw = text[start : quoted[1] - 1].replace("\\\\", "//")
+    raw = raw.replace("\\n", "  ").replace("\\r", "  ").replace("\\t", "  ")
     for first, last in sentence_spans(raw, 0, len(raw)):
         piece = text[start + first : start + last]
         try:
@@ -93,4 +113,4 @@ def _sentences(text: str, quoted: Span, path: Path) -> Iterator[Block]:
 
 def _tidy(value: str) -> str:
     """On one line. JSON can escape half of an emoji, which no result row could then hold."""
-    return " ".join(value.encode(errors="replace").decode().split())
+    return one_line(value.encode(errors="replace").decode())

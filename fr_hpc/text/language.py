@@ -5,13 +5,13 @@ from functools import cache, lru_cache
 from typing import Any
 
 # Words that few other languages share. Most English has one, and never loads the classifier.
-_ENGLISH = re.compile(
-    r"\b(?:the|and|with|that|this|are|were|have|from|which|not|can|you|your|they|their|it|its"
-    r"|yes|been|would|than|there|what|how|does)\b",
-    re.IGNORECASE,
+_ENGLISH = frozenset(
+    """
+    the and with that this are were have from which not can you your they their it its yes been
+    would than there what how does
+    """.split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[^\W\d_]{2,}")
-_LATIN = re.compile("[A-Za-z\u00c0-\u024f]")
 _READ_CHARS = 1000
 _LEAST_WORDS = 3
 # How far another language must lead English, in log-probability. Names and jargon lead by less.
@@ -29,9 +29,10 @@ def _classifier() -> Any:
 def is_foreign(text: str) -> bool:
     """False for English, and for what is too short to tell."""
     words = _WORD.findall(text := text[:_READ_CHARS])
-    if 20 * len(_ENGLISH.findall(text)) >= len(words):
+    if 20 * sum(word.lower() in _ENGLISH for word in words) >= len(words):
         return False
-    is_latin = 2 * len(_LATIN.findall(text)) > sum(map(len, words))
+    latin = sum(letter.isalpha() and letter <= "\u024f" for letter in text)
+    is_latin = 2 * latin > sum(map(len, words))
     if not is_latin or len(words) < _LEAST_WORDS or not any(map(str.islower, words)):
         return not is_latin
     ranked = _classifier().rank(" ".join(words))

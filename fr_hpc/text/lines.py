@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from fr_hpc.text.blocks import BARE_LINE, BOLD_LINE, Block, Kind
-from fr_hpc.text.markup import BULLET
+from fr_hpc.text.blocks import BARE_LINE, BOLD_LINE, Block, Kind, Label, Span
+from fr_hpc.text.markup import BULLET, one_line
 
 LIST_STEP = 4  # the depth of one level of a list, with room for what is nested within an item
+LONGEST_REPEATED = 80  # a longer label is not said again with each line below it
 FINISHED = re.compile(r"[.!?。！？…:：;][\"'”’)\]*_]*(?: ?\[[^\[\]]*\])*$")
 # No sentence or heading ends in one of these.
 UNFINISHED = re.compile(
@@ -16,10 +17,9 @@ UNFINISHED = re.compile(
     r"|will|with|without))$"
 )
 
-_LINE = re.compile(r"\S(?:[^\n\r\f\u2028\u2029]*\S)?")
+LINE = re.compile(r"\S(?:[^\n\r\f\u2028\u2029]*\S)?")
 _BOLD = re.compile(r"(?:\d+[.)] )?(\*\*|__)(?:(?!\1).){1,100}\1:?")
 _KEY_AND_VALUE = re.compile(r"[*_]{0,4}[^\W\d][\w ()/-]{0,30}[*_]{0,4}[:：][*_]*\s+\S")
-_OPTION = re.compile(r"--?[A-Za-z]")
 _TITLE_WORDS = 8
 # A line that stops without punctuation was wrapped if it is this long, or nearly fills its column.
 _WRAPPED_CHARS = 60
@@ -28,7 +28,7 @@ _FULL = 0.75
 
 def paragraph_blocks(text: str, start: int, end: int, depth: int, kind: Kind) -> Iterator[Block]:
     """`kind` is that of the first line: "item" where the paragraph opens one."""
-    lines = list(_LINE.finditer(text, start, end))
+    lines = list(LINE.finditer(text, start, end))
     width = _column_width([line[0] for line in lines])
     runs: list[list[re.Match[str]]] = []
     for line in lines:
@@ -57,14 +57,27 @@ def paragraph_blocks(text: str, start: int, end: int, depth: int, kind: Kind) ->
         yield block
 
 
+def indented_lines(text: str, start: int, end: int) -> Iterator[tuple[Span, tuple[Label, ...]]]:
+    """Each line with the less indented ones above it, as an option's help with the option."""
+    parents: list[tuple[int, Label]] = []
+    for line in LINE.finditer(text, start, end):
+        if not line[0].startswith(("```", "~~~")):
+            indent = _indent(text, line.start())
+            parents = [each for each in parents if each[0] < indent]
+            yield line.span(), tuple(label for _, label in parents[-3:])
+            parents.append((indent, Label(line.span(), one_line(line[0][:LONGEST_REPEATED]))))
+
+
 def _title_rank(line: str, may_be_bare: bool) -> int:
     """Plain text and chat answers mark a heading by bold type, or only by a short line."""
     words = line.strip("*_")
-    if len(words.split()) > _TITLE_WORDS or re.search(r"[:：=|]\W*\w|[.!。！]$", words):
+    if len(words.split()) > _TITLE_WORDS or words.endswith((".", "!", "。", "！")):
+        return 0
+    if any(any(map(str.isalnum, words.partition(mark)[2])) for mark in ":：=|" if mark in words):
         return 0
     if _BOLD.fullmatch(line):
         return 0 if words.endswith(":") else BOLD_LINE
-    is_bare = line[0].isupper() and not FINISHED.search(line) and not UNFINISHED.search(line)
+    is_bare = line[0].isupper() and not (FINISHED.search(line[-200:]) or UNFINISHED.search(line))
     return BARE_LINE if is_bare and may_be_bare else 0
 
 
@@ -77,7 +90,8 @@ def _column_width(lines: list[str]) -> int:
 
 
 def _continues(previous: str, line: str, width: int, indent: int) -> bool:
-    if BULLET.match(line) or _OPTION.match(line) or _BOLD.fullmatch(previous):
+    is_option = line[0] == "-" and line[1:].removeprefix("-")[:1].isalpha()
+    if BULLET.match(line) or is_option or _BOLD.fullmatch(previous):
         return False
     if _KEY_AND_VALUE.match(line) and (_KEY_AND_VALUE.match(previous) or line[0] in "*_"):
         return False

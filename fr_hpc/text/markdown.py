@@ -1,13 +1,16 @@
 """Blocks from Markdown, of which plain text is the simplest kind."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from fr_hpc.text.blocks import Block, Label, Span
-from fr_hpc.text.lines import LIST_STEP, paragraph_blocks
-from fr_hpc.text.markup import inline, row_in_words
+from fr_hpc.text.fences import content
+from fr_hpc.text.fields import line_fields, record_blocks
+from fr_hpc.text.lines import LINE, LIST_STEP, paragraph_blocks
+from fr_hpc.text.markup import inline, one_line, row_in_words
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -15,8 +18,9 @@ if TYPE_CHECKING:
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _MARKED_LINE = re.compile(r"(?:^|[\n\r])[ \t]*(?:[-#*+>`~|=_:]|\d+[.)])")
-_PARAGRAPH = re.compile(r"[^\r\n]*\S[^\r\n]*(?:(?:\r\n?|\n)[^\S\r\n]*\S[^\r\n]*)*")
+_PARAGRAPH = re.compile(r"\S[^\r\n]*(?:(?:\r\n?|\n)[^\S\r\n]*\S[^\r\n]*)*")
 _LONGEST_HEADING = 200
+_DEEPEST_FENCE = 4
 
 
 @cache
@@ -28,13 +32,16 @@ def _parser() -> "MarkdownIt":
     return MarkdownIt("commonmark").enable("table").disable(left_out)
 
 
-def markdown_blocks(text: str, start: int, end: int) -> Iterator[Block]:
-    """What the parser passes over, such as a fence that never closes, is read as prose."""
+def markdown_blocks(text: str, start: int, end: int, fences: int = 0) -> Iterator[Block]:
+    """What the parser passes over, such as a fence that never closes, is read as prose.
+
+    `fences` is how many stand around the span.
+    """
     part = text[start:end]
-    for block in _marked(text, part, start) if _MARKED_LINE.search(part) else ():
-        yield from _prose(text, start, block.span[0])
-        yield block
-        start = block.span[1]
+    for span, blocks in _marked(text, part, start, fences) if _MARKED_LINE.search(part) else ():
+        yield from _prose(text, start, span[0])
+        yield from blocks
+        start = span[1]
     yield from _prose(text, start, end)
 
 
@@ -44,7 +51,9 @@ def _prose(text: str, start: int, end: int) -> Iterator[Block]:
             yield from paragraph_blocks(text, *found.span(), 0, "prose")
 
 
-def _marked(text: str, part: str, offset: int) -> Iterator[Block]:
+def _marked(
+    text: str, part: str, offset: int, fences: int
+) -> Iterator[tuple[Span, Iterable[Block]]]:
     starts = [offset, *(offset + line.end() for line in _LINE_END.finditer(part))]
     starts.append(offset + len(part))
 
@@ -65,18 +74,43 @@ def _marked(text: str, part: str, offset: int) -> Iterator[Block]:
         elif token.type in ("heading_open", "paragraph_open"):
             span, words = span_of(*token.map), tokens[at + 1].content
             if token.type == "heading_open" and len(words) < _LONGEST_HEADING:
-                yield Block("heading", span, int(token.tag[1]), inline(" ".join(words.split())))
+                yield span, [Block("heading", span, int(token.tag[1]), inline(one_line(words)))]
+            elif not words.strip():  # all of it was struck out
+                yield span, []
             elif at and tokens[at - 1].type == "list_item_open":
-                yield from paragraph_blocks(text, *span, depths[-1], "item")
+                yield span, paragraph_blocks(text, *span, depths[-1], "item")
             else:
-                yield from paragraph_blocks(text, *span, depths[-1] and depths[-1] + 2, "prose")
+                yield span, paragraph_blocks(text, *span, depths[-1] and depths[-1] + 2, "prose")
         elif token.type == "fence":
             span = span_of(*token.map)
-            if token.map[1] - token.map[0] > 1 and text.endswith(token.markup, *span):
-                yield Block("code", span, depths[-1] + 3)
+            if (blocks := _fenced(text, span, token, depths[-1] + 3, fences)) is not None:
+                yield span, blocks
         elif token.type == "table_open":
             rows = [(span_of(*lines), cells) for lines, cells in _rows(tokens, at)]
-            yield from table_blocks(rows[:1], rows[1:], depths[-1] + 3)
+            yield span_of(*token.map), table_blocks(rows[:1], rows[1:], depths[-1] + 3)
+
+
+def _fenced(text: str, span: Span, fence: "Token", depth: int, fences: int) -> list[Block] | None:
+    """None for code whose fence never closes, which may hide prose."""
+    opening, *lines = LINE.finditer(text, *span)
+    is_closed = bool(lines) and text.endswith(fence.markup, *span)
+    start, end = opening.end(), lines.pop().start() if is_closed else span[1]
+    held = content(fence.info, fence.content.splitlines())
+    if held == "code" or fences == _DEEPEST_FENCE:
+        return [Block("code", span, depth)] if is_closed else None
+    if held != "prose":
+        fields = record_blocks(text, start, end) if held == "json" else None
+        return [field._replace(depth=depth) for field in fields or line_fields(text, start, end)]
+    blocks: list[Block] = []
+    if fence.info.lstrip().startswith("{"):
+        # A directive's first words may follow its name, and options such as ":class: tip" those.
+        first = start - len(opening[0].partition("}")[2])
+        options = list(takewhile(lambda line: line[0].startswith(":"), lines))
+        if options:
+            blocks += _prose(text, first, start)
+        start = options[-1].end() if options else first
+    blocks += markdown_blocks(text, start, end, fences + 1)
+    return [block._replace(fence=span) for block in blocks]
 
 
 def _rows(tokens: list["Token"], table: int) -> list[tuple[list[int], list[str]]]:

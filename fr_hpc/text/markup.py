@@ -2,76 +2,129 @@
 
 import html
 import re
+from collections.abc import Iterator
+
+from fr_hpc.text.blocks import Span
+
+# It stands for each character of erased text: white space that doesn't part a word.
+ERASED = "\x1f"
+INLINE_TAGS = frozenset(
+    """
+    a abbr b big cite code del em font i img ins kbd mark s small span strike strong sub sup tt u
+    """.split()  # noqa: SIM905
+)
+_PARTING_TAGS = frozenset(
+    """
+    answer blockquote br center dd details div dl dt h1 h2 h3 h4 h5 h6 hr li ol p pre summary td th
+    tr ul
+    """.split()  # noqa: SIM905
+)
 
 BULLET = re.compile(
     r"(?:>[ \t]*)*(?:[-*+•–◦▪●■]|(?:\*\*)?\(?\d{1,3}[.)]|\(?[a-z]\))[ \t]+|[•◦▪●■](?=\w)"
 )
 CODE = re.compile(r"(`{1,3})([^`]{1,300})\1")
+# Attributes have values, so "a<b and c>d" holds no tag. A strike that is left has no partner.
 TAG = re.compile(
-    r"</?(?:a|abbr|b|big|blockquote|br|center|cite|code|dd|details|div|dl|dt|em|font|h[1-6]|hr|i"
-    r"|img|kbd|li|mark|ol|p|pre|small|span|strong|sub|summary|sup|t[dhrt]|u|ul|answer)"
-    r"(?:\s[^<>]{0,500})?/?>|<!--.{0,2000}?-->",
+    rf"</?({'|'.join(sorted((INLINE_TAGS | _PARTING_TAGS) - {'s', 'del', 'strike'}))})"
+    r"(?:\s(?:[a-z]+ ){0,2}\s{0,40}[\w:-]{1,40} ?=[^<>]{0,500}| open| )?/?>|<!--.{0,2000}?-->",
     re.IGNORECASE | re.DOTALL,
 )
 LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\((?:[^()\s]|\([^()\s]*\)){1,500}(?: \"[^\"]*\")?\)")
 
 _TICKS, _CROSSES = "✅✔✓☑🗸", "❌✗✘✖✕☒❎🚫⛔"
-_HAS_MARKUP = re.compile(rf"[*_`<\[&~\\⁰¹²³⁴-⁹{_TICKS}{_CROSSES}×\0]")
-_HEADING_MARK = re.compile(r"^(?:> ?)*#{1,6} +|^(?:> ?)+| +#+$")
-_STRUCK = re.compile(r"~~[^~]{1,300}~~|<(del|s)>[^<]*</\1>")
-_EMPHASIS = re.compile(r"(?<![\w*])(\*|_)(?=[^\s*_])([^*_]{1,300}?)(?<=\S)\1(?![\w*])")
-_STRONG = re.compile(r"(?<![0-9])\*{2,3}|\*{2,3}(?![0-9])|(?<!\w)__(?=\S+ )|(?<=\W)__(?!\w)")
-_ESCAPED = re.compile(r"\\([\\`*_{}\[\]()#+.!|$<>-])")
+_SHORTCODES = {":white_check_mark:": "✅", ":heavy_check_mark:": "✅", ":x:": "❌"}
+_HAS_MARKUP = re.compile(rf"[*_`<\[&\\⁰¹²³⁴-⁹{_TICKS}{_CROSSES}×\0{ERASED}]")
+# Before a number, ">" means "more than". Before a list's number it still quotes.
+_QUOTE_MARKS = re.compile(r"(?:>(?![=≈]| ?[-−~$€£]?\.?\d++(?![.)] )) ?)*+")
+_EMPHASIS = re.compile(
+    r"(?<![\w*])(\*|_|__(?![a-z_]+__))(?=[^\s*_])([^*_]{1,300}?)(?<=\S)\1(?![\w*])"
+)
+# The first group is a power, as in 2**10, x**2 or 2 ** n.
+_STRONG = re.compile(r"(\d\*\*\d|\b[a-z]\*\*\d|[\w)] \*\* (?=[\d(]|[a-z]\b))|\*{2,3}")
+_ESCAPED = re.compile(r"\\([`*_{}\[\]()#+.!|$<>~-])")
 _ENTITY = re.compile(r"&#?\w+;")
-_SUPERSCRIPT = re.compile(r"<sup>\s*([^<]{1,40}?)\s*</sup>|([⁻⁺]?[⁰¹²³⁴-⁹]+)", re.IGNORECASE)
+_SUPERSCRIPT = re.compile(r"<sup>([^<]{1,40})</sup>|([⁻⁺]?[⁰¹²³⁴-⁹]+)", re.IGNORECASE)
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_SQUARED = ("meter", "metre", "feet", "foot", "inch", "inche", "mile", "yard", "sec", "second")
 _BROKEN_WORD = re.compile(r"[-\u00ad](?<=[a-z]{2}.)\r?\n[ \t]*(?=[a-z]{2})")
-_TICK = re.compile(rf"(?:[{_TICKS}]|:(?:white|heavy)_check_mark:)\ufe0f?")
-_CROSS = re.compile(rf"(?:[{_CROSSES}]|:x:|^×$)\ufe0f?")
 
 
 def plain(text: str) -> str:
     """The words of a heading, sentence or cell, on one line."""
     if "\n" in text:
-        text = re.sub(r"\n[ \t]*>+", "\n", _BROKEN_WORD.sub("", text))
-    text = " ".join(text.split())
-    if text.startswith((">", "#")) or text.endswith("#"):
-        text = _HEADING_MARK.sub("", text)
+        text = _BROKEN_WORD.sub("", text)
+        # A wrapped quotation may go on with a number.
+        if ">" in text and not _unquoted(text).startswith(">"):
+            first, *rest = (line.lstrip() for line in text.split("\n"))
+            text = " ".join([first, *(_unquoted(line.removeprefix("> ")) for line in rest)])
+    text = one_line(text)
+    if text.startswith((">", "#")):
+        text = _unquoted(text)
+        marks, _, title = text.partition(" ")
+        if title and marks in "######":
+            text = title.rstrip("#") if title.rstrip("#").endswith(" ") else title
     if bullet := BULLET.match(text):
         text = text[bullet.end() :]
-    return inline(text)
+    return inline(text.strip())
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.replace(ERASED, "").split())
 
 
 def inline(text: str) -> str:
     if not _HAS_MARKUP.search(text) and ":x:" not in text:
         return text if text.isascii() else " ".join(text.split())
-    # Stars, underscores and angle brackets in code are part of what it says.
-    codes: list[str] = []
+    # In code and after a backslash, stars, underscores and angle brackets are part of the words.
+    literals: list[str] = []
 
-    def set_aside(code: re.Match[str]) -> str:
-        codes.append(code[2].strip())
-        return f"\0{len(codes) - 1}\0"
+    def set_aside(words: str) -> str:
+        literals.append(words)
+        return f"\0{len(literals) - 1}\0"
 
-    text = LINK.sub(_link_text, CODE.sub(set_aside, text.replace("\0", "")))
-    text = TAG.sub(_gap, raised(_STRUCK.sub("", text)))
-    text = _ESCAPED.sub(r"\1", _EMPHASIS.sub(r"\2", _STRONG.sub("", text)))
+    text = CODE.sub(lambda code: set_aside(code[2].strip()), one_line(text).replace("\0", ""))
+    text = LINK.sub(_link_text, _ESCAPED.sub(lambda mark: set_aside(mark[1]), text))
+    text = TAG.sub(lambda tag: " " * ((tag[1] or "").lower() in _PARTING_TAGS), raised(text))
+    text = _EMPHASIS.sub(r"\2", _STRONG.sub(r"\1", text) if "**" in text else text)
+    if text.count("__") == 1:  # bold type that runs on into another sentence
+        text = text.removeprefix("__") if text[2:3].isupper() else text.replace(".__", ".")
     text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).strip()
-    if (cross := _CROSS.match(text)) and (rest := text[cross.end() :].strip(" .")):
-        text = f"{rest}: no"
-    elif (tick := _TICK.match(text)) and (rest := text[tick.end() :].strip()):
-        text = rest
-    text = _CROSS.sub(" no ", _TICK.sub(" yes ", text))
-    return " ".join(re.sub(r"\0(\d+)\0", lambda code: codes[int(code[1])], text).split())
+    pieces = _ticks_in_words(text).split("\0")
+    pieces[1::2] = [literals[int(number)] for number in pieces[1::2]]
+    return " ".join("".join(pieces).split())
+
+
+def code_spans(text: str) -> Iterator[Span]:
+    """Where marks are only shown: in backticks, and in a fence of a programming language."""
+    opened, at = None, 0
+    for line in text.split("\n"):
+        mark = line.strip()
+        if not mark.startswith("```") or "`" in mark.lstrip("`"):
+            if opened is None and "`" in line:
+                yield from (code.span() for code in CODE.finditer(text, at, at + len(line)))
+        elif opened is not None:
+            yield opened, at
+            opened = None
+        elif (language := mark.strip("` ")).isalnum() and language not in ("markdown", "md"):
+            opened = at
+        at += len(line) + 1
 
 
 def raised(text: str) -> str:
-    """Superscripts as 10^6, since tokenizers would read 106. After a word's end, one is a note."""
+    """Superscripts as 10^6, since tokenizers would read 106. After a word or year: a note."""
 
     def written(found: re.Match[str]) -> str:
-        above = found[1] or found[2].translate(_LOWERED)
-        if above.startswith("[") or above.isalpha():
+        above = (found[1] or found[2].translate(_LOWERED)).strip()
+        before = text[max(0, found.start() - 8) : found.start()]
+        is_variable = len(above) == 1 and before[-1:].isdigit()
+        if not above or above.startswith("[") or (above.isalpha() and not is_variable):
             return above
-        is_note = re.search(r"(?:[.,;:!?\"”]|[^\W\d]{3})$", text[: found.start()][-3:])
+        if above[0] in "-−+" or (above in "23" and before.removesuffix("s").endswith(_SQUARED)):
+            return f"^{above}"
+        is_year = before[-4:].isdigit() and before[-4:-2] in ("18", "19", "20")
+        is_word = len(before) > 2 and before[-3:].isalpha()
+        is_note = is_year or is_word or before.endswith(tuple('.,;:!?"”'))
         return f"[{above}]" if is_note else f"^{above}"
 
     return text if text.isascii() and "<" not in text else _SUPERSCRIPT.sub(written, text)
@@ -90,5 +143,22 @@ def _link_text(link: re.Match[str]) -> str:
     return f"[{link[1]}]" if link[1].isdigit() and len(link[1]) < 4 else link[1]
 
 
-def _gap(tag: re.Match[str]) -> str:
-    return " " if re.match(r"</?(?:br|p|div|li|t[dhr])\b", tag[0], re.IGNORECASE) else ""
+def _unquoted(text: str) -> str:
+    return _QUOTE_MARKS.sub("", text, count=1)
+
+
+def _ticks_in_words(text: str) -> str:
+    """A tick that opens the words is only a bullet, but a cross denies them."""
+    for shortcode, mark in _SHORTCODES.items():
+        text = text.replace(shortcode, mark)
+    if text.isascii():
+        return text
+    rest = text[1:].lstrip("\ufe0f ")
+    if text[0] in _CROSSES and rest.strip(" ."):
+        text = f"{rest.strip(' .')}: no"
+    elif text[0] in _TICKS and rest:
+        text = rest
+    for mark in _TICKS + _CROSSES:
+        word = " yes " if mark in _TICKS else " no "
+        text = text.replace(f"{mark}\ufe0f", mark).replace(mark, word)
+    return "no" if text == "×" else text

@@ -1,6 +1,5 @@
 """A text cut into the units that are claimed, searched, judged and quoted."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -8,16 +7,12 @@ from typing import NamedTuple
 
 from fr_hpc.text.blocks import Block, Kind, Label, Span
 from fr_hpc.text.fields import is_record
-from fr_hpc.text.lines import FINISHED
-from fr_hpc.text.markup import plain
+from fr_hpc.text.lines import FINISHED, LONGEST_REPEATED, indented_lines
+from fr_hpc.text.markup import one_line, plain
 from fr_hpc.text.outline import read_blocks
 from fr_hpc.text.sentences import parts, sentence_spans
+from fr_hpc.text.struck import without_struck
 from fr_hpc.text.terms import term_set
-
-_CODE_LINE = re.compile(r"^([ \t]*)(?!```|~~~)(\S(?:[^\r\n]*\S)?)", re.MULTILINE)
-# "**Premium**: It costs 55. It has an audit log." The name holds for the second sentence too.
-_RUN_IN_HEADING = re.compile(r"([^:.!?]{2,50}): ")
-_LONGEST_REPEATED = 80
 
 
 class Unit(NamedTuple):
@@ -34,8 +29,8 @@ class Structure:
     """A long document is cut into units only where it is read."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.blocks = read_blocks(text)
+        self.text = without_struck(text)
+        self.blocks = read_blocks(self.text)
         self._units: dict[int, list[Unit]] = {}
 
     def units(self, start: int = 0, end: int | None = None) -> list[Unit]:
@@ -105,7 +100,7 @@ def say(units: Iterable[Unit]) -> str:
         above = tuple([label.text.rstrip(":：. ") for label in unit.context if label.text])
         shared = next((n for n, label in enumerate(above) if label not in before), len(above))
         # An item far down its list would lose a heading such as "Not allowed".
-        is_item = unit.kind == "item" and above and len(above[-1]) <= _LONGEST_REPEATED
+        is_item = unit.kind == "item" and above and len(above[-1]) <= LONGEST_REPEATED
         if is_item or above != before:
             shared = max(0, min(shared, len(above) - 1))
         lead = ". ".join(above[shared:])
@@ -127,7 +122,9 @@ def _cut(text: str, block: Block) -> Iterator[Unit]:
         return Unit(span, words, block.kind, context, own)
 
     if block.kind == "code":
-        yield from (unit(*line) for line in _code_lines(text, block))
+        for line, parents in indented_lines(text, *block.span):
+            for span in parts(text, *line) if any(map(str.isalnum, text[slice(*line)])) else ():
+                yield unit(span, one_line(text[slice(*span)]), block.context + parents)
     elif block.said is not None:
         for start, end in parts(block.said, 0, len(block.said)):
             yield unit(block.span, block.said[start:end], block.context)
@@ -139,17 +136,11 @@ def _cut(text: str, block: Block) -> Iterator[Unit]:
                 yield unit(span, words, context)
             is_first = span[0] == block.span[0]
             may_be_named = is_first and (block.kind == "item" or text.startswith("**", span[0]))
-            if may_be_named and (name := _RUN_IN_HEADING.match(words)):
-                context += (Label((span[0], text.find(":", *span) + 1), name[1]),)
+            # "**Premium**: It costs 55. It has an audit log." The name holds for both sentences.
+            if may_be_named and (name := _run_in_heading(words)):
+                context += (Label((span[0], text.find(":", *span) + 1), name),)
 
 
-def _code_lines(text: str, block: Block) -> Iterator[tuple[Span, str, tuple[Label, ...]]]:
-    """Each line goes with the less indented ones above it, as an option's help with the option."""
-    parents: list[tuple[int, Label]] = []
-    for line in _CODE_LINE.finditer(text[slice(*block.span)]):
-        indent, (start, end) = len(line[1]), (block.span[0] + at for at in line.span(2))
-        parents = [each for each in parents if each[0] < indent]
-        above = block.context + tuple(label for _, label in parents[-3:])
-        for span in parts(text, start, end) if any(map(str.isalnum, line[2])) else ():
-            yield span, " ".join(text[slice(*span)].split()), above
-        parents.append((indent, Label((start, end), " ".join(line[2][:_LONGEST_REPEATED].split()))))
+def _run_in_heading(words: str) -> str:
+    name, colon, _ = words[:52].partition(": ")
+    return name if colon and len(name) > 1 and set(name).isdisjoint(":.!?") else ""

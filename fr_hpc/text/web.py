@@ -1,15 +1,14 @@
 """Blocks from HTML: a whole page, or a table within Markdown."""
 
-import re
 from html.parser import HTMLParser
+from itertools import accumulate
 
 from fr_hpc.text.blocks import Block, Kind
 from fr_hpc.text.lines import LIST_STEP
 from fr_hpc.text.markdown import Row, table_blocks
-from fr_hpc.text.markup import inline
+from fr_hpc.text.markup import INLINE_TAGS, inline, one_line
 
-_HEADING = re.compile("h[1-6]|title")
-_INLINE = re.compile("[abisu]|abbr|cite|code|del|em|font|img|kbd|mark|small|span|strong|su[bp]")
+_HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
 _MOST_SPANNED = 50
 
 
@@ -55,10 +54,8 @@ class _Reader(HTMLParser):
         super().__init__()
         self.blocks: list[Block] = []
         self._text, self._from = text, start
-        self._lines = [
-            start,
-            *(start + found.end() for found in re.finditer("\n", text[start:end])),
-        ]
+        lengths = (len(line) + 1 for line in text[start:end].split("\n"))
+        self._lines = list(accumulate(lengths, initial=start))
         self._within, self._attributes = "", dict[str, str | None]()
         self._lists = 0
         self._table: _Table | None = None
@@ -93,7 +90,7 @@ class _Reader(HTMLParser):
     def _layout(self, tag: str, length: int) -> tuple[int, int] | None:
         """Where this tag stands, if it ends the block before it."""
         in_cell = self._table and self._within in ("td", "th")
-        if _INLINE.fullmatch(tag) or (in_cell and tag not in ("td", "th", "tr", "table")):
+        if tag in INLINE_TAGS or (in_cell and tag not in ("td", "th", "tr", "table")):
             return None
         line, column = self.getpos()
         at = self._lines[line - 1] + column
@@ -106,15 +103,15 @@ class _Reader(HTMLParser):
         span = (end - len(raw.lstrip()), self._from + len(raw.rstrip()))
         self._from = max(end, self._from)
         if self._table and tag in ("td", "th"):
-            words = inline(" ".join(raw.split()))
+            words = inline(one_line(raw))
             self._table.cells.append(
                 (words, self._count("colspan"), self._count("rowspan"), tag == "th")
             )
             self._within = ""
         elif not raw.strip() or tag in ("script", "style") or raw.lstrip().startswith("<!"):
             return
-        elif _HEADING.fullmatch(tag):
-            self.blocks.append(Block("heading", span, 0 if tag == "title" else int(tag[1])))
+        elif tag in _HEADINGS:
+            self.blocks.append(Block("heading", span, _HEADINGS.index(tag)))
         else:
             kind: Kind = "item" if tag == "li" else "code" if tag == "pre" else "prose"
             self.blocks.append(Block(kind, span, LIST_STEP * self._lists))

@@ -105,11 +105,33 @@ def test_wrapped_lines_are_joined_and_others_are_not(lines, sentences):
         ("It holds 2**10 or 2*3*4 cells.", "It holds 2**10 or 2*3*4 cells."),
         ("Call `__init__` on *each* <name>.", "Call __init__ on each <name>."),
         ("It is ~~20~~ 25 &euro;.", "It is 25 €."),
+        ("The trial of 2019⁹⁵ took 5 kJ mol⁻¹.", "The trial of 2019[95] took 5 kJ mol^-1."),
+        ("It takes 2<sup>n</sup> steps on 5 meters².", "It takes 2^n steps on 5 meters^2."),
+        ("- __Limit__: 4 days", "Limit: 4 days."),
+        ("> It lasts for\n> 25 days.", "It lasts for 25 days."),
+        ("> >50% left.", ">50% left."),
+        ("> 1. It rains.", "It rains."),
+        ("Match \\*a\\* here.", "Match *a* here."),
         ("They released sol-\nvent.", "They released solvent."),
     ],
 )
 def test_markup_goes_without_changing_the_words(written, words):
     assert said(written) == [words]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"{opening} is the limit." for opening in (">50%", "> 50%", ">= 3", "> $5", "<5 mg")),
+        *(f"{opening} is the limit." for opening in ("-5 °C", "+3", "#1", "~30", "a_b_c")),
+        "It is x**2 + y**2, or 2 ** 10.",
+        "It holds if a<b and c>d.",
+        "Call __init__ on \\\\server.",
+        "It takes ~~5 to ~~10 days.",
+    ],
+)
+def test_a_sign_is_no_markup(text):
+    assert said(text) == [text]
 
 
 def test_an_item_far_down_a_list_keeps_its_heading():
