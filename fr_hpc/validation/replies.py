@@ -8,16 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 from fr_hpc.errors import CheckError
 from fr_hpc.models.client import Reply, Request
 from fr_hpc.validation import prompts
+from fr_hpc.validation.claims.thinking import without_thinking
 
 T = TypeVar("T")
 Ask = Callable[[Request], Awaitable[Reply]]
 
 ATTEMPTS = 3
 
-# Some chat templates put the opening tag in the prompt, so that the reply has only the closing one.
-_THOUGHTS = re.compile(
-    r"\s*<(think|thinking)>.*?(</\1>|\Z)|(?!\s*[`\[{]).*?</think(ing)?>", re.DOTALL | re.I
-)
 _JSON_START = re.compile(r'\{\s*"|\[\s*[\[\]{"]')
 _DECODER = json.JSONDecoder(strict=False)  # models leave raw line breaks in strings
 
@@ -56,8 +53,7 @@ def read_list(reply: str, key: str, quoted: str = "") -> list[Any]:
 
     Where it has several values, those that also stand in `quoted` are taken as quotations.
     """
-    thoughts = _THOUGHTS.match(reply)
-    found = _json_values(reply[thoughts.end() :] if thoughts else reply)
+    found = _json_values(_after_thoughts(reply))
     if len(found) > 1:
         found = [each for each in found if each.text not in quoted] or found
         found = [each for each in found if each.alone] or found
@@ -75,6 +71,13 @@ def read_list(reply: str, key: str, quoted: str = "") -> list[Any]:
     return items
 
 
+def _after_thoughts(reply: str) -> str:
+    """Only what opens the reply is taken off, since a claim in its JSON may quote a tag."""
+    if _JSON_START.match(reply.lstrip()) or reply.lstrip().startswith("`"):
+        return reply
+    return reply[len(reply) - len(without_thinking(reply).lstrip()) :]
+
+
 def _json_values(text: str) -> list[_Value]:
     values, position = [], 0
     while start := _JSON_START.search(text, position):
@@ -86,6 +89,6 @@ def _json_values(text: str) -> list[_Value]:
             raise UnreadableError("its JSON is broken or unfinished") from None
         line_end = text.find("\n", position)
         after = text[position : line_end if line_end >= 0 else None]
-        alone = re.fullmatch(r"[\s`]*(json)?[\s`]*", before + after, re.I) is not None
+        alone = (before + after).replace("`", " ").strip().lower() in ("", "json")
         values.append(_Value(value, text[start.start() : position], alone))
     return values

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-_NUMBERED = re.compile(r"(?:[a-z][a-z _:#-]*)?(\d{1,3})", re.IGNORECASE)
-_KIND = re.compile(r"\d|.*\b(?:doc|source|ref|context|passage|chunk|cit)", re.IGNORECASE)
+_KINDS = ("doc", "source", "ref", "context", "passage", "chunk", "cit")
+_SEPARATORS = (*'[]()"“”,', " - ", " – ", " — ")
 _PLACE = re.compile(r"#.*|[,:]? \(?(?:pp?\.|pages?|sections?|§|lines?) ?\d.*", re.IGNORECASE)
 
 
@@ -40,17 +40,28 @@ class CitedSources:
         no source supports what cites it.
         """
         if name in listed:
-            parts = [listed[name], *re.split(r"[\[\]()\"“”,]| [-–—] ", listed[name])]
+            entry = listed[name]
+            for separator in _SEPARATORS:
+                entry = entry.replace(separator, "\n")
+            parts = [listed[name], *entry.split("\n")]
             if source := next(filter(None, (self.named(p.strip()) for p in parts)), None):
                 return source
         if source := self.named(name):
             return source
-        if not (numbered := _KIND.match(name) and _NUMBERED.fullmatch(name)) or name in listed:
+        if not (number := _number(name)) or name in listed:
             return None
-        if source := self.named(numbered[1]):
+        if source := self.named(number):
             return source
-        ids, at = list(self._contexts), int(numbered[1]) - first
+        ids, at = list(self._contexts), int(number) - first
         if 0 <= at < len(ids):
             return ids[at]
         # A lone context may hold several numbered passages.
-        return numbered[1] if len(ids) > 1 else None
+        return number if len(ids) > 1 else None
+
+
+def _number(name: str) -> str:
+    """That of "2", "doc2" or "see passage 2"."""
+    kind = name.rstrip("0123456789")
+    is_of_a_source = not kind or any(word.startswith(_KINDS) for word in kind.lower().split())
+    is_plain = not any(map(str.isdigit, kind)) and len(name) - len(kind) <= 3
+    return name[len(kind) :] if is_of_a_source and is_plain else ""
