@@ -57,4 +57,7 @@ def _opens_prose(line: str) -> bool:
     is_capitalised = first[:1].isupper() and (len(first) == 1 or not first.isupper())
     if has_stop:
         return len(rest) > 1 or is_capitalised
-    return len(rest) >= (1 if first.endswith(":") else 2) and (is_capitalised or first.isdigit())
+    if first.isdigit() or (first.endswith(":") and is_capitalised):
+        return bool(rest)
+    has_verb = not {"is", "are", "was", "were", "has"}.isdisjoint(rest) and line[-1] != ":"
+    return len(rest) > 1 and (is_capitalised or has_verb)

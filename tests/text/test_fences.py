@@ -53,6 +53,11 @@ def test_code_is_still_code(fenced):
     assert {kind for kind, _ in read(f"```{fenced}\n```")} == {"code"}
 
 
+@pytest.mark.parametrize("line", ["14 days", "Limit: 14", "the limit is 14 days"])
+def test_a_short_answer_in_a_bare_fence_is_prose(line):
+    assert read(f"```\n{line}\n```") == [("prose", f"{line}.")]
+
+
 def test_a_heading_in_a_fence_heads_nothing_beyond_it():
     text = f"# Mills\n\n```md\n# Example\n\nIt is old.\n```\n\n{FACT}"
     assert read(text)[-2:] == [("prose", "Example: It is old."), ("prose", f"Mills: {FACT}")]
