@@ -7,6 +7,8 @@ from markdownify import MarkdownConverter
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from fr_hpc.records.grids import Cell, as_markdown, spread
+from fr_hpc.text.markup import ERASED
+from fr_hpc.text.struck import without_struck
 
 _UNSEEN = (
     "head, script, style, template, noscript, svg, img, video, audio, iframe, nav, [hidden], "
@@ -20,7 +22,7 @@ _CROSS = re.compile(r"\b(?:times|cross|xmark|x|close|no)\b")
 
 def read_html(markup: str) -> tuple[str, str]:
     """The page's text and title."""
-    tree = LexborHTMLParser(markup)  # it closes open tags as a browser would
+    tree = LexborHTMLParser(without_struck(markup).replace(ERASED, ""))  # it closes open tags
     heading = tree.css_first("head > title") or tree.css_first("h1")
     title = " ".join(heading.text().split()) if heading else ""
     for icon in tree.css(":is(td, th) :is(img, svg, i, span, input)"):

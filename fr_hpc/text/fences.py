@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from fr_hpc.text.english import word_set
 from fr_hpc.text.markup import BULLET
 
 Content = Literal["prose", "yaml", "json", "code"]
@@ -10,11 +11,11 @@ Content = Literal["prose", "yaml", "json", "code"]
 _PROSE = {"markdown", "md", "gfm", "mdx", "prose", "quote", "answer"}
 _PLAIN = {"", "text", "txt", "plain", "plaintext", "none", "output"}
 # MyST's other directives, such as {note} and {warning}, hold prose.
-_CODE_DIRECTIVES = frozenset(
+_CODE_DIRECTIVES = word_set(
     """
     code code-block code-cell sourcecode literalinclude include toctree math raw eval-rst mermaid
     graphviz image contents csv-table r python bash sh julia sql
-    """.split()  # noqa: SIM905
+    """
 )
 _CODE_SIGN = re.compile(r"[={}\\]|;$|\w\(|(?:^| )--?[A-Za-z]|^[$%/<]|::|[^\s.:] {3}|\t")
 

@@ -4,12 +4,14 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
+from fr_hpc.text.english import word_set
+
 # Words that few other languages share. Most English has one, and never loads the classifier.
-_ENGLISH = frozenset(
+_ENGLISH = word_set(
     """
     the and with that this are were have from which not can you your they their it its yes been
     would than there what how does
-    """.split()  # noqa: SIM905
+    """
 )
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _READ_CHARS = 1000

@@ -5,19 +5,20 @@ import re
 from collections.abc import Iterator
 
 from fr_hpc.text.blocks import Span
+from fr_hpc.text.english import word_set
 
 # It stands for each character of erased text: white space that doesn't part a word.
 ERASED = "\x1f"
-INLINE_TAGS = frozenset(
+INLINE_TAGS = word_set(
     """
     a abbr b big cite code del em font i img ins kbd mark s small span strike strong sub sup tt u
-    """.split()  # noqa: SIM905
+    """
 )
-_PARTING_TAGS = frozenset(
+_PARTING_TAGS = word_set(
     """
     answer blockquote br center dd details div dl dt h1 h2 h3 h4 h5 h6 hr li ol p pre summary td th
     tr ul
-    """.split()  # noqa: SIM905
+    """
 )
 
 BULLET = re.compile(
@@ -30,11 +31,19 @@ TAG = re.compile(
     r"(?:\s(?:[a-z]+ ){0,2}\s{0,40}[\w:-]{1,40} ?=[^<>]{0,500}| open| )?/?>|<!--.{0,2000}?-->",
     re.IGNORECASE | re.DOTALL,
 )
-LINK = re.compile(r"!?\[([^\[\]]{0,300})\]\((?:[^()\s]|\([^()\s]*\)){1,500}(?: \"[^\"]*\")?\)")
+# A site's source may leave the address to a template, as in [text]({% page "name" %}).
+LINK = re.compile(
+    r"!?\[([^\[\]]{0,300})\]\((?:\{[{%][^{}()]{1,300}\}\}?+)?+(?:[^()\s]|\([^()\s]*\)){0,500}"
+    r"(?: \"[^\"]*\")?(?<!\()\)"
+)
+# Sphinx's {ref}`text <target>`, its "(target)=" above a heading, and a template's {% tag %}.
+_SITE_MARKUP = re.compile(
+    r"\{[a-z]{2,12}\}`([^`<]{1,300}+)(?:<[^`]{1,300})?`|^\([\w-]{1,80}\)=$|(?<!\()\{%[^{}]{1,300}%\}"
+)
 
 _TICKS, _CROSSES = "✅✔✓☑🗸", "❌✗✘✖✕☒❎🚫⛔"
 _SHORTCODES = {":white_check_mark:": "✅", ":heavy_check_mark:": "✅", ":x:": "❌"}
-_HAS_MARKUP = re.compile(rf"[*_`<\[&\\⁰¹²³⁴-⁹{_TICKS}{_CROSSES}×\0{ERASED}]")
+_HAS_MARKUP = re.compile(rf"[*_`<\[{{=&\\⁰¹²³⁴-⁹{_TICKS}{_CROSSES}×\0{ERASED}]")
 # Before a number, ">" means "more than". Before a list's number it still quotes.
 _QUOTE_MARKS = re.compile(r"(?:>(?![=≈]| ?[-−~$€£]?\.?\d++(?![.)] )) ?)*+")
 _EMPHASIS = re.compile(
@@ -83,7 +92,9 @@ def inline(text: str) -> str:
         literals.append(words)
         return f"\0{len(literals) - 1}\0"
 
-    text = CODE.sub(lambda code: set_aside(code[2].strip()), one_line(text).replace("\0", ""))
+    text = one_line(text).replace("\0", "")
+    text = _SITE_MARKUP.sub(lambda role: f"`{role[1]}`" if role[1] else "", text)
+    text = CODE.sub(lambda code: set_aside(code[2].strip()), text)
     text = LINK.sub(_link_text, _ESCAPED.sub(lambda mark: set_aside(mark[1]), text))
     text = TAG.sub(lambda tag: " " * ((tag[1] or "").lower() in _PARTING_TAGS), raised(text))
     text = _EMPHASIS.sub(r"\2", _STRONG.sub(r"\1", text) if "**" in text else text)

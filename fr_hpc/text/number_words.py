@@ -1,5 +1,8 @@
 """The English words for numbers, units and bounds."""
 
+from fr_hpc.text import english
+from fr_hpc.text.english import word_set
+
 
 def _sized(entries: str) -> dict[str, float]:
     """Each spelling's size, from entries such as "hour hr=3600, day=86400"."""
@@ -13,10 +16,6 @@ def _counted(words: str, start: int = 0, step: int = 1) -> dict[str, float]:
 
 def _phrases(meanings: dict[str, str]) -> dict[tuple[str, ...], str]:
     return {tuple(p.split()): key for key, listed in meanings.items() for p in listed.split(",")}
-
-
-def word_set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
 
 
 CARDINALS = _counted(
@@ -70,12 +69,10 @@ PERIODS |= {"monthly": "month", "annual": "year", "annually": "year", "yearly": 
 BEFORE_A_UNIT = word_set("- paid working business full calendar more extra degree degrees")
 LABELS = word_set("passage passages step steps source sources document documents")
 # "The two clubs" counts what was named, and a passage need not give that number.
-DEFINITE = word_set("the these those all following other its their his her")
-NEGATIONS = word_set("no not never t cannot without unless")
-FUNCTION_WORDS = word_set(
-    """a an the of in on at to for from by with as and or but so per each every is was has are were
-    have had this that its his plus minus times than if when which who less across"""
-)
+DEFINITE = english.POINTERS | english.PRONOUNS | word_set("the all following other")
+# The tokens of numbers part "isn't" at its apostrophe.
+DENYING = english.NEGATIONS | word_set("t cannot unless")
+NOT_A_NOUN = english.FUNCTION_WORDS | word_set("plus minus times less")
 
 # "~" is a rounding, and "?" a limit whose direction is unread. "Over" may also mean "during".
 BOUNDS_BEFORE = _phrases(

@@ -4,14 +4,14 @@ import re
 from bisect import bisect
 from typing import NamedTuple
 
+from fr_hpc.text.english import word_set
 from fr_hpc.text.number_words import (
     CARDINALS,
-    FUNCTION_WORDS,
     MONTH,
+    NOT_A_NOUN,
     PERIODS,
     UNITS,
     WEEK,
-    word_set,
 )
 from fr_hpc.text.quantities import Quantity, quantities
 
@@ -22,7 +22,7 @@ _SENTENCE_END = re.compile(r"[.!?](?=\s+[A-Z])|\n(?![ \t]{0,8}[-*•] )")
 _EACH = word_set("per a an each every /")
 _SAME_NOUN = {"cpu": "core", "paycheck": "period", "staff": "people", "person": "people"}
 IN_A_YEAR = {"day": 365, "week": 52, "fortnight": 26, "month": 12, "quarter": 4, "year": 1}
-_EMPTY = FUNCTION_WORDS | word_set("i you it be can will would how much many do my your")
+_EMPTY = NOT_A_NOUN | word_set("be much")
 
 
 class Operand(NamedTuple):

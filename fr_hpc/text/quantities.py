@@ -5,16 +5,24 @@ from functools import lru_cache
 from math import isclose, log
 from typing import NamedTuple
 
-from fr_hpc.text import number_words as english
+from fr_hpc.text import number_words
+from fr_hpc.text.english import word_set
 from fr_hpc.text.number_words import CARDINALS, MONTH, MONTHS, PERIODS, SCALES, UNITS, WEEK
 from fr_hpc.text.numerals import Tokens, added_part, numeral
 
 _DIGITS = frozenset("0123456789")
-_EACH = english.word_set("per each every")
-_STARTS = {*CARDINALS, *english.ORDINALS, *english.IMPLIED, *english.FRACTIONS, *PERIODS, *_EACH}
+_EACH = word_set("per each every")
+_STARTS = {
+    *CARDINALS,
+    *number_words.ORDINALS,
+    *number_words.IMPLIED,
+    *number_words.FRACTIONS,
+    *PERIODS,
+    *_EACH,
+}
 _STARTS.add("half")
-_MAY_STATE = {*CARDINALS, *SCALES, *english.PARTS, *english.FRACTIONS, "fortnight"}
-_LAST_OF_A_BOUND = {phrase[-1] for phrase in english.BOUNDS_BEFORE}
+_MAY_STATE = {*CARDINALS, *SCALES, *number_words.PARTS, *number_words.FRACTIONS, "fortnight"}
+_LAST_OF_A_BOUND = {phrase[-1] for phrase in number_words.BOUNDS_BEFORE}
 _OPPOSITES = {(">", "<"), ("over", "<"), (">=", "<="), (">=", "max"), ("min", "<="), ("min", "max")}
 
 
@@ -144,7 +152,12 @@ def _read_all(tokens: Tokens) -> Iterator[Quantity]:
 
 
 def _may_measure(word: str) -> bool:
-    return word in UNITS or word in SCALES or word in english.PARTS or word in english.BEFORE_A_UNIT
+    return (
+        word in UNITS
+        or word in SCALES
+        or word in number_words.PARTS
+        or word in number_words.BEFORE_A_UNIT
+    )
 
 
 def _moment(tokens: Tokens, at: int) -> tuple[Quantity, int] | None:
@@ -177,14 +190,14 @@ def _moment(tokens: Tokens, at: int) -> tuple[Quantity, int] | None:
 def _amount(tokens: Tokens, at: int, may_open_a_range: bool = True) -> tuple[Quantity, int]:
     words, word = tokens.words, tokens.words[at]
     written, end, step, also, is_fraction = numeral(tokens, at)
-    in_digits, currency = word[-1] in _DIGITS, words[at - 1] in english.CURRENCIES
+    in_digits, currency = word[-1] in _DIGITS, words[at - 1] in number_words.CURRENCIES
     start, scale, suffix = at - currency, 1.0, words[end] if tokens.is_joined(end) else ""
     if is_fraction:  # "half an hour", "a quarter of a million"
         ahead = end + (words[end] == "of")
         ahead += words[ahead] in ("a", "an", "-")
         end = ahead if words[ahead] in UNITS or words[ahead] in SCALES else end
-    if suffix in english.LETTER_SCALES:
-        scale, end = english.LETTER_SCALES[suffix], end + 1
+    if suffix in number_words.LETTER_SCALES:
+        scale, end = number_words.LETTER_SCALES[suffix], end + 1
         also = () if currency or suffix == "k" else (written,)  # "5m" may be metres
     elif words[end + (words[end] == "-")] in SCALES:
         end += words[end] == "-"
@@ -208,7 +221,7 @@ def _amount(tokens: Tokens, at: int, may_open_a_range: bool = True) -> tuple[Qua
             bound = bound or "?"
     if words[end + (words[end] in ("'", "’"))] == "s" and number % 10 == 0 and suffix:
         bound, step = "era", 10 if number % 100 else 100
-    elif "century" in words[end : end + 3] and (suffix or word in english.ORDINALS):
+    elif "century" in words[end : end + 3] and (suffix or word in number_words.ORDINALS):
         number, bound, step = 100 * (number - 1), "era", 100
     before = words[start - 1]
     is_dashed = before in ("-", "−") and tokens.is_joined(start) and _is_a_sign(tokens, start - 1)
@@ -217,10 +230,10 @@ def _amount(tokens: Tokens, at: int, may_open_a_range: bool = True) -> tuple[Qua
     if in_digits:
         is_stated = currency or not _is_in_a_name(tokens, at)
     elif word in CARDINALS and not is_fraction:
-        counts = number > 1 and bool(name or bound) and before not in english.DEFINITE
+        counts = number > 1 and bool(name or bound) and before not in number_words.DEFINITE
         is_stated = bool(kind) or counts or (number > 12 and words[end - 1] in CARDINALS)
     else:
-        is_plain = word in ("a", "an", "half", *CARDINALS) or word in english.FRACTIONS
+        is_plain = word in ("a", "an", "half", *CARDINALS) or word in number_words.FRACTIONS
         is_stated = is_plain and ((number != 1 and bool(name)) or name == "fortnight")
     is_a_scale = number in (5, 10) and words[start - 2 : start] == ["out", "of"]
     if is_a_scale or (word == "seven" and words[end : end + 2] == ["a", "week"]):
@@ -240,13 +253,13 @@ def _name(tokens: Tokens, at: int, may_be_a_year: bool) -> tuple[str, int]:
         return words[at] + "b", at + 1  # --mem=16G
     ahead += words[at] == "+"
     ahead += 2 * (words[ahead] == "or" and words[ahead + 1] in ("more", "fewer"))
-    while words[ahead] in english.BEFORE_A_UNIT and ahead < at + 4:
+    while words[ahead] in number_words.BEFORE_A_UNIT and ahead < at + 4:
         ahead += 1
     if words[ahead] in UNITS:
         return words[ahead], ahead + 1
     for n in range(ahead, ahead + (1 if may_be_a_year else 3)):
         word = words[n]
-        if not word.isalpha() or word in english.FUNCTION_WORDS or word in CARDINALS:
+        if not word.isalpha() or word in number_words.NOT_A_NOUN or word in CARDINALS:
             break
         is_plural = len(word) > 3 and word[-1] == "s" and word[-2:] not in ("ss", "is")
         if is_plural or word in ("people", "children", "men", "women", "staff"):
@@ -264,21 +277,21 @@ def _range_top(tokens: Tokens, start: int, end: int) -> Quantity | None:
 
 
 def _bound(tokens: Tokens, start: int, end: int, after_number: int) -> str:
-    words, table = tokens.words, english.BOUNDS_BEFORE
+    words, table = tokens.words, number_words.BOUNDS_BEFORE
     for at in (end, after_number):
         if words[at] == "+" and tokens.is_joined(at) and words[at + 1][-1:] not in _DIGITS:
             return "min" if "." in words[at - 1] else ">="  # Python 3.8+ is not near 3.9
-        if bound := english.BOUNDS_AFTER.get((words[at], words[at + 1])):
+        if bound := number_words.BOUNDS_AFTER.get((words[at], words[at + 1])):
             return bound
     for length in (3, 2, 1) if words[start - 1] in _LAST_OF_A_BOUND else ():
         if bound := table.get(tuple(words[start - length : start])):
-            is_denied = not english.NEGATIONS.isdisjoint(words[start - 9 : start - length])
+            is_denied = not number_words.DENYING.isdisjoint(words[start - 9 : start - length])
             return "?" if is_denied and bound != "~" else bound
     if words[start - 1] in ("-", "–", "to", "and") and words[start - 2][-1:] in _DIGITS:
         return "?"  # the top of a range
     for word in (words[end], *words[start - 1 : start - 6 : -1]):
-        if word in english.LIMITS:
-            return english.LIMITS[word]
+        if word in number_words.LIMITS:
+            return number_words.LIMITS[word]
         if word != words[end] and not (word.isalpha() or word == ":"):
             break
     return ""
@@ -295,8 +308,8 @@ def _is_a_sign(tokens: Tokens, at: int) -> bool:
 
 def _is_in_a_name(tokens: Tokens, at: int) -> bool:
     words = tokens.words
-    if words[at - 1] in english.LABELS or (
-        words[at - 1] == "and" and words[at - 3] in english.LABELS
+    if words[at - 1] in number_words.LABELS or (
+        words[at - 1] == "and" and words[at - 3] in number_words.LABELS
     ):
         return True
     if not tokens.is_joined(at):

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from itertools import permutations, product
 from typing import NamedTuple
 
-from fr_hpc.text.number_words import CARDINALS, PERIODS, word_set
+from fr_hpc.text.english import word_set
+from fr_hpc.text.number_words import CARDINALS, PERIODS
 from fr_hpc.text.operands import (
     IN_A_YEAR,
     WORD,

@@ -16,6 +16,7 @@ from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor, Judge
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings
+from fr_hpc.validation.subject import Conversation, Turn
 
 
 class _Usual(float):
@@ -95,7 +96,7 @@ class FactChecker:
         question: str | None = None,
         claims: Sequence[str | Claim] | None = None,
         contexts: Sequence[Context] | None = None,
-        earlier_turns: Sequence[Mapping[str, str]] | None = None,
+        earlier_turns: Sequence[Turn] | None = None,
     ) -> FactCheckResult:
         """`check_async` for plain code. It also works under a running event loop."""
         return run_blocking(
@@ -117,14 +118,15 @@ class FactChecker:
         question: str | None = None,
         claims: Sequence[str | Claim] | None = None,
         contexts: Sequence[Context] | None = None,
-        earlier_turns: Sequence[Mapping[str, str]] | None = None,
+        earlier_turns: Sequence[Turn] | None = None,
     ) -> FactCheckResult:
         """Check one text. Concurrent calls share batches.
 
         Each claim is judged against `contexts` (strings, or dicts with `text`, `id` and `title`),
         then the documents named in `sources`, then all documents, until it is grounded.
         `claims` skips extraction and gives one result for each, in order. `question` is what the
-        text answers, and makes short answers stand alone.
+        text answers, and `earlier_turns` are the `{"role", "content"}` of the chat before that.
+        Both tell what the claims are about.
 
         Raises CheckError where this text gets no usable answer, and BackendError where none would.
         """
@@ -132,19 +134,20 @@ class FactChecker:
             raise SettingsError(f"The text to check must be a string, not {type(text).__name__}.")
         if not claims and not any(map(str.isalnum, text)):
             raise CheckError("The text is empty or has no words, so there is nothing to check.")
+        conversation = Conversation(question, _turns(earlier_turns))
         places = Places(
             self._search,
             _as_list(sources),
             _as_list(contexts),
             self.settings,
-            f"{question or ''} {text}",
+            f"{conversation.transcript} {conversation.question} {text}",
         )
-        given = None if claims is None else _as_list(claims)
-        for number, claim in enumerate(given or (), 1):
+        given = _as_list(claims)
+        for number, claim in enumerate(given, 1):
             words = claim.text if isinstance(claim, Claim) else claim
             if not isinstance(words, str) or not words.strip():
                 raise CheckError(f"Claim {number} is empty or not a string: {claim!r}.")
-        return await self._pipeline.run(text, question, given, places)
+        return await self._pipeline.run(text, conversation, given, places)
 
     def load(self) -> None:
         """Load the embedded models now, and not during the first check."""
@@ -162,6 +165,16 @@ class FactChecker:
         """The claims checked so far, and the pairs of passage and claim that the judge read."""
         pairs = sum(judge.memory.pairs_judged for judge in self._judge.members)
         return {"claims": self._pipeline.claims_checked, "pairs": pairs}
+
+
+def _turns(turns: Any) -> list[Turn]:
+    listed = _as_list(turns)
+    for number, turn in enumerate(listed, 1):
+        if not isinstance(turn, Mapping) or not isinstance(turn.get("content"), str):
+            raise SettingsError(
+                f'Earlier turn {number} must be a dict with a "role" and a string "content".'
+            )
+    return [turn for turn in listed if turn.get("role") in ("user", "assistant")]
 
 
 def _as_list(values: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from bisect import bisect_left
 from collections.abc import Sequence
 
 from fr_hpc.clock import BusyClock
@@ -15,10 +16,12 @@ from fr_hpc.validation.claims.sentences import sentence_claims
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Search
+from fr_hpc.validation.evidence.subjects import on_subject
 from fr_hpc.validation.judges import BaseJudge
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor
 from fr_hpc.validation.settings import CheckSettings
+from fr_hpc.validation.subject import MOST_SENTENCES_BACK, Conversation, Subject
 from fr_hpc.validation.verdicts import decide, summarise, unsupportive
 
 CLAIMS_PER_GROUP = 32  # of one text, searched and judged together
@@ -45,11 +48,12 @@ class Pipeline:
             self._is_loaded = True
 
     async def run(
-        self, text: str, question: str | None, given: Sequence[str | Claim] | None, places: Places
+        self, text: str, conversation: Conversation, given: Sequence[str | Claim], places: Places
     ) -> FactCheckResult:
         with self.clocks["claims"].running():
             answer = read_answer(text, places.citable.named)
-            claims = await self._claims(answer, question, given)
+            claims = await self._claims(answer, conversation, given)
+            subjects = _subjects(claims, answer, conversation)
             open_results = [
                 decide(claim, text, [], self.settings, _cited(claim, answer, places))
                 for claim in claims
@@ -60,7 +64,7 @@ class Pipeline:
         if not self.judge.is_embedded:
             size = min(size, self.settings.max_concurrent)
         groups = await all_or_none(
-            self._check(text, open_results[at : at + size], places)
+            self._check(text, open_results[at : at + size], subjects[at : at + size], places)
             for at in range(0, len(claims), size)
         )
         self.claims_checked += len(claims)
@@ -69,15 +73,19 @@ class Pipeline:
         return summarise(text, results, places.unknown(), answer.unchecked(claims), warnings)
 
     async def _claims(
-        self, answer: Answer, question: str | None, given: Sequence[str | Claim] | None
+        self, answer: Answer, conversation: Conversation, given: Sequence[str | Claim]
     ) -> list[Claim]:
-        if given is not None:
+        if given:
             return locate(given, answer.structure)
         if self.extractor is None:
-            return sentence_claims(answer, question)
+            return sentence_claims(answer, conversation)
         try:
             async with self._slots.get().hold(1):
-                found = await self.extractor.extract(answer.text, question)
+                # A user's own extractor takes only the question.
+                if within := getattr(self.extractor, "extract_within", None):
+                    found = await within(answer.text, conversation)
+                else:
+                    found = await self.extractor.extract(answer.text, conversation.written)
             return locate(list(found), answer.structure)
         except FrhpcError:
             raise
@@ -86,14 +94,20 @@ class Pipeline:
             raise ExtractionError(problem) from error
 
     async def _check(
-        self, text: str, results: list[ClaimResult], places: Places
+        self, text: str, results: list[ClaimResult], subjects: list[Subject], places: Places
     ) -> list[ClaimResult]:
         """Search ever more widely until a claim is grounded, then hear the sources it cites."""
 
+        queries = [each.query(r.claim) for each, r in zip(subjects, results, strict=True)]
+
         async def weigh(numbers: list[int], chunks: list[list[Chunk]]) -> None:
+            with self.clocks["evidence"].running():
+                offered = [
+                    (results[n].claim, on_subject(results[n].claim, subjects[n], hits))
+                    for n, hits in zip(numbers, chunks, strict=True)
+                ]
             with self.clocks["judge"].running():
-                claims = [results[n].claim for n in numbers]
-                weighed = await self.judge.weigh(list(zip(claims, chunks, strict=True)))
+                weighed = await self.judge.weigh(offered)
             with self.clocks["evidence"].running():
                 for n, found in zip(numbers, weighed, strict=True):
                     old = results[n]
@@ -104,16 +118,27 @@ class Pipeline:
             for scope in places.scopes:
                 if unsettled := [n for n, result in enumerate(results) if not result.grounded]:
                     await weigh(
-                        unsettled, await places.find(scope, [results[n].claim for n in unsettled])
+                        unsettled, await places.find(scope, [queries[n] for n in unsettled])
                     )
             if unheard := [
                 (n, source)
                 for n, result in enumerate(results)
                 for source in unsupportive(result.cited, result.evidence, self.settings)
             ]:
-                searches = (places.find_in(source, results[n].claim) for n, source in unheard)
+                searches = (places.find_in(source, queries[n]) for n, source in unheard)
                 await weigh([n for n, _ in unheard], await all_or_none(searches))
         return results
+
+
+def _subjects(claims: Sequence[Claim], answer: Answer, conversation: Conversation) -> list[Subject]:
+    """Whoever found a claim, its place in the answer tells what was said before it."""
+    starts = [unit.span[0] for unit, _ in answer.statements]
+    said = [words for _, words in answer.statements]
+    places = (bisect_left(starts, claim.span[0]) if claim.span else 0 for claim in claims)
+    return [
+        conversation.subject(claim.text, said[max(0, at - MOST_SENTENCES_BACK) : at])
+        for claim, at in zip(claims, places, strict=True)
+    ]
 
 
 def _cited(claim: Claim, answer: Answer, places: Places) -> list[str]:

@@ -49,6 +49,7 @@ class Evidence(_Plain):
     raw: Probabilities | None = None  # its own numbers, before any doubt or calibration
     excerpt_spans: list[Span] = field(default_factory=list)  # all that it read of the document
     unfitted: Probabilities | None = None  # the probabilities before `calibration` changed them
+    doubts: list[str] = field(default_factory=list)  # the rules that lowered its support
 
 
 @dataclass

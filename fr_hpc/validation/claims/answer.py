@@ -2,27 +2,36 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from string import ascii_letters
+from typing import NamedTuple
 
-from fr_hpc.text.lines import UNFINISHED
+from fr_hpc.text import english
+from fr_hpc.text.english import first_word, verb_at, word_set, words
 from fr_hpc.text.units import Structure, Unit
-from fr_hpc.validation.claims.markers import listed_source, without_markers
-from fr_hpc.validation.claims.pronouns import AUXILIARY
-from fr_hpc.validation.claims.talk import statement
+from fr_hpc.validation.claims.markers import cited_names, listed_source, without_markers
+from fr_hpc.validation.claims.talk import (
+    QUESTION_MARKS,
+    YES_OR_NO,
+    fact_in,
+    has_an_amount,
+    statement,
+)
 from fr_hpc.validation.claims.thinking import thinking, without_thinking
 from fr_hpc.validation.results import Unchecked
 from fr_hpc.validation.roles import Claim
 
-ANNOUNCING = re.compile(
-    r"\b(?:here|follow(?:s|ing)?|below|steps|summary|answer|overview|breakdown)\b", re.IGNORECASE
-)
-YES_OR_NO = re.compile(r"(yes|no)\b(?=\W*$|[,;:.!]| ?[—–-] )", re.IGNORECASE)
+ANNOUNCING = word_set("here follow follows following below steps summary answer overview breakdown")
 
 _ASIDES = ("thinking", "small talk", "question", "list of sources")
-_SOURCES = r"(?:sources?(?: used| consulted)?|references?|citations?|bibliography|works cited)"
-_SOURCES_LABEL = re.compile(rf"{_SOURCES}:?", re.IGNORECASE)
-_SOURCES_LINE = re.compile(rf"{_SOURCES}: ", re.IGNORECASE)
-_SOURCE_ENTRY = re.compile(r"\[\^?\d{1,3}\]:? \S")
+_SOURCES = word_set("source sources reference references citation citations bibliography works")
+_SOURCES_LABEL = _SOURCES | {"used", "consulted", "cited"}
+_BIBLIOGRAPHIC = re.compile(r"\(\d{4}[a-z]?\)|\bet al\b|\bdoi\b|\bpp?\. ?\d")
+
+
+class Statement(NamedTuple):
+    unit: Unit
+    words: str  # without markers, and without the talk around them
 
 
 class Answer:
@@ -30,8 +39,8 @@ class Answer:
 
     def __init__(self, text: str, is_source: Callable[[str], object] = lambda name: False) -> None:
         self.text = text
-        self.statements: list[tuple[Unit, str]] = []  # each with the words that it states
-        self.counts_from_zero = bool(re.search(r"\[(?<!\w.)(?:[a-z]+[ _]?)?0\]", text))
+        self.statements: list[Statement] = []
+        self.sentences: list[Statement] = []  # also the talk and the questions, all in full
         self.listed_sources: dict[str, str] = {}
         self._left_out = [(span, "thinking") for span in thinking(text)]
         self.structure = Structure(without_thinking(text))
@@ -40,19 +49,30 @@ class Answer:
         labels = {label.span for unit in units for label in unit.context}
         for unit in (unit for unit in units if unit.kind != "code"):
             written = text[slice(*unit.span)]
-            words = statement(without_markers(unit.text, written, is_source))
-            if reason := _why_left_out(unit, words, unit.span in labels):
+            whole = without_markers(unit.text, written, is_source)
+            said, reason = self._sort(unit, whole, unit.span in labels)
+            if reason:
                 self._left_out.append((unit.span, reason))
             else:
-                self.statements.append((unit, words))
+                self.statements.append(Statement(unit, said))
+            if reason in ("", "small talk", "question") and words(whole):
+                self.sentences.append(Statement(unit, whole))
             if reason == "list of sources" and (entry := listed_source(written)):
                 self.listed_sources[entry[0]] = entry[1]
         # "**Bergen**" with only small talk under it is the answer, and no heading.
         reasons = [reason for _, reason in self._left_out if reason not in _ASIDES]
         if not self.statements and reasons == ["heading"]:
             title = next(unit for unit in units if unit.kind == "heading")
-            if text[title.span[0]] != "#" and not ANNOUNCING.search(title.text):
-                self.statements.append((title, title.text))
+            if text[title.span[0]] != "#" and ANNOUNCING.isdisjoint(words(title.text)):
+                self.statements.append(Statement(title, title.text))
+                self.sentences.insert(0, self.statements[0])
+
+    @cached_property
+    def counts_from_zero(self) -> bool:
+        """Whether a marker such as [0] or [doc0] shows how the answer numbers its sources."""
+        written = (self.text[slice(*unit.span)] for unit, _ in self.sentences)
+        names = (name for each in written if "0" in each for name in cited_names(each))
+        return any(name.lstrip(ascii_letters + " _") == "0" for name in names)
 
     def unchecked(self, claims: Sequence[Claim]) -> list[Unchecked]:
         """Every part that no claim stands on, whoever found the claims."""
@@ -66,6 +86,38 @@ class Answer:
             if claimed.find(1, *span) < 0
         ]
 
+    def _sort(self, unit: Unit, whole: str, has_parts: bool) -> tuple[str, str]:
+        """What a unit states, or else why it is left out."""
+        if self._lists_a_source(unit, whole):
+            return "", "list of sources"
+        if not words(whole):
+            return "", "small talk"
+        if whole.endswith(QUESTION_MARKS):
+            fact = "" if has_parts else fact_in(whole)
+            return fact, "" if fact else "question"
+        said = whole if unit.kind in ("row", "field") else statement(whole)
+        is_lead_in = whole.endswith((":", "：")) or (has_parts and not whole.endswith("."))
+        is_announcing = has_parts and words(whole)[:2] in (("here", "is"), ("here", "are"))
+        if is_announcing or (is_lead_in and not reads_as_statement(said)):
+            return "", "heading" if unit.kind == "heading" else "lead-in"
+        return said, "" if said else "small talk"
+
+    def _lists_a_source(self, unit: Unit, said: str) -> bool:
+        """A heading such as "Sources" is no licence: a sentence under it is still checked."""
+        label, _, rest = unit.text[:200].partition(":")
+        if _names_the_sources(label) and not rest:
+            return True
+        is_listed = unit.context and _names_the_sources(unit.context[-1].text)
+        is_entry = unit.text.startswith("[") and listed_source(unit.text) and said[-1:] != "."
+        if not (is_listed or is_entry or _names_the_sources(label)):
+            return False
+        if has_an_amount(said) or not english.AUXILIARIES.isdisjoint(set(words(said)) - {"may"}):
+            return False
+        start, end = self.structure.blocks[self.structure.blocks_within(*unit.span)[0]].span
+        entry = self.text[max(start, unit.span[0] - 300) : min(end, unit.span[1] + 300)]
+        is_a_sentence = verb_at(said) is not None or (said.endswith(".") and _is_running_text(said))
+        return not is_a_sentence or bool(_BIBLIOGRAPHIC.search(entry))
+
 
 def read_answer(text: str, is_source: Callable[[str], object] = lambda name: False) -> Answer:
     return Answer(text, is_source) if "[" in text else _without_names(text)
@@ -75,43 +127,27 @@ def read_answer(text: str, is_source: Callable[[str], object] = lambda name: Fal
 _without_names = lru_cache(maxsize=8)(Answer)
 
 
-def reads_as_statement(words: str) -> bool:
+def reads_as_statement(label: str) -> bool:
     """Whether a heading or a lead-in says something of its own."""
-    words = words.rstrip(":： ")
-    if words.endswith((".", "。", "!")) or YES_OR_NO.match(words) or re.search(r": .*\d", words):
+    label = label.rstrip(":： ")
+    has_a_value = any(map(str.isdigit, label.partition(": ")[2]))
+    if label.endswith((".", "。", "!")) or YES_OR_NO.match(label) or has_a_value:
         return True
-    has_fact = re.search(rf" {AUXILIARY} | [a-z]+ed .{{0,80}}\d| [a-z]+s \W?\d+ \w", words)
-    is_open = UNFINISHED.search(words) or re.search(r"\b(?:includ\w+|not|\w+ed)$", words)
-    is_indirect = re.match(r"(?:what|how|why|when|where|who|if)\b", words, re.IGNORECASE)
-    is_whole = len(words.split()) > 3 and not is_open and not is_indirect
-    return bool(has_fact) and is_whole and not ANNOUNCING.search(words)
+    said, at = words(label), verb_at(label)
+    if at is None or len(said) <= 3 or not ANNOUNCING.isdisjoint(said):
+        return False
+    has_a_fact = (at and said[at] in english.AUXILIARIES) or any(w.isdigit() for w in said[at:])
+    is_open = said[-1] in english.FUNCTION_WORDS or said[-1].endswith("ed") or "includ" in said[-1]
+    is_indirect = first_word(label) in english.QUESTION_WORDS | {"if"}
+    return bool(has_a_fact) and not is_open and not is_indirect and said[-1] != "be"
 
 
-def _lists_a_source(unit: Unit, words: str) -> bool:
-    if _SOURCES_LABEL.fullmatch(unit.text):
-        return True
-    is_listed = unit.context and _SOURCES_LABEL.fullmatch(unit.context[-1].text)
-    is_entry = _SOURCE_ENTRY.match(unit.text) and not words.endswith(".")
-    looks_listed = is_listed or is_entry or _SOURCES_LINE.match(unit.text)
-    return bool(looks_listed) and not re.search(f" {AUXILIARY} ", words)
+def _names_the_sources(label: str) -> bool:
+    said = words(label[:40])
+    return bool(said) and said[0] in _SOURCES and _SOURCES_LABEL.issuperset(said)
 
 
-def _why_left_out(unit: Unit, words: str, has_parts: bool) -> str:
-    if _lists_a_source(unit, words):
-        return "list of sources"
-    if not any(map(str.isalnum, words)):
-        return "small talk"
-    if words.endswith(("?", "？", "؟")):
-        return "question"
-    is_lead_in = words.endswith((":", "：")) or (has_parts and not words.endswith("."))
-    if unit.kind == "heading" and has_parts and not reads_as_statement(words):
-        return "heading"
-    if is_lead_in and not reads_as_statement(words):
-        return "lead-in"
-    if (
-        has_parts
-        and ANNOUNCING.search(words)
-        and re.match(r"(?:here|the following)\b", words, re.I)
-    ):
-        return "lead-in"
-    return ""
+def _is_running_text(said: str) -> bool:
+    """Titles and authors have capitals, and file names have dots."""
+    rest = said.rstrip(".").split()[1:]
+    return len(rest) > 1 and 3 * sum(w.isalpha() and w.islower() for w in rest) > 2 * len(rest)

@@ -1,6 +1,6 @@
 """Claims found by an LLM, a window of numbered sentences at a time.
 
-The sentences are the default's claims: with their headings and lead-ins, and without thinking.
+It sees every sentence, with its headings and lead-ins. Only thinking and code are kept from it.
 """
 
 import asyncio
@@ -15,9 +15,10 @@ from fr_hpc.models.client import Reply, Request
 from fr_hpc.models.providers import LLMProvider, as_provider
 from fr_hpc.validation import prompts
 from fr_hpc.validation.claims.answer import read_answer
-from fr_hpc.validation.claims.sentences import sentence_claims
+from fr_hpc.validation.claims.sentences import every_sentence
 from fr_hpc.validation.replies import Ask, UnreadableError, ask_until_read, read_list
 from fr_hpc.validation.roles import Claim
+from fr_hpc.validation.subject import Conversation
 
 # A window, its context and its claims fit in 4,096 tokens, and models skip little at this length.
 WINDOW_CHARS = 2000
@@ -43,9 +44,12 @@ class WindowExtractor:
         self._max_concurrent = max_concurrent
 
     async def extract(self, text: str, question: str | None = None) -> list[Claim]:
+        return await self.extract_within(text, Conversation(question))
+
+    async def extract_within(self, text: str, conversation: Conversation) -> list[Claim]:
         slots = asyncio.Semaphore(self._max_concurrent)
-        windows = list(_windows(_sentences(text, question)))
-        question = question and _shorten(question)
+        windows = list(_windows(_sentences(text, conversation)))
+        question = _shorten(conversation.question)
 
         async def claims_in(window: Sequence[_Sentence]) -> list[Claim]:
             async with slots:
@@ -91,9 +95,9 @@ def _shorten(question: str) -> str:
     return f"{question[: QUESTION_CHARS // 2]} … {question[-QUESTION_CHARS // 2 :]}"
 
 
-def _sentences(text: str, question: str | None) -> Iterator[_Sentence]:
-    earlier = ""
-    for claim in sentence_claims(read_answer(text), question):
+def _sentences(text: str, conversation: Conversation) -> Iterator[_Sentence]:
+    earlier = conversation.transcript[-2 * EARLIER_CHARS :]
+    for claim in every_sentence(read_answer(text), conversation):
         is_long = len(claim.text) > WINDOW_CHARS
         for part in textwrap.wrap(claim.text, WINDOW_CHARS) if is_long else [claim.text]:
             yield _Sentence(part, earlier, claim.span)

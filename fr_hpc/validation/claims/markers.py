@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from fr_hpc.text.blocks import Span
+from fr_hpc.text.english import AUXILIARIES, PREPOSITIONS, word_set
 from fr_hpc.text.markup import CODE, LINK, plain
+from fr_hpc.text.number_words import MONTHS
 
 # How an answer speaks of what it was given to read.
 SOURCE = (
@@ -44,16 +46,19 @@ _IN_PROSE = re.compile(
 _CLOSING_LINK = re.compile(rf" ?\({LINK.pattern}\)|(?<=[.!?]) ?{LINK.pattern}\W*$")
 
 # After one of these, the sentence needs what stands in the brackets.
-_NEEDING = frozenset(
-    """
-    a an the is are was were be been being not has have had or and nor than as at between by for
-    from in inside into like of on outside over to under with within via namely
+_NEEDING = (
+    AUXILIARIES
+    | PREPOSITIONS
+    | word_set(
+        """
+    a an the be been being not or and nor than like namely
     accept accepts accepted become becomes became contain contains contained equal equals get gets
     got give gives gave hold holds include includes output outputs print prints printed produce
     produces produced remain remains return returns returned returning show shows span spans take
     takes use uses yield yields yielded choose click enter pass press select set type
     array bounds coordinates index indices interval list range shape tuple value values vector
-    """.split()  # noqa: SIM905
+    """
+    )
 )
 # These go with the marker after them: "According to [2], it rains."
 _ATTRIBUTIONS = (
@@ -62,12 +67,8 @@ _ATTRIBUTIONS = (
 )
 _WORKS = ("handbook", "policy", "report", "guide", "manual", "section", "page", "faq")
 # A name before a year that is no author's.
-_TIMES = frozenset(
-    """
-    january february march april may june july august september october november december jan feb
-    mar apr jun jul aug sep sept oct nov dec spring summer autumn fall winter since from until in
-    before after born died updated revised founded
-    """.split()  # noqa: SIM905
+_TIMES = {*MONTHS, *PREPOSITIONS} | word_set(
+    "spring summer autumn fall winter born died updated revised founded"
 )
 _MOST_SOURCES = 60  # a larger number in brackets is more likely a value
 
@@ -153,7 +154,7 @@ def _is_marker(brackets: str, before: str, after: str, is_source: Callable[[str]
         if numbered[1]:
             return not is_round or max(numbers) <= _MOST_SOURCES
         return not is_round and _numbers_cite(numbers, before, after)
-    if _is_author_year(inner, is_round):
+    if _is_author_year(inner, is_round and _may_be_a_fact(before)):
         return not _is_needed(before)
     label = _LABEL.match(inner)
     lead, name = (label[0], inner[label.end() :]) if label else ("", inner)
@@ -195,9 +196,13 @@ def _is_needed(before: str) -> bool:
     return last in _NEEDING or last.endswith((*"=:∈→<>+×[", "e.g.", "i.e.", "e.g.,", "i.e.,"))
 
 
-def _is_author_year(inner: str, is_round: bool) -> bool:
-    """One name and a year in round brackets may be a fact, as "(Paris, 1924)" is."""
-    is_sure = not is_round
+def _may_be_a_fact(before: str) -> bool:
+    """After a name, as in "the Olympics (Paris, 1924)", one name and a year say where and when."""
+    return before.rstrip().rpartition(" ")[2][:1].isupper()
+
+
+def _is_author_year(inner: str, may_be_a_fact: bool) -> bool:
+    is_sure = not may_be_a_fact
     for part in inner.split(";"):
         if not (work := _AUTHOR_YEAR.fullmatch(part.strip())):
             return False

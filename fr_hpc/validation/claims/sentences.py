@@ -1,144 +1,178 @@
-"""Claims without a model: each statement of an answer, worded so that it stands alone.
+"""Claims without a model: each statement of an answer, with the words that it can't do without.
 
-The patterns are English. In other languages only layout and question marks have a say.
+A sentence is never reworded. What it is about, where it doesn't say, is its `Subject`.
 """
 
-import re
+from collections.abc import Sequence
 from functools import lru_cache
 
+from fr_hpc.text import english
 from fr_hpc.text.blocks import Label
-from fr_hpc.text.terms import term_set, terms
-from fr_hpc.text.units import Structure, Unit
-from fr_hpc.validation.claims.answer import ANNOUNCING, YES_OR_NO, Answer, reads_as_statement
+from fr_hpc.text.english import first_word, leans_back, verb_at, word_set, words
+from fr_hpc.text.terms import term_set
+from fr_hpc.text.units import Unit
+from fr_hpc.validation.claims.answer import ANNOUNCING, Answer, Statement, reads_as_statement
 from fr_hpc.validation.claims.markers import without_markers
-from fr_hpc.validation.claims.pronouns import AUXILIARY, with_antecedent
-from fr_hpc.validation.claims.talk import statement
-from fr_hpc.validation.evidence.subjects import name_terms
+from fr_hpc.validation.claims.talk import YES_OR_NO, statement
+from fr_hpc.validation.evidence.names import name_terms
 from fr_hpc.validation.roles import Claim
+from fr_hpc.validation.subject import Conversation
 
 SHORT_ANSWER_WORDS = 7
-LONGEST_QUESTION = 300
 
 # A heading made only of these says nothing about what stands under it.
-_EMPTY_TERMS = frozenset(
-    terms(
-        """summary overview introduction intro background history conclusion answer response result
-        details notes key main important points takeaways highlights facts information additional
-        other more general steps instructions directions method tips example explanation breakdown
-        final quick short bottom line tl dr here following follow below some few need know found"""
-    )
+_EMPTY_TERMS = term_set(
+    """introduction intro background history conclusion response result details notes key main
+    important points takeaways highlights facts information additional other more general
+    instructions directions method tips example explanation final quick short bottom line tl dr
+    some few need know found sources references """
+    + " ".join(ANNOUNCING)
 )
-_ECHO_TERMS = frozenset(terms("yes doesn isn aren don didn won cannot"))  # "No, it doesn't."
-_ANNOUNCEMENT = re.compile(
-    r"^(?:here(?:['’]s| is| are)|below (?:is|are)) (?:(?:an?|the) (?:\w+ )?(?:summary|overview"
-    r"|breakdown|list) of )?|,? (?:(?:is|are) as follows|(?:you can )?follow these steps)$",
-    re.IGNORECASE,
-)
-_OF_THE_ANSWER = re.compile(r"\b(?:overview|description|steps|instructions|how|ways|example)\b")
+_OF_THE_ANSWER = word_set("overview description steps instructions how ways example")
 # A lead-in with one of these changes what even a whole sentence under it means.
-_CHANGES_MEANING = re.compile(
-    r"n['’]t\b|\b(?:not?|never|cannot|if|unless|only|except|avoid|forbidden|prohibited|banned"
-    r"|excluded|allowed|permitted|required|myths?|false)\b",
-    re.IGNORECASE,
-)
-_YES_OR_NO_QUESTION = re.compile(rf"(?:do|may|should|could|would|{AUXILIARY})\b", re.IGNORECASE)
-_ASKING = re.compile(rf"(?:wh(?:at|o|en|ere|ich|y)|how)\b|{_YES_OR_NO_QUESTION.pattern}", re.I)
-_HAS_A_SUBJECT = re.compile(
-    rf"(?:The \w+|[A-Z]\w+ [A-Z]\w+)(?: \w+)? (?:{AUXILIARY}|\w+ed) \w+ \w+"
-)
-_LEANING = re.compile(
-    r"(?:it|they|he|she|that|this|these|those)(?:['’]\w+| (?:is|are|was|were|can|do|does|\w+s))\b"
-    r"|(?:up to|about|around|every|only|after|within|by|through|via)\b|\W?\d",
-    re.IGNORECASE,
-)
+_CONDITIONS = word_set("if unless only allowed permitted required myth myths false")
+_ASSENT = word_set("yes yep yeah sure absolutely certainly definitely indeed of course totally")
+_REQUESTS = word_set("help ask tell explain sum summarise summarize give show list write describe")
 
 
-def sentence_claims(answer: Answer, question: str | None = None) -> list[Claim]:
-    asked = _asked(question or "")
-    # A bare phrase, such as "Notice period", asks too, where the whole answer is as short.
-    if (
-        question
-        and not asked
-        and all(len(each[:99].split()) <= 5 for each in (question, answer.text))
-    ):
-        asked = " ".join(question.split()).rstrip(".:") + "?"
-    claims = []
-    subject = None
-    for number, (unit, words) in enumerate(answer.statements):
-        words, subject = with_antecedent(words, subject)
-        lead = _lead(unit, words)
-        # A question in the answer itself, as in a list of questions and answers, is the nearer.
-        own = next((label.text for label in unit.context[-1:] if label.text.endswith("?")), "")
-        verdict = YES_OR_NO.match(unit.text)
-        if verdict and (own or asked) and _shared(own or asked, words) < 0.6:
-            reply = f"{own or asked} {verdict[1].capitalize()}."
-            adds_nothing = not term_set(words) - _ECHO_TERMS
-            if adds_nothing or not (_LEANING.match(words) or len(words.split()) <= 3):
-                claims.append(Claim(reply, unit.span))
-            else:
-                lead = f"{reply} "
-            if adds_nothing:
-                continue
-        elif asked and not lead and _answers(asked, words, answer.text, unit, number == 0):
-            lead = f"{asked} "
-        claims.append(Claim(lead + words, unit.span))
+def sentence_claims(answer: Answer, conversation: Conversation | None = None) -> list[Claim]:
+    conversation = conversation or Conversation()
+    claims = _worded(answer.statements, answer, conversation)
+    # "Absolutely!" is small talk, unless it is all the answer to a question of yes or no.
+    if not claims and _wants_yes_or_no(conversation.asked):
+        assents = (unit for unit, said in answer.sentences if _ASSENT.issuperset(words(said)))
+        return [Claim(f"{conversation.asked} Yes.", unit.span) for unit in assents][:1]
     return claims
 
 
-def _lead(unit: Unit, words: str) -> str:
+def every_sentence(answer: Answer, conversation: Conversation) -> list[Claim]:
+    """Talk and questions too, for a model that tells for itself which of them state something."""
+    stated = {unit.span for unit, _ in answer.statements}
+    asides = [Claim(said, unit.span) for unit, said in answer.sentences if unit.span not in stated]
+    whole = [each for each in answer.sentences if each.unit.span in stated]
+    worded = _worded(whole, answer, conversation, is_for_a_model=True)
+    return sorted(worded + asides, key=lambda claim: claim.span or (0, 0))
+
+
+def _worded(
+    statements: Sequence[Statement],
+    answer: Answer,
+    conversation: Conversation,
+    is_for_a_model: bool = False,
+) -> list[Claim]:
+    asked = conversation.asked or _bare_phrase(conversation.question, answer.text)
+    claims = []
+    for number, (unit, said) in enumerate(statements):
+        lead = _lead(unit, said)
+        # A question in the answer itself, as in a list of questions and answers, is the nearer.
+        own = next((label.text for label in unit.context[-1:] if label.text.endswith("?")), "")
+        verdict = YES_OR_NO.match(unit.text)
+        if verdict and not is_for_a_model and (own or asked):
+            if _is_a_request(own or asked):
+                if _adds_nothing(said):
+                    continue
+            elif _adds_nothing(said) or _shared(own or asked, said) < 0.6:
+                reply = f"{own or asked} {verdict[1].capitalize()}."
+                if _adds_nothing(said):
+                    claims.append(Claim(reply, unit.span))
+                    continue
+                if leans_back(said) or _is_a_fragment(said):
+                    lead = f"{reply} "
+                elif _wants_yes_or_no(own or asked):
+                    claims.append(Claim(reply, unit.span))
+        elif asked and not lead and _needs_its_question(asked, said, unit, number == 0):
+            lead = f"{asked} "
+        claims.append(Claim(lead + said, unit.span))
+    return claims
+
+
+def _lead(unit: Unit, stated: str) -> str:
     """The headings and lead-ins that a statement needs, in words that go before it."""
-    said = [each for label in unit.context if (each := _said(label, words))][-3:]
+    said = [each for label in unit.context if (each := _said(label, stated))][-3:]
     return "".join(each + (" " if each.endswith("?") else ": ") for each in said)
 
 
 @lru_cache(maxsize=64)
 def _label_statement(text: str) -> str:
-    return statement(without_markers(text, text, lambda _: False))
+    said = without_markers(text, text, lambda _: False)
+    # Most headings are a word or two, which tell the model of talk nothing.
+    return statement(said) if verb_at(said) is not None and not said.endswith("?") else said
 
 
-def _said(label: Label, words: str) -> str:
-    said, own = _label_statement(label.text), term_set(words)
-    if re.search(r"\b(?:answer|summary)\b", said) and not label.is_heading:
+def _said(label: Label, stated: str) -> str:
+    said, own = _label_statement(label.text), term_set(stated)
+    listed = set(words(said))
+    if listed & {"answer", "summary"} and not label.is_heading:
         return ""
-    is_turning = _CHANGES_MEANING.search(said)
-    is_sentence = len(words.split()) > 4 and words.endswith((".", "!"))
+    is_turning = english.is_denial(said) or listed & _CONDITIONS or "except" in listed
+    is_sentence = len(stated.split()) > 4 and stated.endswith((".", "!"))
     if is_sentence and not label.is_heading and not is_turning:
-        is_preface = ANNOUNCING.search(said) or reads_as_statement(said) or len(said.split()) > 7
-        if is_preface and (_OF_THE_ANSWER.search(said) or name_terms(said) <= own):
+        is_preface = listed & ANNOUNCING or reads_as_statement(said) or len(said.split()) > 7
+        if is_preface and (listed & _OF_THE_ANSWER or name_terms(said) <= own):
             return ""
-    said = _ANNOUNCEMENT.sub(
-        "", re.sub(r"^(?:step )?\d+[.:)] ", "", said, flags=re.I).rstrip(":：. ")
-    )
-    adds = is_turning or term_set(said) - own - _EMPTY_TERMS
-    return said[:1].upper() + said[1:] if adds and not re.fullmatch(r"(?i)step \d+", said) else ""
+    said = _without_announcement(said.rstrip(":：. "))
+    adds = {term for term in term_set(said) - own - _EMPTY_TERMS if not term.isdigit()}
+    is_a_number = said[:1].isdigit() and not adds
+    return said[:1].upper() + said[1:] if is_turning or adds or is_a_number else ""
 
 
-def _asked(question: str) -> str:
-    """The question itself, out of what may be a whole prompt."""
-    if len(question) <= LONGEST_QUESTION and question.rstrip().endswith(("?", "？")):
-        return " ".join(question.split())
-    sentences = [unit.text for unit in Structure(question[-4000:]).units()]
-    if len(sentences) == 1 and _ASKING.match(sentences[0]):
-        sentences = [sentences[0].rstrip(".?") + "?"]
-    asking = [each for each in sentences if each.endswith(("?", "？"))]
-    return asking[-1] if asking and len(asking[-1]) <= LONGEST_QUESTION else ""
+def _without_announcement(label: str) -> str:
+    """ "Step 2: Here are the fees" says no more than "the fees"."""
+    number, _, rest = label.removeprefix("Step ").partition(" ")
+    if number[:-1].isdigit() and number[-1] in ".:)":
+        label = rest
+    if first_word(label) in ("here", "below"):
+        label = " ".join(label.split()[1 if words(label.split()[0])[1:] else 2 :])
+    for ending in (" is as follows", " are as follows", ", follow these steps"):
+        label = label.removesuffix(ending)
+    return label
 
 
-def _answers(asked: str, words: str, text: str, unit: Unit, is_first: bool) -> bool:
-    """Whether a statement leaves it to the question to say what it is about."""
-    is_short = (length := len(words.split())) <= SHORT_ANSWER_WORDS
+def _bare_phrase(question: str, text: str) -> str:
+    """A phrase such as "Notice period" asks too, where the whole answer is as short."""
+    is_short = all(len(each[:99].split()) <= 5 for each in (question, text))
+    has_words = is_short and any(map(str.isalpha, words(question)))
+    return question.rstrip(".:") + "?" if has_words and verb_at(question) is None else ""
+
+
+def _wants_yes_or_no(asked: str) -> bool:
+    return first_word(asked) in english.AUXILIARIES and not _is_a_request(asked)
+
+
+def _is_a_request(asked: str) -> bool:
+    """A yes to "Can you help me?" says nothing of the world."""
+    said = words(asked)
+    is_polite = said[:1] in (("can",), ("could",), ("may",), ("will",), ("would",))
+    return is_polite and not _REQUESTS.isdisjoint(said[2:4]) and said[1] in ("you", "i")
+
+
+def _adds_nothing(said: str) -> bool:
+    """As "No, it doesn't" does."""
+    return (english.FUNCTION_WORDS | {"yes", "there"}).issuperset(words(said))
+
+
+def _is_a_fragment(said: str) -> bool:
+    if verb_at(said) is not None:
+        return False
+    is_a_phrase = first_word(said) in english.PREPOSITIONS or not first_word(said).isalpha()
+    return len(said.split()) <= SHORT_ANSWER_WORDS * (2 if is_a_phrase else 1)
+
+
+def _needs_its_question(asked: str, said: str, unit: Unit, is_first: bool) -> bool:
+    """Whether a statement means nothing without the question. A whole sentence does."""
     if not is_first:
-        return is_short and unit.kind == "item" and not unit.context and not words.endswith(".")
-    is_leaning = length <= 2 * SHORT_ANSWER_WORDS and _LEANING.match(words)
+        is_an_entry = unit.kind == "item" and not unit.context and not said.endswith(".")
+        return is_an_entry and _is_a_fragment(said)
     # After a question of yes or no, any sentence would be read as the yes.
-    if _YES_OR_NO_QUESTION.match(asked):
-        return bool(is_leaning) or length <= 3
-    if name_terms(asked) - term_set(text[:2000]):
-        return True
-    is_fragment = is_short and not _HAS_A_SUBJECT.match(words)
-    return bool(is_fragment or is_leaning) and _shared(asked, words) < 0.6
+    if _wants_yes_or_no(asked) and len(said.split()) > 3 and not leans_back(said):
+        return _is_a_fragment(said) and first_word(said) in english.PREPOSITIONS
+    is_leaning = leans_back(said) and len(said.split()) <= 2 * SHORT_ANSWER_WORDS
+    return (is_leaning or _is_a_fragment(said)) and _shared(asked, said) < 0.6
 
 
-def _shared(asked: str, words: str) -> float:
-    wanted = term_set(asked) - term_set("long many much often")
-    return len(wanted.intersection(terms(words))) / max(len(wanted), 1)
+def _shared(asked: str, said: str) -> float:
+    """The share of the question's words that the statement has. "How long" names nothing."""
+    wanted = term_set(asked)
+    if first_word(asked) == "how":
+        wanted -= term_set(" ".join(words(asked)[1:2]))
+    return len(wanted & term_set(said)) / max(len(wanted), 1)

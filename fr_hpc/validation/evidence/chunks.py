@@ -3,13 +3,14 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.text.terms import terms
 from fr_hpc.text.units import read_structure
 from fr_hpc.validation.results import Scope, Span
+from fr_hpc.validation.subject import Subject
 
 CONTEXT_CHUNK_CHARS = 1000
 
@@ -24,6 +25,8 @@ class Chunk(NamedTuple):
     document: str  # its whole text; of a database that is not ours, only the chunk
     title: str = ""
     scope: Scope = "all"
+    subject: Subject = Subject()  # of the claim that it was found for
+    elsewhere: frozenset[Span] = frozenset()  # its document's units that are about another subject
 
     @property
     def start(self) -> int:
@@ -32,6 +35,13 @@ class Chunk(NamedTuple):
     @property
     def content(self) -> str:
         return self.document[slice(*self.span)]
+
+
+def by_document(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
+    documents: dict[tuple[str, str], list[Chunk]] = {}
+    for chunk in chunks:
+        documents.setdefault((chunk.database_name, chunk.document_id), []).append(chunk)
+    return list(documents.values())
 
 
 class Contexts:

@@ -9,11 +9,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from fr_hpc.text.fields import is_record
+from fr_hpc.text.sums import worked_out
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, read_structure, say
-from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.evidence.chunks import Chunk, by_document
+from fr_hpc.validation.evidence.names import opens_with_a_name, same_subject
 from fr_hpc.validation.evidence.stretches import stretches
-from fr_hpc.validation.evidence.subjects import opens_with_a_name, same_subject
 from fr_hpc.validation.results import Evidence, Span
 from fr_hpc.validation.roles import Pair, Probabilities
 
@@ -22,6 +23,7 @@ CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
 MOST_COVERING_UNITS = 12  # of a wide passage
 LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
+SUBJECT_WEIGHT = 0.5  # of a word of the subject, against one of the claim
 
 
 class Line(NamedTuple):
@@ -42,7 +44,12 @@ class Passage(NamedTuple):
         return Pair(self.text, self.claim)
 
     def evidence(
-        self, judge: str, raw: Probabilities, answer: Probabilities, is_all_given: bool = False
+        self,
+        judge: str,
+        raw: Probabilities,
+        answer: Probabilities,
+        doubts: Sequence[str] = (),
+        is_all_given: bool = False,
     ) -> list[Evidence]:
         """One for each document that the passage draws on."""
         found = []
@@ -53,6 +60,7 @@ class Passage(NamedTuple):
             item = _evidence(self.pair, chunk, judge, raw, answer, _excerpt(quoted), spans)
             # All that came with a claim is about its subject, unless it names another.
             item.same_subject |= is_all_given and not opens_with_a_name(self.text)
+            item.doubts += doubts
             found.append(item)
         return found
 
@@ -67,11 +75,13 @@ class Reading:
         self._sizes: list[int] = []
         self._needs: list[range] = []
         for own in by_document(chunks):
-            for hit, (units, sizes, needs) in stretches(own):
-                self.units += units
-                self._hits += [hit] * len(units)
-                self._sizes += sizes
-                self._needs += needs
+            for hit, stretch in stretches(own):
+                stretch = stretch.without(hit.elsewhere)
+                self.units += stretch.units
+                self._hits += [hit] * len(stretch.units)
+                self._sizes += stretch.sizes
+                self._needs += stretch.needs
+        self.subject = chunks[0].subject
         wanted = term_set(claim)
         self._shared = [wanted & unit.terms for unit in self.units]
         holders = Counter(chain.from_iterable(self._shared))
@@ -81,6 +91,17 @@ class Reading:
     @cached_property
     def _worths(self) -> list[float]:
         return [self._worth(shared) if shared else 0.0 for shared in self._shared]
+
+    @cached_property
+    def _nearness(self) -> list[float]:
+        """What each unit is worth for having the words of the claim's subject."""
+        wanted = term_set(self.subject.steering) - term_set(self.claim)
+        if not wanted:
+            return [0.0] * len(self.units)
+        shared = [wanted & unit.terms for unit in self.units]
+        holders = Counter(chain.from_iterable(shared))
+        weight = {t: SUBJECT_WEIGHT * math.log(len(shared) / n) for t, n in holders.items()}
+        return [math.fsum(map(weight.__getitem__, each)) for each in shared]
 
     @cached_property
     def _covering(self) -> list[int]:
@@ -99,7 +120,8 @@ class Reading:
 
     def wide(self, most_chars: int) -> Passage:
         """Those units, their neighbours, others with the claim's words, and the opening."""
-        likely = sorted(range(len(self.units)), key=self._worths.__getitem__, reverse=True)
+        worths = [own + near for own, near in zip(self._worths, self._nearness, strict=True)]
+        likely = sorted(range(len(self.units)), key=worths.__getitem__, reverse=True)
         near = [n + step for step in (1, -1) for n in self._key]
         hit = self._within(self.chunks[0], most_chars)
         chosen = self._with_antecedents(self._key)
@@ -154,7 +176,8 @@ class Reading:
         new_worths = {n: worth for n, worth in enumerate(self._worths) if worth}
 
         def gain(n: int) -> tuple[float, bool]:
-            return new_worths[n] + 0.25 * self._worths[n], self.units[n].kind != "heading"
+            worth = new_worths[n] + 0.25 * self._worths[n] + self._nearness[n]
+            return worth, self.units[n].kind != "heading"
 
         while new_worths:
             yield (best := max(new_worths, key=gain))
@@ -180,24 +203,26 @@ class Reading:
         }
         parts = groupby(lines.values(), key=attrgetter("chunk"))
         text = "\n".join([_titled(chunk, say([unit for _, unit in own])) for chunk, own in parts])
+        given = self.subject.given
+        workings = [working.sentence for working in worked_out(self.claim, text, given)]
+        text = "\n".join(filter(None, [text, given, *workings]))
         key_lines = [lines[n] for n in self._key if n in lines]
         return Passage(self.claim, text, list(lines.values()), key_lines)
 
 
-def by_document(chunks: Iterable[Chunk]) -> list[list[Chunk]]:
-    documents: dict[tuple[str, str], list[Chunk]] = {}
-    for chunk in chunks:
-        documents.setdefault((chunk.database_name, chunk.document_id), []).append(chunk)
-    return list(documents.values())
-
-
 def whole(chunk: Chunk) -> str:
-    """All of a chunk: as it is written, unless it needs headings or names from elsewhere."""
+    """All of a chunk that is on the subject: as written, unless it needs headings or names."""
     structure = read_structure(chunk.document)
     blocks = [structure.blocks[at] for at in structure.blocks_within(*chunk.span)]
-    if any(block.context or block.said for block in blocks):
-        return _titled(chunk, say(structure.units(*chunk.span)))
-    return _titled(chunk, chunk.content)
+    is_cut = chunk.elsewhere or structure.text[slice(*chunk.span)] != chunk.content
+    is_plain = not (is_cut or any(block.context or block.said for block in blocks))
+    text = _titled(chunk, chunk.content if is_plain else say(_on_subject(chunk)))
+    return f"{text}\n{chunk.subject.given}" if chunk.subject.given else text
+
+
+def _on_subject(chunk: Chunk) -> list[Unit]:
+    units = read_structure(chunk.document).units(*chunk.span)
+    return [unit for unit in units if unit.span not in chunk.elsewhere]
 
 
 def whole_evidence(
@@ -208,7 +233,7 @@ def whole_evidence(
     # Most chunks are plainly unrelated, and not worth a search for their best lines.
     if answer.unrelated < PLAINLY_UNRELATED:
         wanted = term_set(pair.claim)
-        units = read_structure(chunk.document).units(*chunk.span)
+        units = _on_subject(chunk)
         spans += [label.span for unit in units for label in unit.context]
         quoted: list[Unit] = []
         while units and len(quoted) < 2:

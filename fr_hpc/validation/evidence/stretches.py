@@ -1,11 +1,11 @@
 """The units of a document that are read for a claim, and which of them must be read together."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from fr_hpc.text.blocks import Span
+from fr_hpc.text.english import leans_back, words
 from fr_hpc.text.lines import UNFINISHED
 from fr_hpc.text.units import Unit, read_structure
 from fr_hpc.validation.evidence.chunks import Chunk
@@ -15,16 +15,16 @@ SHORT_DOCUMENT_CHARS = 5000
 MARGIN_CHARS = 300
 MOST_ANTECEDENTS = 3
 
-_LEANING = re.compile(
-    r"(?:It|Its|He|She|They|His|Her|Their|This|That|These|Those|Such|Yes|No(?=[,.])|\w+ of them)\b"
-)
 
-
-class Stretch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Stretch:
     units: list[Unit]
     sizes: list[int]  # in characters
     # For each, the steps from it to itself, to those that it leans on, and to a question's answer.
     needs: list[range]
+
+    def without(self, spans: frozenset[Span]) -> "Stretch":
+        return _stretch_of([u for u in self.units if u.span not in spans]) if spans else self
 
 
 def stretches(chunks: Sequence[Chunk]) -> list[tuple[Chunk, Stretch]]:
@@ -44,7 +44,10 @@ def stretches(chunks: Sequence[Chunk]) -> list[tuple[Chunk, Stretch]]:
 @lru_cache(maxsize=512)
 def _stretch(document: str, *spans: Span) -> Stretch:
     structure = read_structure(document)
-    units = list(dict.fromkeys(unit for span in spans for unit in structure.units(*span)))
+    return _stretch_of(list(dict.fromkeys(u for span in spans for u in structure.units(*span))))
+
+
+def _stretch_of(units: list[Unit]) -> Stretch:
     needs, before = [], 0
     for n, unit in enumerate(units):
         before = min(before + 1, MOST_ANTECEDENTS) if n and _leans_on(unit, units[n - 1]) else 0
@@ -60,4 +63,6 @@ def _leans_on(unit: Unit, previous: Unit) -> bool:
         return False
     ending = previous.text[-1:]
     is_cut = ending != "." and (ending == "?" or UNFINISHED.search(previous.text[-12:]))
-    return bool(is_cut or _LEANING.match(unit.text))
+    is_a_reply = unit.text.startswith(("Yes", "No,", "No."))
+    is_a_part = words(unit.text[:40])[1:3] == ("of", "them")
+    return bool(is_cut or is_a_reply or is_a_part or leans_back(unit.text))

@@ -7,7 +7,7 @@ from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.judges.doubts import in_english_only
 from fr_hpc.validation.judges.memory import PairMemory
 from fr_hpc.validation.results import Evidence
-from fr_hpc.validation.roles import Judge, Pair, Probabilities
+from fr_hpc.validation.roles import Judge, Pair, PairWithSubject, Probabilities
 from fr_hpc.validation.settings import CheckSettings
 
 Found = tuple[str, list[Chunk]]  # a claim, and the chunks found for it, best first
@@ -60,7 +60,11 @@ class BaseJudge:
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """Each claim's evidence. A judge overrides this to read in its own way."""
         read = [
-            (number, Pair(passages.whole(chunk), claim), chunk)
+            (
+                number,
+                PairWithSubject.of(passages.whole(chunk), claim, chunk.subject.in_words()),
+                chunk,
+            )
             for number, (claim, chunks) in enumerate(found)
             for chunk in chunks
         ]

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.terms import term_set, terms
-from fr_hpc.validation.evidence.subjects import name_terms
+from fr_hpc.validation.evidence.names import name_terms
 from fr_hpc.validation.roles import Pair, Probabilities
 
 # "Stir the sauce", "To finish, turn off the heat": a bare word before its object, and no auxiliary.

@@ -1,107 +1,151 @@
-"""What a claim's words show to be missing from a passage, whatever a small model says of it.
+"""The rules of doubt: what a claim's words show to be missing, whatever a small model says.
 
-Such models pass another number, unit or currency, a wrong sum, a flag that doesn't exist, a field
-that says "no", and a detail added at the end. Words only lower support: they never ground a claim.
+Words only lower support, and never ground a claim. `python -m benchmarks.doubts` switches each rule
+off in turn, to show what it gains.
 """
 
 import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from fr_hpc.text.english import first_word, is_denial, verb_at, word_set, words
 from fr_hpc.text.language import is_foreign
-from fr_hpc.text.quantities import Quantity, quantities
+from fr_hpc.text.quantities import missing
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.roles import Pair, Probabilities
 
 DOUBTED = 0.4  # what is left of the support
 
-_DENIED_QUESTION = re.compile(r"^.*\? (?=No\b)", re.MULTILINE)
 _IDENTIFIER = re.compile(
     r"(?<![\w-])--?[A-Za-z][\w-]*|\b[A-Za-z]\w*_\w+|\b[a-z]\w+(?:\.[a-z]\w+)+(?=\()"
     r"|\b[a-z]\w{2,}(?==\w)|\b[\w.-]+@[\w-]+(?:\.[\w-]+)+"
 )
-_MAY_IDENTIFY = re.compile(r"[-_=@(](?<!\w-)(?<! \()")  # spares most claims that slow search
 _ADDITION = re.compile(
     r"\b(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
     r"|except|provided that|as long as|unless)\b([^,;:.()]+)"
 )
-
-_DENIED_VALUE = re.compile(r": (?:no|unknown)[;.]")  # spares most passages the slow search
-_FIELD = re.compile(r"(?:^|[;:.] )([^;:]{2,60}?): (no|unknown)(?=[;.])")
-_NEGATION = re.compile(
-    r"n['’]t\b|\b(?:no|not|nor|never|cannot|without|lack\w*|unlike|only|than|except|unavailable)\b",
-    re.IGNORECASE,
-)
-_DENYING = re.compile(
-    r"\b(?:non-?goals?|not|never|don['’]ts?|unsupported|exclu[ds]\w+|forbid\w*|prohibit\w*"
-    r"|ban(?:ned|s)|disallow\w*|ineligible|avoid\w*|against|out of scope)\b",
-    re.IGNORECASE,
-)
-_UNKNOWN = re.compile(r"unknown|unclear|information|specif|mention|provided|stated|listed|whether")
+_ENTRY = re.compile(r"(?:^|(?<=[;:.] ))([^;:\n]{2,60}): (?=([^;:.]{1,200}))", re.MULTILINE)
+_CONTRASTING = word_set("unlike only than except")
+_UNCERTAIN = term_set("unknown unclear information specify specific mention provide stated listed")
 
 
-def is_under_a_denial(claim: str, label: str) -> bool:
-    """Whether a claim asserts what stands under a heading such as "Non-goals" or "Not covered"."""
-    is_denial = len(label.split()) <= 4 and _DENYING.search(label)
-    return bool(is_denial) and not (_NEGATION.search(claim) or _DENYING.search(claim))
+class Doubt(NamedTuple):
+    name: str
+    applies: Callable[[Pair], bool]
+    example: Pair
+    counterexample: Pair
 
 
-def denied_fields(pair: Pair) -> list[str]:
-    """The fields and cells that say "no" or "unknown" of something that the claim asserts."""
-    fields = _FIELD.findall(pair.passage) if _DENIED_VALUE.search(pair.passage) else []
-    denied = []
-    for key, value in fields:
-        # Where the key has another value too, only the model can tell which is meant.
-        has_other_value = pair.passage.count(f"{key}: ") > fields.count((key, value))
-        if has_other_value or not _mentions(pair.claim, key):
-            continue
-        if not (_NEGATION if value == "no" else _UNKNOWN).search(pair.claim):
-            denied.append(f"{key}: {value}.")
-    return denied
+def asserted(claim: str) -> str:
+    """A question that goes before its answer needs no proof, unless the answer is yes."""
+    _, mark, reply = claim.partition("? ")
+    return reply if mark and first_word(reply) != "yes" else claim
 
 
-def _mentions(claim: str, key: str) -> bool:
-    """By the key's last two words, however they are joined: "Take Out" is also "takeout"."""
-    words = re.findall(r"\w+", key.rpartition(". ")[2])[-2:]
-    pattern = r"\b" + r"\W?".join(words) + r"\b"
-    return bool(words and re.search(pattern, claim, re.IGNORECASE))
+def _lacks_a_number(pair: Pair) -> bool:
+    return bool(missing(asserted(pair.claim), pair.passage))
 
 
-class _Details(NamedTuple):
-    quantities: list[Quantity]
-    identifiers: list[str]
-    additions: list[frozenset[str]]  # the terms of each
-
-
-@lru_cache(maxsize=4096)
-def _details(claim: str) -> _Details:
-    claim = _DENIED_QUESTION.sub("", claim, count=1)
-    return _Details(
-        [quantity for quantity in quantities(claim) if quantity.is_stated],
-        _IDENTIFIER.findall(claim) if _MAY_IDENTIFY.search(claim) else [],
-        [words for added in _ADDITION.findall(claim) if (words := term_set(added))],
+def _lacks_an_identifier(pair: Pair) -> bool:
+    if not any(mark in pair.claim for mark in (" -", "_", "=", "@", "(")):
+        return False
+    # A record's key "max_size" is read as "max size:".
+    return any(
+        not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", pair.passage)
+        for name in map(re.escape, _IDENTIFIER.findall(asserted(pair.claim)))
     )
 
 
-def lacks_a_detail(pair: Pair) -> bool:
-    passage, (stated, identifiers, additions) = pair.passage, _details(pair.claim)
-    for present in quantities(passage) if stated else ():
-        if not (stated := [quantity for quantity in stated if not quantity.agrees_with(present)]):
-            break
-    if stated:
-        return True
-    for name in map(re.escape, identifiers):
-        # A record's key "max_size" is read as "max size:".
-        if not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", passage):
-            return True
-    is_added = any(words.isdisjoint(terms(passage)) for words in additions)
-    return is_added or bool(denied_fields(pair))
+def _lacks_an_addition(pair: Pair) -> bool:
+    added = filter(None, map(term_set, _ADDITION.findall(asserted(pair.claim))))
+    return any(each.isdisjoint(term_set(pair.passage)) for each in added)
 
 
-def doubted(pair: Pair, answer: Probabilities) -> Probabilities:
-    if answer.supports > 0.1 and lacks_a_detail(pair):
-        return with_doubt(answer)
-    return answer
+def _only_mentions_the_answer(pair: Pair) -> bool:
+    question, _, answer = pair.claim.rpartition("? ")
+    if not question or verb_at(answer) is not None or any(map(str.isdigit, answer)):
+        return False
+    wanted = term_set(question)
+    return bool(wanted) and wanted.isdisjoint(term_set(pair.passage))
+
+
+def denied_fields(pair: Pair) -> Iterator[str]:
+    """The fields and cells that say "no" or "unknown" of something that the claim asserts."""
+    if ": no" not in pair.passage and ": unknown" not in pair.passage:
+        return
+    entries, joined = _entries(pair.passage), "".join(terms(pair.claim))
+    denies = is_denial(pair.claim) or not _CONTRASTING.isdisjoint(words(pair.claim))
+    hedges = not _UNCERTAIN.isdisjoint(term_set(pair.claim))
+    for key, value in entries:
+        # Where the key has another value too, only the model can tell which is meant.
+        if value in ("no", "unknown") and {v for k, v in entries if k == key} == {value}:
+            # Keys are spelled with and without spaces.
+            name = "".join(terms(key)[-2:])
+            if name and name in joined and not (denies if value == "no" else hedges):
+                yield f"{key}: {value}."
+
+
+def _stands_under_a_denial(pair: Pair) -> bool:
+    claimed = term_set(pair.claim)
+    shares = [
+        (len(claimed & term_set(entry)), len(label.split()) <= 4 and is_denial(label))
+        for label, entry in _entries(pair.passage)
+        if 2 * len(claimed & term_set(entry)) > len(term_set(entry))
+    ]
+    return bool(shares) and max(shares)[1] and not is_denial(pair.claim)
+
+
+@lru_cache(maxsize=256)
+def _entries(passage: str) -> list[tuple[str, str]]:
+    """Each heading, lead-in or key, with what follows it."""
+    found = _ENTRY.findall(passage) if ": " in passage else []
+    return [(label.rpartition(". ")[2], entry) for label, entry in found]
+
+
+DOUBTS = (
+    Doubt(
+        "number",
+        _lacks_a_number,
+        Pair("The cap is $2,500.", "The cap is €2,500."),
+        Pair("Notice is two weeks.", "Notice is 14 days."),
+    ),
+    Doubt(
+        "identifier",
+        _lacks_an_identifier,
+        Pair("Pass --force or -t.", "Pass -f."),
+        Pair("Oak. max size: 5.", "Its max_size is 5."),
+    ),
+    Doubt(
+        "addition",
+        _lacks_an_addition,
+        Pair("Pets are insured.", "Pets are insured, including horses."),
+        Pair("Pets such as a horse are insured.", "Pets are insured, including horses."),
+    ),
+    Doubt(
+        "denied field",
+        lambda pair: any(denied_fields(pair)),
+        Pair("Ambience: upscale: no; casual: yes.", "It is casual and upscale."),
+        Pair("Ambience: upscale: no; casual: yes.", "It is casual, not upscale."),
+    ),
+    Doubt(
+        "denying heading",
+        _stands_under_a_denial,
+        Pair("Not covered: dental work.", "The plan pays for dental work."),
+        Pair("Not covered: dental work.", "The plan doesn't pay for dental work."),
+    ),
+    Doubt(
+        "mere mention",
+        _only_mentions_the_answer,
+        Pair("We spent a night in Oslo.", "Where is the head office? Oslo"),
+        Pair("Our offices moved to Oslo.", "Where is the head office? Oslo"),
+    ),
+)
+
+
+def doubts_about(pair: Pair) -> list[str]:
+    """The names of the rules that apply."""
+    return [doubt.name for doubt in DOUBTS if doubt.applies(pair)]
 
 
 def with_doubt(answer: Probabilities) -> Probabilities:
@@ -113,7 +157,7 @@ def in_english_only(pair: Pair, answer: Probabilities) -> Probabilities:
     """Of another language, a model that knows only English is trusted on a quotation alone."""
     if answer.unrelated > 0.9 or not any(map(is_foreign, pair)):
         return answer
-    passage, claim = (" ".join(re.findall(r"\w+", text.casefold())) for text in pair)
+    passage, claim = (" ".join(words(text)) for text in pair)
     supports = answer.supports * (1 if claim in passage else DOUBTED)
     contradicts = DOUBTED * answer.contradicts
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))

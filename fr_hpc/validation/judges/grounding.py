@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from fr_hpc.models.classifier import Classifier
 from fr_hpc.text.units import split_sentences
-from fr_hpc.validation.evidence.passages import Reading, by_document
+from fr_hpc.validation.evidence.chunks import by_document
+from fr_hpc.validation.evidence.passages import Reading
 from fr_hpc.validation.judges.base import BaseJudge, Found
-from fr_hpc.validation.judges.doubts import doubted
+from fr_hpc.validation.judges.doubts import doubts_about, with_doubt
 from fr_hpc.validation.judges.embedded import EmbeddedModel
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
@@ -43,8 +44,7 @@ class GroundingJudge(BaseJudge):
     def adjusted(self, pair: Pair, raw: Probabilities) -> Probabilities:
         """Scale the odds, so that the model's own threshold is the default bar for grounding."""
         weighted = raw.supports * _odds(_DEFAULT_BAR) / _odds(self.threshold)
-        answer = _two_way(weighted / (weighted + 1 - raw.supports))
-        return super().adjusted(pair, doubted(pair, answer) if self.settings.calibrate else answer)
+        return super().adjusted(pair, _two_way(weighted / (weighted + 1 - raw.supports)))
 
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """One long passage of each document, as these models can join facts that lie apart."""
@@ -56,7 +56,10 @@ class GroundingJudge(BaseJudge):
         answers = await self.memory.ask([passage.pair for _, passage in read])
         evidence: list[list[Evidence]] = [[] for _ in found]
         for (number, passage), raw in zip(read, answers, strict=True):
-            evidence[number] += passage.evidence(self.name, raw, self.adjusted(passage.pair, raw))
+            answer = self.adjusted(passage.pair, raw)
+            doubts = doubts_about(passage.pair) if self.settings.calibrate else []
+            answer = with_doubt(answer) if doubts else answer
+            evidence[number] += passage.evidence(self.name, raw, answer, doubts)
         return evidence
 
     def windows(self, passage: str) -> list[str]:

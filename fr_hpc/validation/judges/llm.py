@@ -32,23 +32,25 @@ class LLMJudge:
         self._ask = as_provider(provider).ask
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
-        passages_of: dict[str, list[str]] = {}
-        for pair in dict.fromkeys(pairs):
-            passages_of.setdefault(pair.claim, []).append(pair.passage)
+        by_claim: dict[tuple[str, str], dict[str, Pair]] = {}
+        for pair in pairs:
+            by_claim.setdefault((pair.claim, pair.subject), {})[pair.passage] = pair
         judged: dict[Pair, Probabilities] = {}
 
-        async def judge_claim(claim: str) -> None:
-            for group in _groups(passages_of[claim]):
-                answers = await self._judge_group(group, claim)
-                judged.update(zip([Pair(each, claim) for each in group], answers, strict=True))
+        async def judge_claim(claim: tuple[str, str], own: dict[str, Pair]) -> None:
+            for group in _groups(list(own)):
+                answers = await self._judge_group(group, *claim)
+                judged.update(zip([own[passage] for passage in group], answers, strict=True))
 
-        await all_or_none(map(judge_claim, passages_of))
+        await all_or_none(judge_claim(*each) for each in by_claim.items())
         return [judged[pair] for pair in pairs]
 
-    async def _judge_group(self, passages: Sequence[str], claim: str) -> list[Probabilities]:
+    async def _judge_group(
+        self, passages: Sequence[str], claim: str, subject: str
+    ) -> list[Probabilities]:
         request = Request(
             prompts.JUDGE,
-            prompts.judging(passages, claim),
+            prompts.judging(passages, claim, subject),
             max_tokens=64 + TOKENS_PER_VERDICT * len(passages),
             schema=prompts.JUDGE_SCHEMA,
             logprobs=True,
@@ -60,7 +62,7 @@ class LLMJudge:
         except CheckError:
             if len(passages) == 1:
                 raise
-        return [(await self._judge_group([passage], claim))[0] for passage in passages]
+        return [(await self._judge_group([passage], claim, subject))[0] for passage in passages]
 
 
 def _groups(passages: Sequence[str]) -> list[list[str]]:

@@ -3,17 +3,12 @@
 from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
-from fr_hpc.validation.evidence.chunks import Chunk
-from fr_hpc.validation.evidence.passages import Passage, Reading, by_document
+from fr_hpc.text.terms import term_set
+from fr_hpc.validation.evidence.chunks import Chunk, by_document
+from fr_hpc.validation.evidence.passages import Passage, Reading
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
-from fr_hpc.validation.judges.doubts import (
-    denied_fields,
-    doubted,
-    is_under_a_denial,
-    lacks_a_detail,
-    with_doubt,
-)
+from fr_hpc.validation.judges.doubts import denied_fields, doubts_about, with_doubt
 from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
@@ -26,6 +21,7 @@ NEARLY_AS_WELL = 0.85
 # A claim gets a second, longer look unless the first is plain or the document lacks its words.
 PLAIN = 0.9
 MOST_WORDS_MISSING = 0.55
+FEW_WORDS = 5
 WIDE_CHARS = 1300
 # What a text was written from earns more: it is read at more length, and whole if it is short.
 OWN_WORDS_MISSING = 0.7
@@ -52,7 +48,7 @@ class NLIJudge(BaseJudge):
     def adjusted(self, pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
         if not self.settings.calibrate:
             return super().adjusted(pair, raw)
-        return super().adjusted(pair, doubted(pair, calibrated(pair, raw, is_all_given)))
+        return super().adjusted(pair, calibrated(pair, raw, is_all_given))
 
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         return await all_or_none(self._weigh_claim(*each) for each in found)
@@ -83,27 +79,36 @@ class NLIJudge(BaseJudge):
     async def _read(self, reading: Reading, is_best: bool, is_only_source: bool) -> list[Evidence]:
         passage = reading.close()
         (raw,) = await self.memory.ask([passage.pair])
-        # Among many fields the model overlooks the one that says "no", so it is shown that alone.
-        for field in (each for each in denied_fields(passage.pair) if each.endswith(": no.")):
-            denial = passage._replace(text=field)
-            (answer,) = await self.memory.ask([denial.pair])
-            if answer.contradicts >= PLAIN:
-                adjusted = self.adjusted(denial.pair, answer, is_all_given=True)
-                return denial.evidence(self.name, answer, adjusted, is_all_given=True)
+        if denial := self.settings.calibrate and await self._read_denials(passage):
+            return denial
         may_look_again = is_only_source or (is_best and self.settings.preset != "fast")
-        if may_look_again and not _is_plain(passage.pair, raw):
+        if may_look_again and not self._is_plain(passage.pair, raw):
             passage, raw = await self._look_again(reading, passage, raw, is_only_source)
-        is_doubted = False
+        is_spliced = False
         if raw.supports > 0.5:
             passage, raw, is_spliced = await self._read_apart(reading, passage, raw)
-            items = [line.unit for line in passage.key_lines[:1] if line.unit.kind == "item"]
-            above = [label.text for unit in items for label in unit.context[-1:]]
-            is_doubted = is_spliced or any(is_under_a_denial(reading.claim, each) for each in above)
-        is_whole = len(passage.lines) == len(reading.units)
+        is_whole = len(passage.lines) == len(reading.units) and not reading.chunks[0].elsewhere
         is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
-        answer = with_doubt(answer) if is_doubted else answer
-        return passage.evidence(self.name, raw, answer, is_all_given)
+        doubts = self._doubts(passage.pair, answer) + ["spliced"] * is_spliced
+        answer = with_doubt(answer) if doubts else answer
+        return passage.evidence(self.name, raw, answer, doubts, is_all_given)
+
+    def _doubts(self, pair: Pair, answer: Probabilities) -> list[str]:
+        return doubts_about(pair) if self.settings.calibrate and answer.supports > 0.1 else []
+
+    def _is_plain(self, pair: Pair, raw: Probabilities) -> bool:
+        return raw.supports >= PLAIN and not self._doubts(pair, raw)
+
+    async def _read_denials(self, passage: Passage) -> list[Evidence]:
+        """Among many fields the model overlooks the one that says "no", so it reads that alone."""
+        for field in (each for each in denied_fields(passage.pair) if each.endswith(": no.")):
+            denial = passage._replace(text=field)
+            (raw,) = await self.memory.ask([denial.pair])
+            if raw.contradicts >= PLAIN:
+                answer = self.adjusted(denial.pair, raw, is_all_given=True)
+                return denial.evidence(self.name, raw, answer, ["denied field"], is_all_given=True)
+        return []
 
     async def _read_apart(
         self, reading: Reading, joined: Passage, raw: Probabilities
@@ -112,7 +117,7 @@ class NLIJudge(BaseJudge):
         parts = reading.rivals()
         is_spliced = False
         for part, answer in zip(parts, await self.memory.ask([p.pair for p in parts]), strict=True):
-            if _is_plain(part.pair, answer):
+            if self._is_plain(part.pair, answer):
                 return part, answer, False
             is_spliced |= answer.contradicts >= PLAIN
         return joined, raw, is_spliced
@@ -136,15 +141,14 @@ class NLIJudge(BaseJudge):
         return close, pooled(first, second)
 
 
-def _is_plain(pair: Pair, raw: Probabilities) -> bool:
-    return raw.supports >= PLAIN and not lacks_a_detail(pair)
-
-
 def _wider(reading: Reading, is_only_source: bool) -> Passage | None:
     """The passage for a second look, where the document is near enough to the claim to earn one."""
     size = len(reading.chunks[0].document)
     if not is_only_source:
-        return reading.wide(WIDE_CHARS) if reading.share_missing < MOST_WORDS_MISSING else None
+        # A few words in reply to a question may well be all in other words than the document's.
+        is_a_reply = reading.subject.steering and len(term_set(reading.claim)) <= FEW_WORDS
+        is_near = is_a_reply or reading.share_missing < MOST_WORDS_MISSING
+        return reading.wide(WIDE_CHARS) if is_near else None
     if size > OWN_SHORT_CHARS and reading.share_missing >= OWN_WORDS_MISSING:
         return None
     return reading.wide(OWN_WHOLE_CHARS if size <= OWN_WHOLE_CHARS else OWN_WIDE_CHARS)

@@ -46,13 +46,13 @@ class ServedJudge:
         self._trying = PerLoop(asyncio.Lock)
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
-        claims_of: dict[str, list[str]] = {}
-        for passage, claim in dict.fromkeys(pairs):
-            claims_of.setdefault(passage, []).append(claim)
+        by_passage: dict[str, list[Pair]] = {}
+        for pair in dict.fromkeys(pairs):
+            by_passage.setdefault(pair.passage, []).append(pair)
         # Pairs that share a passage follow each other, for a chat server's prefix cache.
-        ordered = [Pair(passage, claim) for passage in claims_of for claim in claims_of[passage]]
+        ordered = [pair for own in by_passage.values() for pair in own]
         if await self._server.api() == "systemone":
-            decided = await all_or_none(self._decide(*each) for each in claims_of.items())
+            decided = await all_or_none(self._decide(*each) for each in by_passage.items())
             answers = [answer for answers in decided for answer in answers]
         else:
             answers = await all_or_none(map(self._choose, ordered))
@@ -61,15 +61,16 @@ class ServedJudge:
 
     async def _choose(self, pair: Pair) -> Probabilities:
         """One generated token, with probabilities from its logprobs."""
-        messages = Request(prompts.CHOOSE, prompts.choice(pair.passage, pair.claim)).messages
+        messages = Request(prompts.CHOOSE, prompts.choice(*pair, pair.subject)).messages
         chances = await self._server.choose(messages, prompts.LETTERS)
         return Probabilities(*(chances[letter] for letter in prompts.LETTERS))
 
-    async def _decide(self, passage: str, claims: Sequence[str]) -> list[Probabilities]:
+    async def _decide(self, passage: str, pairs: Sequence[Pair]) -> list[Probabilities]:
         """The passage is the state, and the claims that need it are its questions."""
-        questions = {f"q{n}": prompts.relation(claim) for n, claim in enumerate(claims)}
+        claims = [(pair.claim, pair.subject) for pair in pairs]
+        questions = {f"q{n}": prompts.relation(*claim) for n, claim in enumerate(claims)}
         if await self._can_tell_details():
-            questions |= {f"d{n}": prompts.added_detail(claim) for n, claim in enumerate(claims)}
+            questions |= {f"d{n}": prompts.added_detail(*claim) for n, claim in enumerate(claims)}
         answers = await self._server.decide(passage, questions)
         return [_verdict(answers[f"q{n}"], answers.get(f"d{n}")) for n in range(len(claims))]
 

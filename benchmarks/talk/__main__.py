@@ -1,0 +1,74 @@
+"""Fit the model that tells talk from statements, and say how it does on sentences left out.
+
+    python -m benchmarks.talk [--write]
+
+talk.txt and statements.txt are model-written and model-labelled, and most are meant to be hard.
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedKFold
+
+from fr_hpc.text.english import words
+from fr_hpc.validation.claims import talk_model
+from fr_hpc.validation.claims.answer import Answer
+from fr_hpc.validation.claims.talk_model import WEIGHTS_FILE, signs
+
+LEAST_USES = 4  # A rarer word is a blank, so that the model learns what unknown words mean.
+LEAST_WEIGHT = 0.1
+SET_PHRASE_SCALE = 4  # A set phrase has one example, which must be enough to learn it.
+
+
+def fit(sentences, labels) -> dict[str, float]:
+    uses = Counter(word for sentence in sentences for word in set(words(sentence)))
+    known = {word for word, n in uses.items() if n >= LEAST_USES and not word[0].isdigit()}
+    vectors = CountVectorizer(analyzer=lambda sentence: signs(sentence, known))
+    rows = vectors.fit_transform(sentences)
+    names = vectors.get_feature_names_out()
+    is_repeated = np.asarray(rows.sum(0))[0] > 1
+    scales = np.where([name[0] == "=" for name in names], SET_PHRASE_SCALE, is_repeated)
+    # Every sentence has one sign of each kind in angle brackets, and those carry the constant.
+    model = LogisticRegression(fit_intercept=False, max_iter=1000)
+    weights = zip(names, scales * model.fit(rows.multiply(scales), labels).coef_[0], strict=True)
+    return {sign: round(w, 2) for sign, w in weights if abs(w) >= LEAST_WEIGHT or sign in known}
+
+
+def left_out(sentences, labels):
+    """Whether an answer would lose each sentence, under weights that were fitted without it."""
+    is_lost = np.zeros(len(labels), bool)
+    for seen, unseen in StratifiedKFold(10, shuffle=True, random_state=0).split(sentences, labels):
+        weights = fit(sentences[seen], labels[seen])
+        talk_model.chance_of_talk.cache_clear()
+        with patch.object(talk_model, "_weights", return_value=weights):
+            is_lost[unseen] = [not Answer(each).statements for each in sentences[unseen]]
+    return is_lost
+
+
+def examples():
+    statements, talk = (
+        Path(__file__).with_name(name).read_text("utf-8").splitlines()
+        for name in ("statements.txt", "talk.txt")
+    )
+    return np.array(statements + talk, object), np.arange(len(statements + talk)) >= len(statements)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--write", action="store_true", help="replace the package's weights")
+    sentences, labels = examples()
+    if parser.parse_args().write:
+        lines = (f"{sign}\t{weight:g}\n" for sign, weight in fit(sentences, labels).items())
+        WEIGHTS_FILE.write_text("".join(lines), "utf-8")
+    is_taken = left_out(sentences, labels)
+    print(f"Talk found: {is_taken[labels].mean():.1%} of {labels.sum():,}")
+    print(f"Statements taken for talk: {is_taken[~labels].mean():.1%} of {(~labels).sum():,}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,150 @@
+"""The named parts of a document: sections, rows, entries, and what its sentences open with."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+from fr_hpc.text import english
+from fr_hpc.text.blocks import Span
+from fr_hpc.text.terms import term_set, terms
+from fr_hpc.text.units import Unit, read_structure
+from fr_hpc.validation.evidence.stretches import Stretch
+
+MOST_NAME_TERMS = 5  # Anything longer is a sentence, and no name.
+MOST_LEAD_IN_WORDS = 3
+VOCABULARY_CHARS = 5000
+MOST_TOPICS_A_TERM = 50  # A word that names more than this tells none of them apart.
+
+Name = tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Topic:
+    """A section is named by a title, a heading or a lead-in; the rest by their first words."""
+
+    names: list[Name]  # "Court leave (jury duty)" has two
+    document: str
+    span: Span
+    is_section: bool
+    own_words: str = ""  # of a row or a sentence, as a judge reads them
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        return frozenset(term for name in self.names for term in name)
+
+    @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        start, end = self.span
+        said = self.own_words or self.document[start : min(end, start + VOCABULARY_CHARS)]
+        return frozenset(term for term in term_set(said) if not term.isdigit())
+
+    def is_named_by(self, wording: frozenset[str]) -> bool:
+        return any(has_most(wording, name) for name in self.names)
+
+    def holds(self, other: "Topic") -> bool:
+        is_around = self.span[0] <= other.span[0] and other.span[1] <= self.span[1]
+        return is_around and self.document == other.document
+
+
+class Topics:
+    """Some topics, by their place and by their words."""
+
+    def __init__(self, by_place: dict[Span, Topic]) -> None:
+        self.by_place = by_place
+        self._by_term = defaultdict(list)
+        for topic in dict.fromkeys(by_place.values()):
+            for term in topic.terms:
+                self._by_term[term].append(topic)
+
+    def mentioned(self, wording: frozenset[str], proper: frozenset[str]) -> list[Topic]:
+        """Those with a name of which `wording` has most, or a word among its `proper` names."""
+        lists = (self._by_term[term] for term in sorted(self._by_term.keys() & wording))
+        found = dict.fromkeys(t for each in lists if len(each) <= MOST_TOPICS_A_TERM for t in each)
+        return [t for t in found if t.is_named_by(wording) or not proper.isdisjoint(t.terms)]
+
+
+def has_most(wording: frozenset[str], name: Iterable[str]) -> bool:
+    wanted = set(name)
+    return 3 * len(wanted & wording) >= 2 * len(wanted) > 0
+
+
+@lru_cache(maxsize=4096)
+def naming_terms(text: str) -> frozenset[str]:
+    """Its terms, and the "A" of "cluster A", which is otherwise a stop word."""
+    return term_set(text) | {"A"} if " A" in text and _has_the_letter_a(text) else term_set(text)
+
+
+@lru_cache(maxsize=512)
+def sections(document: str, title: str) -> Topics:
+    """By the span of their label. The title has the empty span."""
+    extents: dict[Span, tuple[str, int]] = {(0, 0): (title, len(document))}
+    for block in read_structure(document).blocks:
+        for label in block.context:
+            if label.is_heading or len(label.text.split()) <= MOST_LEAD_IN_WORDS:
+                extents[label.span] = (label.text, block.span[1])
+    return Topics(
+        {
+            place: Topic(names, document, (place[0], end), is_section=True)
+            for place, (label, end) in extents.items()
+            if (names := _names_in_label(label))
+        }
+    )
+
+
+@lru_cache(maxsize=512)
+def openings(document: str, stretch: Stretch) -> Topics:
+    """By the span of each unit. One that leans on the unit before it shares its topic."""
+    found: dict[Span, Topic] = {}
+    topic = None
+    for unit, needs in zip(stretch.units, stretch.needs, strict=True):
+        if topic and needs.start < 0:
+            topic.span = (topic.span[0], unit.span[1])
+            topic.own_words += f" {unit.text}"
+        else:
+            names = _names_in_label(_first_words(unit))
+            topic = Topic(names, document, unit.span, False, unit.text) if names else None
+        if topic:
+            found[unit.span] = topic
+    return Topics(found)
+
+
+def _first_words(unit: Unit) -> str:
+    if unit.kind == "row":
+        return unit.text.partition(";")[0].rpartition(": ")[2]
+    if unit.kind not in ("prose", "item"):
+        return ""
+    name, colon, _ = unit.text[:50].partition(": ")
+    return name if colon else " ".join(unit.text.split()[: len(english.opening(unit.text).split())])
+
+
+def _names_in_label(label: str) -> list[Name]:
+    names = (
+        (*terms(part), "A") if _has_the_letter_a(part) else tuple(terms(part))
+        for part in _alternatives(label.lstrip("0123456789.) "))
+    )
+    return [
+        name for name in names if len(name) <= MOST_NAME_TERMS and "".join(name).strip("0123456789")
+    ]
+
+
+def _alternatives(label: str) -> Iterator[str]:
+    """A list names each of its members, and words in brackets are another name."""
+    outside, _, rest = label.partition("(")
+    inside, _, rest = rest.partition(")")
+    main = (
+        f"{outside}{rest}".replace(" & ", " and ").replace(" or ", " and ").replace(": ", " and ")
+    )
+    first, *others = main.split(" and ")
+    yield from first.split(",") if others else first.split(",")[:1]
+    yield from (other.partition(",")[0] for other in others)
+    yield inside
+
+
+def _has_the_letter_a(text: str) -> bool:
+    found = text.split()
+    return any(
+        word.rstrip(".,:;?!)").removesuffix("'s") == "A" and before.isalpha()
+        for before, word in pairwise(found)
+    )

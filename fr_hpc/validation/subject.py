@@ -1,0 +1,149 @@
+"""What a claim is about, where its own words don't say. It finds evidence, and needs none."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from fr_hpc.text import english
+from fr_hpc.text.english import first_word, is_asking, leans_back, word_set, words
+from fr_hpc.text.terms import term_set
+from fr_hpc.text.units import Structure
+from fr_hpc.validation.evidence.names import names_in
+
+Turn = Mapping[str, str]
+
+LONGEST_QUESTION = 300
+MOST_SENTENCES_BACK = 4
+MOST_TURNS_BACK = 6
+# A claim with more words than this, stop words apart, finds its evidence without help.
+MOST_STEERED_TERMS = 8
+
+# After one of these, the user speaks of the world and may be wrong.
+_REPORTING = word_set(
+    """that think thought believe hear heard read saw told say says said know understand assume
+    guess suppose remember recall reckon suspect bet sure wonder wondering want need ask tell"""
+)
+_TO_THE_LISTENER = {"i": "you", "we": "you", "me": "you", "us": "you", "my": "your", "our": "your"}
+_TO_THE_LISTENER |= {"am": "are", "i'm": "you are", "i've": "you have", "i'll": "you will"}
+_TO_THE_LISTENER |= {"we're": "you are", "we've": "you have", "we'll": "you will"}
+
+
+class Subject(NamedTuple):
+    antecedent: str = ""  # the sentence or question that the claim's opening pronoun points to
+    before: str = ""  # the answer's last few sentences
+    question: str = ""
+    earlier: tuple[str, ...] = ()  # what still matters of the turns before, nearest first
+    steering: str = ""  # the part of all that which helps to find the claim's evidence
+    given: str = ""  # what the user said of themselves, as the answer would say it
+
+    def query(self, claim: str) -> str:
+        return f"{self.steering} {claim}" if self.steering else claim
+
+    def nearest_first(self) -> list[str]:
+        said = (self.antecedent, f"{self.question} {self.before}".strip(), *self.earlier)
+        return list(filter(None, said))
+
+    def in_words(self) -> str:
+        """For a judge that takes instructions."""
+        said = (*self.earlier[::-1], self.question, self.before[-LONGEST_QUESTION:])
+        return " ".join(filter(None, said))
+
+
+class Conversation:
+    """What the user asked, and the turns before that."""
+
+    def __init__(self, question: str | None = None, earlier_turns: Sequence[Turn] = ()) -> None:
+        self.question = " ".join((question or "").split())
+        self.written = question
+        self._turns = earlier_turns[-MOST_TURNS_BACK:]
+
+    @cached_property
+    def asked(self) -> str:
+        """The question itself, out of what may be a whole prompt. A mere label asks nothing."""
+        sentences = _sentences(self.written or "")
+        asking = [each for each in sentences if each.endswith(("?", "？"))]
+        if not asking and len(sentences) == 1 and is_asking(" ".join(sentences[0].split()[:1])):
+            asking = [sentences[0].rstrip(".") + "?"]
+        has_words = asking and any(map(str.isalpha, words(asking[-1])))
+        return asking[-1] if has_words and len(asking[-1]) <= LONGEST_QUESTION else ""
+
+    @cached_property
+    def given(self) -> str:
+        spoken = [turn["content"] for turn in self._turns if turn["role"] == "user"]
+        own = (text for text in [*spoken, self.question] if len(text) <= 3 * LONGEST_QUESTION)
+        told = (each for text in own for each in _sentences(text) if _is_of_the_speaker(each))
+        return " ".join(map(_to_the_listener, told))[-LONGEST_QUESTION:]
+
+    @cached_property
+    def transcript(self) -> str:
+        return " ".join(turn["content"][-LONGEST_QUESTION:] for turn in self._turns)
+
+    def subject(self, claim: str, before: Sequence[str]) -> Subject:
+        """`before` are the answer's statements that lead up to the claim."""
+        nearest = next((each for each in reversed(before) if not leans_back(each)), "")
+        is_leaning = leans_back(
+            claim.rpartition("? ")[2].removeprefix("Yes. ").removeprefix("No. ")
+        )
+        antecedent = (nearest or self.asked) if is_leaning else ""
+        if is_leaning or len(term_set(claim)) <= MOST_STEERED_TERMS:
+            named = english.opening(nearest)
+            steering = [*self._earlier[::-1], self._short * (self._short not in claim), named]
+        else:
+            wording = " ".join([self._short, *self._earlier])
+            steering = [name for name in names_in(wording) if name not in claim]
+        is_addressed = not english.LISTENER.isdisjoint(words(claim))
+        return Subject(
+            antecedent,
+            " ".join(before),
+            self._short,
+            self._earlier,
+            " ".join(filter(None, steering))[-LONGEST_QUESTION:],
+            self.given if is_addressed or any(map(str.isdigit, self._short)) else "",
+        )
+
+    @cached_property
+    def _short(self) -> str:
+        return self.question if len(self.question) <= LONGEST_QUESTION else self.asked
+
+    @cached_property
+    def _earlier(self) -> tuple[str, ...]:
+        """The turns that still matter, nearest first.
+
+        A question that stands by itself may change the topic, so only names carry over to it.
+        """
+        exchanges: list[str] = []
+        is_continued = _continues(self._short)
+        answer = ""
+        for turn in reversed(self._turns):
+            said = " ".join(turn["content"].split())
+            if turn["role"] != "user":
+                answer = english.opening(said)
+                continue
+            said = f"{said[-LONGEST_QUESTION:]} {answer}"
+            exchanges.append(said if is_continued else ", ".join(names_in(said)))
+            is_continued = is_continued and _continues(turn["content"])
+        return tuple(filter(None, exchanges))
+
+
+def _sentences(text: str) -> list[str]:
+    return [unit.text for unit in Structure(text[-4000:]).units()] if text else []
+
+
+def _continues(question: str) -> bool:
+    """Whether a question leaves its subject to the turns before it."""
+    said = words(question)
+    points_back = not (english.PRONOUNS | english.POINTERS | {"there"}).isdisjoint(said)
+    is_a_follow_up = first_word(question) in english.CONJUNCTIONS or "about" in said[1:2]
+    return points_back or is_a_follow_up or len(term_set(question)) <= 3
+
+
+def _is_of_the_speaker(sentence: str) -> bool:
+    is_told = first_word(sentence) in english.SPEAKER and not sentence.endswith(("?", "？"))
+    return is_told and _REPORTING.isdisjoint(words(sentence)) and not is_asking(sentence)
+
+
+def _to_the_listener(sentence: str) -> str:
+    turned = english.WORD.sub(
+        lambda word: _TO_THE_LISTENER.get(word[0].lower().replace("’", "'"), word[0]), sentence
+    )
+    return turned[0].upper() + turned[1:].rstrip(".") + "."
