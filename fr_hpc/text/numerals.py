@@ -107,21 +107,17 @@ def _raised(words: list[str], at: int) -> tuple[int, int] | None:
         return None
     else:
         power, end = words[at].translate(_LOWERED), at + 1
-    return (int(power), end) if len(power) < 4 and _is_short(power.removeprefix("-")) else None
-
-
-def _is_short(digits: str) -> bool:
-    return digits.isdecimal() and len(digits) <= 2
+    digits = power.removeprefix("-")
+    return (int(power), end) if digits.isdecimal() and len(digits) <= 2 else None
 
 
 def _in_words(words: list[str], at: int) -> Numeral:
     word = words[at]
     if word in FRACTIONS or word == "half":
         return Numeral(FRACTIONS.get(word, 0.5), at + 1, 0, is_fraction=True)
-    if word in CARDINALS or (word == "a" and words[at + 1] in SCALES):
-        read = _spelled(words, at)
-    else:
-        read = Numeral(ORDINALS.get(word) or IMPLIED.get(word, 1), at + 1)
+    implied = ORDINALS.get(word) or IMPLIED.get(word, 1)
+    is_spelled = word in CARDINALS or (word == "a" and words[at + 1] in SCALES)
+    read = _spelled(words, at) if is_spelled else Numeral(implied, at + 1)
     end = read.end + (words[read.end] == "-")
     part = words[end]
     # "A third party" and "two quarters" name no part of anything.

@@ -7,21 +7,16 @@ from typing import NamedTuple
 
 from fr_hpc.text import number_words
 from fr_hpc.text.english import word_set
-from fr_hpc.text.number_words import CARDINALS, MONTH, MONTHS, PERIODS, SCALES, UNITS, WEEK
+from fr_hpc.text.number_words import CARDINALS, DEFINITE, MONTH, PERIODS, SCALES, UNITS, WEEK
 from fr_hpc.text.numerals import Tokens, added_part, numeral
 
 _DIGITS = frozenset("0123456789")
 _EACH = word_set("per each every")
-_STARTS = {
-    *CARDINALS,
-    *number_words.ORDINALS,
-    *number_words.IMPLIED,
-    *number_words.FRACTIONS,
-    *PERIODS,
-    *_EACH,
-}
-_STARTS.add("half")
+_STARTS = {*CARDINALS, *PERIODS, *_EACH, *number_words.ORDINALS, *number_words.IMPLIED}
+_STARTS |= {"half", *number_words.FRACTIONS}
+_CLAUSE_ENDS = {"", *".,;!?)"}
 _MAY_STATE = {*CARDINALS, *SCALES, *number_words.PARTS, *number_words.FRACTIONS, "fortnight"}
+_MAY_MEASURE = {*UNITS, *SCALES, *number_words.PARTS, *number_words.BEFORE_A_UNIT}
 _LAST_OF_A_BOUND = {phrase[-1] for phrase in number_words.BOUNDS_BEFORE}
 _OPPOSITES = {(">", "<"), ("over", "<"), (">=", "<="), (">=", "max"), ("min", "<="), ("min", "max")}
 
@@ -120,8 +115,7 @@ def _may_be_listed(claim: str, wanted: Quantity, passage: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _stated(claim: str) -> tuple[Quantity, ...]:
-    tokens = Tokens(claim)
-    if _MAY_STATE.isdisjoint(tokens.words) and _DIGITS.isdisjoint(claim):
+    if _MAY_STATE.isdisjoint((tokens := Tokens(claim)).words) and _DIGITS.isdisjoint(claim):
         return ()
     return tuple(quantity for quantity in _read_all(tokens) if quantity.is_stated)
 
@@ -144,20 +138,11 @@ def _read_all(tokens: Tokens) -> Iterator[Quantity]:
             continue
         if word in PERIODS:
             yield Quantity(1, tokens.span(at, at + 1), *UNITS[PERIODS[word]], PERIODS[word])
-        elif word in ("a", "an") and not _may_measure(words[at + 1]):
+        elif word in ("a", "an") and words[at + 1] not in _MAY_MEASURE:
             yield Quantity(1, tokens.span(at, at + 1))
         else:
             quantity, end = _moment(tokens, at) or _amount(tokens, at)
             yield quantity
-
-
-def _may_measure(word: str) -> bool:
-    return (
-        word in UNITS
-        or word in SCALES
-        or word in number_words.PARTS
-        or word in number_words.BEFORE_A_UNIT
-    )
 
 
 def _moment(tokens: Tokens, at: int) -> tuple[Quantity, int] | None:
@@ -181,7 +166,8 @@ def _moment(tokens: Tokens, at: int) -> tuple[Quantity, int] | None:
         return Quantity(minutes, tokens.span(at, end), "clock", 1, "", is_certain, also=also), end
     ahead = end + (words[end] in ("st", "nd", "rd", "th"))
     before = words[at - 2] if words[at - 1] == "." and len(words[at - 2]) < 5 else words[at - 1]
-    month = MONTHS.get(before) or MONTHS.get(words[ahead + (words[ahead] in ("of", "."))])
+    after = words[ahead + (words[ahead] in ("of", "."))]
+    month = number_words.MONTHS.get(before) or number_words.MONTHS.get(after)
     if month and not minute and int(hour) <= 31 and words[end] not in UNITS:
         return Quantity(100 * month + int(hour), tokens.span(at, end), "date", is_stated=True), end
     return None
@@ -204,7 +190,8 @@ def _amount(tokens: Tokens, at: int, may_open_a_range: bool = True) -> tuple[Qua
         while words[end] in SCALES and scale < 1e15:
             scale, end = scale * SCALES[words[end]], end + 1
     number, after_number = round(written * scale, 6) if scale > 1 else written, end
-    name, end = (words[start], end) if currency else _name(tokens, end, 1000 < written < 2100)
+    may_be_a_year = 1000 < written < 2100 and "," not in word
+    name, end = (words[start], end) if currency else _name(tokens, end, may_be_a_year)
     kind, unit = UNITS.get("day" if name.endswith("days") else name, ("", 1))
     if kind == "time" and words[end] == "and" and (part := added_part(words, end)):
         number, end, after_number = number + part[0], part[1], part[1]
@@ -230,7 +217,9 @@ def _amount(tokens: Tokens, at: int, may_open_a_range: bool = True) -> tuple[Qua
     if in_digits:
         is_stated = currency or not _is_in_a_name(tokens, at)
     elif word in CARDINALS and not is_fraction:
-        counts = number > 1 and bool(name or bound) and before not in number_words.DEFINITE
+        # "You'd lose four" leaves its noun out. "A day or two" and "a family of four" do not.
+        is_last = words[end] in _CLAUSE_ENDS and before not in ("or", "of", "-")
+        counts = number > 1 and bool(name or bound or is_last) and before not in DEFINITE
         is_stated = bool(kind) or counts or (number > 12 and words[end - 1] in CARDINALS)
     else:
         is_plain = word in ("a", "an", "half", *CARDINALS) or word in number_words.FRACTIONS
@@ -255,7 +244,13 @@ def _name(tokens: Tokens, at: int, may_be_a_year: bool) -> tuple[str, int]:
     ahead += 2 * (words[ahead] == "or" and words[ahead + 1] in ("more", "fewer"))
     while words[ahead] in number_words.BEFORE_A_UNIT and ahead < at + 4:
         ahead += 1
-    if words[ahead] in UNITS:
+    ahead += 2 * (words[ahead].isalpha() and words[ahead + 1 : ahead + 3] == ["-", "hours"])
+    is_a_code = words[ahead + 1].isdecimal() and tokens.is_joined(ahead + 1)
+    if is_a_code and words[ahead].isalpha() and not tokens.is_joined(ahead):
+        ahead += 2  # a model's name: "8 H100s" and "8 H100 GPUs" are no hours
+        if words[ahead] == "s" and not may_be_a_year:
+            return "".join(words[ahead - 2 : ahead + 1]), ahead + 1
+    elif words[ahead] in UNITS:
         return words[ahead], ahead + 1
     for n in range(ahead, ahead + (1 if may_be_a_year else 3)):
         word = words[n]
@@ -308,9 +303,7 @@ def _is_a_sign(tokens: Tokens, at: int) -> bool:
 
 def _is_in_a_name(tokens: Tokens, at: int) -> bool:
     words = tokens.words
-    if words[at - 1] in number_words.LABELS or (
-        words[at - 1] == "and" and words[at - 3] in number_words.LABELS
-    ):
+    if words[at - 3 if words[at - 1] == "and" else at - 1] in number_words.LABELS:
         return True
     if not tokens.is_joined(at):
         return False

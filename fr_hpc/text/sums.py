@@ -27,25 +27,20 @@ from fr_hpc.text.quantities import Quantity, missing, quantities
 
 _TOTAL = "total totals totaling totalling altogether together combined overall sum "
 _REST = "left remain remains remaining remainder forfeit forfeited lose lost minus difference "
+_GAP = "leaves leaving short more fewer less longer shorter extra excess cheaper save saves"
 _SIGNALS = {
     "plus": word_set(_TOTAL + "plus adds adding added brings bringing +"),
-    "minus": word_set(
-        _REST
-        + "leaves leaving short more fewer less longer shorter extra excess cheaper save saves"
-    ),
+    "minus": word_set(_REST + _GAP),
     "times": word_set(_TOTAL + "times multiplied ×"),
     "divided by": word_set("each per apiece average split divided evenly"),
 }
-_PHRASES = {
-    "in all": "total ",
-    "all told": "total",
-    "over the ": "excess ",
-    "above the ": "excess ",
-}
 _OUTCOMES = word_set("comes makes works equals =")
+_LEADS = _OUTCOMES | word_set(_TOTAL + "so thus therefore come making adds leaves leaving")
 _COLLECTIVES = word_set("people employee member participant item")
 _MOST_READINGS = 4  # with more, a wrong number may well be one of them
 _MOST_NUMBERS = 60
+_MOST_OWN = 15  # of the claim and the question
+_Pool = list[Operand]
 
 
 class Working(NamedTuple):
@@ -60,22 +55,70 @@ class _Reading(NamedTuple):
     wording: str
     closing: str = ""
 
-
-def is_calculated(claim: str) -> bool:
-    """Whether a claim has a number, and words that signal arithmetic."""
-    terms = operands(claim, "claim")
-    is_a_share = any(term.quantity.kind == "share" for term in terms) and len(terms) > 1
-    return bool(terms) and bool(_operations(claim) or is_a_share or any(t.per for t in terms))
+    @property
+    def unit(self) -> float:
+        return next((term.quantity.unit for term in self.terms if term.quantity.kind), 1)
 
 
 def worked_out(claim: str, passage: str, given: str = "") -> list[Working]:
-    """How the claim's numbers that neither text holds follow from the others: all, or none."""
+    """How the claim's totals, and its numbers that neither text holds, follow: all, or none."""
     lacking = {quantity.span for quantity in missing(claim, f"{passage}\n\n{given}")}
-    if not lacking:
+    # A total's number may stand in the passage by chance.
+    totals = [{term.quantity.span} for term in _totals(claim, given)]
+    tries = [lacking | total for total in totals if not total <= lacking] + [lacking]
+    return next(filter(None, (_worked(claim, passage, given, s) for s in tries if s)), [])
+
+
+def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
+    """Whether the claim's own arithmetic is wrong, and the passage doesn't give the result."""
+    for result in _totals(claim, given):
+        named = [term for term in operands(claim, "claim") if term != result]
+        told = [term for term in operands(given, "given") if not is_among(term, named)]
+        result = result._replace(per=result.per or period_of(f"{claim} {given}", named))
+        readings = _nearest(result, _signalled(result, claim, given), named, told, [])
+        is_right = any(_matches(result, reading, 1) for reading in readings)
+        if not readings or is_right or _may_come_to(result, named + told, claim, given):
+            continue
+        thing = result if result.noun else readings[0].terms[0]
+        topic = topic_of(f"{claim} {given}") - {thing.noun}
+        same = (t for t in operands(passage, "passage") if result.quantity.agrees_with(t.quantity))
+        if not any(is_alike(term, thing) and term.words & topic for term in same):
+            return all(w.result != result.quantity for w in worked_out(claim, passage, given))
+    return False
+
+
+def _totals(claim: str, given: str) -> _Pool:
+    """The numbers that the claim offers as results: after "so", or before "in all"."""
+    text = claim.lower().replace("in all", "total ")
+    if _LEADS.isdisjoint(WORD.findall(text)):
         return []
+    terms, told = operands(claim, "claim"), operands(given, "given")
+    before = (WORD.findall(text[: t.quantity.span[0]].rpartition(", ")[2]) for t in terms)
+    after = (word_set(_TOTAL) & {*WORD.findall(text[t.quantity.span[1] :][:12])} for t in terms)
+    led = [t for t, b, a in zip(terms, before, after, strict=True) if a or _LEADS & {*b}]
+    is_short = len(terms + told) <= _MOST_OWN
+    return [term for term in led if is_short and not (term.noun and is_among(term, told))]
+
+
+def _may_come_to(result: Operand, terms: _Pool, claim: str, given: str) -> bool:
+    """Whether any short calculation gives it, since the claim's words may have been misread."""
+    wanted, own = result.quantity, [*quantities(claim), *quantities(given)]
+    own = [q for q in own if q != wanted and (q.is_stated or q.number > 1)][:_MOST_OWN]
+    shares = [q.number / 100 for q in own if q.kind == "share" and q.is_stated]
+    numbers = [q.number for q in own] + [n for s in shares[:2] for n in (s, 1 + s, 1 - s)]
+    values = {sum(numbers), *numbers}
+    for a, b, c in permutations([*numbers, 0], 3):
+        for step in (a + b, a - b, a * b, a / (b or 1)):
+            values |= {step + c, step - c, step * c, step / (c or 1)}
+    scales = {100 if wanted.kind == "share" else 1, *(how_many(t.per, result.per) for t in terms)}
+    sizes = {round(v * scale, n) for v in values for scale in scales for n in (0, 2)}
+    return any(wanted.agrees_with(wanted._replace(number=n, bound="", also=())) for n in sizes)
+
+
+def _worked(claim: str, passage: str, given: str, lacking: set[tuple[int, int]]) -> list[Working]:
     told, found = operands(given, "given"), operands(passage, "passage")[:_MOST_NUMBERS]
     stated, topic = operands(claim, "claim"), topic_of(f"{claim} {given}")
-    if len(stated) + len(told) > _MOST_NUMBERS / 4:
+    if len(stated) + len(told) > _MOST_OWN:
         return []
     results = [term for term in stated if term.quantity.span in lacking]
     named = [with_its_noun(term, told + found) for term in stated if term not in results]
@@ -112,19 +155,15 @@ def _signalled(result: Operand, claim: str, given: str) -> set[str]:
 
 def _on_topic(readings: list[_Reading], topic: frozenset[str]) -> list[_Reading]:
     """Those from the sentences that share most with the claim and the question."""
-    shared = [
-        max((len(term.words & topic) for term in r.terms if term.source == "passage"), default=0)
-        for r in readings
-    ]
+    cited = ([term for term in r.terms if term.source == "passage"] for r in readings)
+    shared = [max((len(term.words & topic) for term in terms), default=0) for terms in cited]
     kept = [r for r, count in zip(readings, shared, strict=True) if 2 * count >= max(shared)]
     return kept if len(kept) <= _MOST_READINGS else []
 
 
 def _operations(text: str) -> set[str]:
-    text = text.lower()
-    for phrase, signal in _PHRASES.items():
-        text = text.replace(phrase, signal)
-    words = WORD.findall(text)
+    text = text.lower().replace("in all", "total ").replace("all told", "total")
+    words = WORD.findall(text.replace("over the ", "extra ").replace("above the ", "extra "))
     if not word_set(_REST).isdisjoint(words):  # "13 days left in total"
         return {"minus"}
     return {operation for operation, signals in _SIGNALS.items() if not signals.isdisjoint(words)}
@@ -143,11 +182,7 @@ def _calendar_fact(term: Operand, claim: str, passage: str) -> str:
 
 
 def _nearest(
-    result: Operand,
-    operations: set[str],
-    named: list[Operand],
-    told: list[Operand],
-    found: list[Operand],
+    result: Operand, operations: set[str], named: _Pool, told: _Pool, found: _Pool
 ) -> list[_Reading]:
     """The readings from the first set of numbers that has any, whether they come out or not."""
     told = [term for term in told if term.noun and not is_among(term, named)]
@@ -161,24 +196,27 @@ def _nearest(
         (named + told + found, anchors or named + told),
         ([] if anchors else found, []),
     ):
-        readings = {
-            round(reading.size, 6): reading
-            for reading in _readings(result, operations, pool)
-            if not needed or any(term in needed for term in reading.terms)
-        }
-        if readings:
-            return list(readings.values())
+        possible = _readings(result, operations, pool)
+        if readings := [r for r in possible if not needed or {*needed} & {*r.terms}]:
+            return list({round(reading.size, 6): reading for reading in readings}.values())
     return []
 
 
-def _readings(result: Operand, operations: set[str], pool: list[Operand]) -> Iterator[_Reading]:
+def _readings(result: Operand, operations: set[str], pool: _Pool) -> Iterator[_Reading]:
     alike = [term for term in pool if is_alike(term, result)]
-    if result.quantity.kind == "share":
-        yield from _shares(pool)
+    parts = [t for t in pool if t.quantity.kind != "share" and result.quantity.kind == "share"]
+    for a, b in permutations(parts, 2):
+        is_a_pair = is_near(a, b) or "passage" not in (a.source, b.source)
+        if a.size < b.size and is_alike(a, b) and is_a_pair:
+            yield _Reading(100 * a.size / b.size, (a, b), f"{a.wording} out of {b.wording}")
+    # Each row's cores per node are for that row's nodes, and don't add up by themselves.
+    rows = [(n, a) for n, a in product(pool, alike) if a.per == n.noun != "" and is_near(n, a)]
     if "plus" in operations and (totals := list(_sum_of_products(alike, pool))):
         yield from totals
         return
-    if "plus" in operations:
+    if "plus" in operations and len(rows) > 1:
+        yield _products(rows)
+    elif "plus" in operations:
         counts = [term for term in pool if not term.quantity.kind and not result.quantity.kind]
         # "12 doctors and 30 nurses" are "42 staff".
         counts = [t for t in counts if t.source != "passage" or result.noun in _COLLECTIVES]
@@ -186,7 +224,10 @@ def _readings(result: Operand, operations: set[str], pool: list[Operand]) -> Ite
     for a, b in permutations(alike, 2) if "minus" in operations else ():
         is_a_pair = len(alike) == 2 or is_near(a, b) or {a.source, b.source} != {"passage"}
         if a.size > b.size and is_alike(a, b) and is_a_pair:
-            yield _Reading(a.size - b.size, (a, b), f"{a.wording} minus {b.wording}")
+            times = how_many(a.per, result.per) or 1  # two monthly plans, compared over a year
+            per, closing = (f" per {a.per}", f" per {result.per}") if times != 1 else ("", "")
+            wording = f"{a.wording}{per} minus {b.wording}{per}"
+            yield _Reading((a.size - b.size) * times, (a, b), wording, closing)
     for amount in alike:
         if (times := how_many(amount.per, result.per)) and times != 1:
             wording = f"{amount.wording} per {amount.per}"
@@ -196,7 +237,7 @@ def _readings(result: Operand, operations: set[str], pool: list[Operand]) -> Ite
             yield from _scaled(amount, other, result, operations)
 
 
-def _sums(terms: list[Operand], is_mixed: bool) -> Iterator[_Reading]:
+def _sums(terms: _Pool, is_mixed: bool) -> Iterator[_Reading]:
     """All the amounts of a sentence or list, never a choice among them."""
     groups = {tuple(other for other in terms if is_near(term, other)) for term in terms}
     own = [term for term in terms if term.source != "passage"]
@@ -206,6 +247,7 @@ def _sums(terms: list[Operand], is_mixed: bool) -> Iterator[_Reading]:
         groups = {(*own, term) for term in terms if term not in own}
     for group in sorted(groups):
         is_one_thing = is_mixed or all(is_alike(*pair) for pair in permutations(group, 2))
+        is_one_thing = is_one_thing and len({term.is_each for term in group}) == 1
         if 2 <= len(group) <= 4 and is_one_thing and len({t.per for t in group} - {""}) < 2:
             wording = " plus ".join(term.wording for term in group)
             yield _Reading(sum(term.size for term in group), group, wording, " in all")
@@ -215,15 +257,15 @@ def _scaled(
     amount: Operand, by: Operand, result: Operand, operations: set[str]
 ) -> Iterator[_Reading]:
     number, kind, terms = by.quantity.number, by.quantity.kind, (amount, by)
-    is_own = "passage" not in (amount.source, by.source)
+    cited = [amount.source, by.source].count("passage")
     if kind == "share":
-        if amount.quantity.kind != "share" and (is_near(*terms) or amount.source != "passage"):
+        if amount.quantity.kind != "share" and (is_near(*terms) or cited < 2):
             yield _Reading(amount.size * number / 100, terms, f"{by.wording} of {amount.wording}")
         return
-    times = 1 if amount.per == by.noun != "" else how_many(amount.per, by.noun)
-    is_of_each = is_own or by.noun in amount.words
+    times, is_of_each = how_many(amount.per, by.noun), not cited or by.noun in amount.words
     is_linked = is_of_each and (is_near(*terms) or by.source != "passage")
     is_a_count = not kind and by.noun != amount.noun and is_linked and not by.is_each
+    is_a_count = is_a_count and not by.per == amount.per != ""  # two columns that are both per node
     if is_near(*terms) and amount.quantity.span < by.quantity.span:
         # In "200 nodes with 40 CPUs", the CPUs don't multiply the nodes.
         is_a_count = is_a_count and (amount.is_each or result.is_each)
@@ -239,41 +281,33 @@ def _scaled(
         yield _Reading(amount.size / number, terms, wording, " each")
 
 
-def _sum_of_products(alike: list[Operand], pool: list[Operand]) -> Iterator[_Reading]:
+def _sum_of_products(alike: _Pool, pool: _Pool) -> Iterator[_Reading]:
     """The CPUs of "200 nodes with 40 CPUs and 120 nodes with 52 CPUs"."""
     for first in {term.sentence: term for term in pool}.values():
         terms = [term for term in pool if is_near(term, first)]
         counts, amounts = terms[::2], terms[1::2]
         is_paired = 2 <= len(counts) == len(amounts) <= 4 and set(amounts) <= set(alike)
         if is_paired and not any(count in alike or count.quantity.kind for count in counts):
-            pairs = list(zip(counts, amounts, strict=True))
-            wording = " plus ".join(f"{a.wording} times {b.wording}" for a, b in pairs)
-            yield _Reading(sum(a.size * b.size for a, b in pairs), tuple(terms), wording, " in all")
+            yield _products(list(zip(counts, amounts, strict=True)))
 
 
-def _shares(pool: list[Operand]) -> Iterator[_Reading]:
-    for a, b in permutations([term for term in pool if term.quantity.kind != "share"], 2):
-        is_a_pair = is_near(a, b) or "passage" not in (a.source, b.source)
-        if a.size < b.size and is_alike(a, b) and is_a_pair:
-            yield _Reading(100 * a.size / b.size, (a, b), f"{a.wording} out of {b.wording}")
+def _products(pairs: list[tuple[Operand, Operand]]) -> _Reading:
+    wording = " plus ".join(f"{a.wording} times {b.wording}" for a, b in pairs)
+    return _Reading(sum(a.size * b.size for a, b in pairs), sum(pairs, ()), wording, " in all")
 
 
 def _matches(result: Operand, reading: _Reading, readings: int) -> bool:
     """A rounding fits so many numbers that it counts only where the reading is the only one."""
     wanted = result.quantity
-    unit = _unit(reading) if wanted.kind == "data" or not result.noun else wanted.unit
+    unit = reading.unit if wanted.kind == "data" or not result.noun else wanted.unit
     may_round = wanted.bound == "~" and readings == 1
     wanted = wanted._replace(bound="~" if may_round else "", also=())
     worked = wanted._replace(number=reading.size / unit, bound="")
     return wanted.agrees_with(worked._replace(unit=unit) if wanted.kind else worked)
 
 
-def _unit(reading: _Reading) -> float:
-    return next((t.quantity.unit for t in reading.terms if t.quantity.kind), 1)
-
-
 def _sentence(result: Operand, reading: _Reading) -> str:
-    value = reading.size / (result.quantity.unit if result.noun else _unit(reading))
+    value = reading.size / (result.quantity.unit if result.noun else reading.unit)
     about = "" if abs(value - result.quantity.number) <= 1e-9 * value else "about "
     sentence = f"{reading.wording} is {about}{result.wording}{reading.closing}."
     words = [word.lower() if word.lower() in CARDINALS else word for word in sentence.split()]

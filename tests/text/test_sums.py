@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fr_hpc.text.sums import is_calculated, worked_out
+from fr_hpc.text.sums import is_miscalculated, worked_out
 
 LEAVE = "Staff get 20 days of vacation and 11 paid holidays. Notice is 30 days, from 2019."
 CAP = "You can carry over a maximum of 240 annual leave hours. Award leave is at most 80 hours."
@@ -12,6 +12,11 @@ NODES = "It has 200 nodes with 40 CPUs and 120 nodes with 52 CPUs. Jobs may use 
 PREPROC = "It has 6 nodes, each with 128 CPU cores and 1 TiB RAM. A job may use 4 nodes."
 FEES = "The stipend is $50 a month. Parking costs $8 per day. The laptop budget is $1,200."
 TRIAL = "The trial enrolled 400 patients, and 60 patients withdrew. It ran at 12 sites."
+FAT = "Node type: fat; Count: 12; Cores per node: 64; GPUs per node: none."
+TABLE = f"{FAT} Node type: gpu; Count: 18; Cores per node: 48; GPUs per node: 4 x A100."
+ROW = "Node type: gpu; Count: 32; Cores per node: 64; Memory: 768 GB; GPUs per node: 8 x H100."
+CAR = "If you drive your own car we pay $0.40 per kilometre. Your team: Up to $60 a head."
+CARRY = "You may take up to 7 unused days into the next year."
 
 # The claim with a gap, the right number, the passage, the question, and the working.
 CASES = [
@@ -178,23 +183,65 @@ def test_a_result_is_an_operand_of_the_next_step():
     assert worked_out(claim.replace("24", "38"), LEAVE, "I took 7 days.") == []
 
 
+# The claim with a gap, the right number, a wrong one, the passage and the question.
+SHOWN = [
+    ("It has 18 GPU nodes with four A100s each, so {} GPUs altogether.", 72, 64, TABLE, ""),
+    ("With 32 GPU nodes and 8 H100s in each, it has {} GPUs in total.", 256, 64, ROW, ""),
+    ("It is $0.40 per kilometre, so you claim ${} for your 150 km.", 60, 70, CAR, "150 km"),
+    ("At $0.40 per kilometre, that comes to ${}.", 40, 60, CAR, "You drove 100 km."),
+    ("You can carry over seven days, so you'd lose {}.", "five", "four", CARRY, "I have 12 days."),
+    ("Plus is $30 a month, Basic $20, so you save ${} a year.", 120, 100, "$30 or $20", ""),
+    ("Three nights at $180 a night come to ${}.", 540, 500, "$180 a night", "I stay 3 nights."),
+    ("At 70 credits per GPU-hour, that makes {} credits.", 700, 70.5, "70", "I use 10 GPU-hours."),
+]
+
+
+@pytest.mark.parametrize(("claim", "right", "wrong", "passage", "given"), SHOWN)
+def test_shown_arithmetic_is_judged_whatever_the_passage_holds(claim, right, wrong, passage, given):
+    right, wrong = claim.format(right), claim.format(wrong)
+    assert worked_out(right, passage, given)
+    assert not is_miscalculated(right, passage, given)
+    assert not worked_out(wrong, passage, given)
+    assert is_miscalculated(wrong, passage, given)
+
+
+@pytest.mark.parametrize(("claim", "right", "passage", "given", "sentence"), CASES)
+def test_a_right_number_is_not_miscalculated(claim, right, passage, given, sentence):
+    assert not is_miscalculated(claim.format(right), passage, given)
+
+
 @pytest.mark.parametrize(
-    ("claim", "expected"),
+    ("claim", "passage"),
     [
-        ("That is 31 days in all.", True),
-        ("It costs $600 a year.", True),
-        ("It has 9 nodes.", False),
-        ("That is the total.", False),
+        ("It has 64 GPUs.", TABLE),
+        ("It has 18 nodes with 4 GPUs each, so 64 GPUs in all.", "Of the nodes, 64 GPUs work."),
+        ("You work 3 days a week out of 5, so you get 15 of the 25 days.", "Staff get 25 days."),
     ],
 )
-def test_a_calculated_claim_has_a_number_and_a_signal(claim, expected):
-    assert is_calculated(claim) is expected
+def test_a_stated_or_otherwise_reached_result_is_not_miscalculated(claim, passage):
+    assert not is_miscalculated(claim, passage)
+
+
+@pytest.mark.parametrize(
+    ("claim", "right", "wrong", "passage"),
+    [
+        ("That makes {} cores in all.", "2,048", 512, ROW),
+        ("That makes {} GPUs in all.", 256, 512, ROW),
+        ("It has {} cores in total.", "1,632", 112, TABLE),
+        ("That is {} days in all.", 37, 11, "Vacation days: 24; Public holidays: 13."),
+    ],
+)
+def test_a_tables_columns_name_its_numbers(claim, right, wrong, passage):
+    assert worked_out(claim.format(right), passage)
+    assert not worked_out(claim.format(wrong), passage)
 
 
 def test_no_text_raises():
     chance = random.Random(0)
     words = "0 2 12 26 $5 5% -3 half days nodes periods per a year each total left of and . \n"
+    words += " so = : ; Count: H100s"
     pieces = words.split(" ")
     for _ in range(1000):
         texts = [" ".join(chance.choices(pieces, k=12)) for _ in range(3)]
         assert all(working.sentence.endswith(".") for working in worked_out(*texts))
+        is_miscalculated(*texts)
