@@ -92,7 +92,7 @@ def long_text_ratio():
     def seconds(words):
         text = " ".join(f"Word{n % 97}" if n % 7 else "and," for n in range(words))
         began = time.process_time()
-        sentence_claims(Answer(text), None)
+        sentence_claims(Answer(text))
         read_structure(text)
         return time.process_time() - began
 

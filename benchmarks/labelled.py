@@ -2,11 +2,19 @@
 
 import asyncio
 import zlib
+from collections import defaultdict
 from pathlib import Path
 
 from fr_hpc import CheckError, LocalVectorDB
 from fr_hpc.records import read_documents, read_records
 from fr_hpc.store.build import build_store
+
+CHECKED = ("sources", "question", "claims", "contexts", "earlier_turns")
+MISTAKES = {
+    "flagged": "False answers passed",
+    "grounded": "True answers flagged",
+    "no claim": "Pure talk checked",
+}
 
 
 def documents_of(folder: Path):
@@ -41,7 +49,7 @@ def check_all(checker, records) -> list[dict]:
     """Rows as a run would write them. The checker sees no gold field."""
 
     async def row(record):
-        given = {name: record.get(name) for name in ("sources", "question", "claims", "contexts")}
+        given = {name: record.get(name) for name in CHECKED}
         try:
             result = await checker.check_async(record["text"], **given)
         except CheckError as error:
@@ -52,6 +60,34 @@ def check_all(checker, records) -> list[dict]:
         return await asyncio.gather(*map(row, records))
 
     return asyncio.run(rows())
+
+
+def mistakes(rows) -> dict[str, tuple[list[dict], int]]:
+    """For each kind of mistake, the records that got it and how many could have.
+
+    A record's `right` is a key of MISTAKES. A chat counts once, with the claims of all its turns.
+    """
+    claims = defaultdict(list)
+    for row in rows:
+        claims[row["input"].get("turn_of", row["id"])] += row["claims"]
+
+    def verdict(record):
+        own = [claim["grounded"] for claim in claims[record["id"]]]
+        return "no claim" if not own else "grounded" if all(own) else "flagged"
+
+    records = [row["input"] for row in rows if row["id"] in claims]
+    return {
+        name: ([record for record in own if verdict(record) != right], len(own))
+        for right, name in MISTAKES.items()
+        if (own := [record for record in records if record["right"] == right])
+    }
+
+
+def print_mistakes(rows) -> None:
+    for name, (wrong, of) in mistakes(rows).items():
+        print(f"{name}: {len(wrong)} of {of}")
+        for record in wrong:
+            print(f"  {record['id']} ({record['kind']}): {record['text']!r}")
 
 
 def _hash(name) -> int:

@@ -12,7 +12,7 @@ import tempfile
 from importlib.metadata import metadata
 from pathlib import Path
 
-from benchmarks.labelled import check_all
+from benchmarks.labelled import check_all, print_mistakes
 from fr_hpc import FactChecker, LocalVectorDB
 from fr_hpc.runs.job import parse_assignments
 
@@ -48,13 +48,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         store = store_of_readmes(Path(scratch, "readmes"))
         rows = check_all(FactChecker(store, **parse_assignments(arguments.set)), records)
-    for right, name in (("flagged", "False answers passed"), ("grounded", "True answers flagged")):
-        own = [row for row in rows if row["input"]["right"] == right]
-        passes = [all(claim["grounded"] for claim in row["claims"]) for row in own]
-        wrong = [row for row, ok in zip(own, passes, strict=True) if ok != (right == "grounded")]
-        print(f"{name}: {len(wrong)} of {len(own)}")
-        for row in wrong:
-            print(f"  {row['id']} ({row['input']['kind']}): {row['input']['text']!r}")
+    print_mistakes(rows)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,11 @@ WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)?")
 _CONTRACTED = {"m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would"}
 _IRREGULAR = {"can't": "can not", "cannot": "can not", "won't": "will not", "let's": "let us"}
 _BEFORE_IS = PRONOUNS | POINTERS | QUESTION_WORDS | {"there", "here"}
+_TO_THE_LISTENER = {"i": "you", "we": "you", "me": "you", "my": "your", "our": "your", "am": "are"}
+_TO_THE_LISTENER |= {
+    f"{who}'{end}": f"you {verb}" for end, verb in _CONTRACTED.items() for who in ("i", "we")
+}
+_TO_THE_LISTENER["i'm"] = "you are"
 _MOST_OPENING_WORDS = 6
 
 
@@ -107,6 +112,14 @@ def opening(sentence: str) -> str:
         at += said[at + 1].isalpha() and said[at + 1] not in FUNCTION_WORDS
     first = said[:at][:_MOST_OPENING_WORDS]
     return " ".join(takewhile(lambda word: not word[0].isdigit(), first))
+
+
+def to_the_listener(sentence: str) -> str:
+    """What someone says of themselves, as it would be said to them."""
+    turned = WORD.sub(
+        lambda word: _TO_THE_LISTENER.get(word[0].lower().replace("’", "'"), word[0]), sentence
+    )
+    return turned[:1].upper() + turned[1:]
 
 
 def is_asking(sentence: str) -> bool:

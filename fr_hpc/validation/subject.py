@@ -23,9 +23,6 @@ _REPORTING = word_set(
     """that think thought believe hear heard read saw told say says said know understand assume
     guess suppose remember recall reckon suspect bet sure wonder wondering want need ask tell"""
 )
-_TO_THE_LISTENER = {"i": "you", "we": "you", "me": "you", "us": "you", "my": "your", "our": "your"}
-_TO_THE_LISTENER |= {"am": "are", "i'm": "you are", "i've": "you have", "i'll": "you will"}
-_TO_THE_LISTENER |= {"we're": "you are", "we've": "you have", "we'll": "you will"}
 
 
 class Subject(NamedTuple):
@@ -72,7 +69,7 @@ class Conversation:
         spoken = [turn["content"] for turn in self._turns if turn["role"] == "user"]
         own = (text for text in [*spoken, self.question] if len(text) <= 3 * LONGEST_QUESTION)
         told = (each for text in own for each in _sentences(text) if _is_of_the_speaker(each))
-        return " ".join(map(_to_the_listener, told))[-LONGEST_QUESTION:]
+        return " ".join(english.to_the_listener(each).rstrip(".") + "." for each in told)
 
     @cached_property
     def transcript(self) -> str:
@@ -86,19 +83,19 @@ class Conversation:
         )
         antecedent = (nearest or self.asked) if is_leaning else ""
         if is_leaning or len(term_set(claim)) <= MOST_STEERED_TERMS:
-            named = english.opening(nearest)
+            has_no_name = first_word(claim) in english.FUNCTION_WORDS
+            named = english.opening(nearest) if is_leaning or has_no_name else ""
             steering = [*self._earlier[::-1], self._short * (self._short not in claim), named]
         else:
             wording = " ".join([self._short, *self._earlier])
             steering = [name for name in names_in(wording) if name not in claim]
-        is_addressed = not english.LISTENER.isdisjoint(words(claim))
         return Subject(
             antecedent,
             " ".join(before),
             self._short,
             self._earlier,
             " ".join(filter(None, steering))[-LONGEST_QUESTION:],
-            self.given if is_addressed or any(map(str.isdigit, self._short)) else "",
+            self.given,
         )
 
     @cached_property
@@ -140,10 +137,3 @@ def _continues(question: str) -> bool:
 def _is_of_the_speaker(sentence: str) -> bool:
     is_told = first_word(sentence) in english.SPEAKER and not sentence.endswith(("?", "？"))
     return is_told and _REPORTING.isdisjoint(words(sentence)) and not is_asking(sentence)
-
-
-def _to_the_listener(sentence: str) -> str:
-    turned = english.WORD.sub(
-        lambda word: _TO_THE_LISTENER.get(word[0].lower().replace("’", "'"), word[0]), sentence
-    )
-    return turned[0].upper() + turned[1:].rstrip(".") + "."

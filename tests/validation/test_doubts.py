@@ -1,13 +1,47 @@
 """Words cast doubt on a small model's support, and never add to it."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fr_hpc import FactChecker
 from fr_hpc.text.language import is_foreign
 from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.judges.calibration import calibrated
-from fr_hpc.validation.judges.doubts import lacks_a_detail
+from fr_hpc.validation.judges.doubts import DOUBTS, doubts_about
+from fr_hpc.validation.judges.nli import NLIJudge
+from fr_hpc.validation.settings import CheckSettings
+
+
+@pytest.mark.parametrize("doubt", DOUBTS, ids=lambda doubt: doubt.name)
+def test_each_rule_fires_on_its_example_and_not_on_its_counterexample(doubt):
+    assert doubts_about(doubt.example) == [doubt.name]
+    assert not doubt.applies(doubt.counterexample)
+
+
+def test_the_manual_names_each_rule():
+    manual = (Path(__file__).parents[2] / "docs/verdicts.md").read_text("utf-8")
+    assert [doubt.name for doubt in DOUBTS if f"| `{doubt.name}` |" not in manual] == []
+
+
+class Credulous(NLIJudge):
+    def load(self):
+        pass
+
+    async def judge(self, pairs):
+        return [Probabilities(0.99, 0, 0.01) for _ in pairs]
+
+
+@pytest.mark.parametrize("doubt", DOUBTS, ids=lambda doubt: doubt.name)
+@pytest.mark.parametrize("calibrate", [True, False])
+def test_evidence_keeps_the_rule_that_fired_and_calibrate_turns_each_off(doubt, calibrate):
+    passage, claim = doubt.example
+    checker = FactChecker([], judge=Credulous("nli", CheckSettings(calibrate=calibrate)))
+    [result] = checker.check(claim, claims=[claim], contexts=[passage]).claims
+    assert result.grounded is not calibrate
+    assert result.evidence[0].doubts == [doubt.name] * calibrate
 
 
 @pytest.mark.parametrize(
@@ -33,7 +67,7 @@ from fr_hpc.validation.judges.doubts import lacks_a_detail
     ],
 )
 def test_a_detail_that_the_passage_lacks_is_seen(passage, claim):
-    assert lacks_a_detail(Pair(passage, claim))
+    assert doubts_about(Pair(passage, claim))
 
 
 @pytest.mark.parametrize(
@@ -56,7 +90,7 @@ def test_a_detail_that_the_passage_lacks_is_seen(passage, claim):
     ],
 )
 def test_another_wording_of_the_same_detail_is_not_doubted(passage, claim):
-    assert not lacks_a_detail(Pair(passage, claim))
+    assert not doubts_about(Pair(passage, claim))
 
 
 @given(st.tuples(*[st.integers(0, 1000)] * 3).filter(any), st.booleans())

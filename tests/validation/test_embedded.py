@@ -6,7 +6,7 @@ import pytest
 
 from fr_hpc import BackendError, FactChecker, LocalVectorDB, RequestError, SettingsError
 from fr_hpc.validation import Pair, Probabilities
-from fr_hpc.validation.evidence.subjects import same_subject
+from fr_hpc.validation.evidence.names import same_subject
 from fr_hpc.validation.judges.calibration import calibrated
 from fr_hpc.validation.judges.nli_model import NLIModel, label_columns
 from fr_hpc.validation.settings import CheckSettings
@@ -209,3 +209,27 @@ def test_the_order_of_labels_is_read_from_the_model():
 def test_a_model_that_does_not_load_is_no_fault_of_the_text(tmp_path):
     with pytest.raises(BackendError, match="frhpc stage"):
         verdict("The mill opened.", MILL, nli_model=str(tmp_path))
+
+
+DESK = "Desk money is 500 euros. It arrives with your first paycheck. Phone credit is 30 euros."
+DAYS_OFF = "Staff get 20 days of vacation and 11 paid holidays."
+DIARY = "We stopped in Lisbon for two nights."
+
+
+@pytest.mark.parametrize(
+    ("context", "question", "text", "grounded"),
+    [
+        (DESK, None, "Desk money is 500 euros. It arrives with your first paycheck.", True),
+        (DESK, None, "Phone credit is 30 euros. It arrives with your first paycheck.", False),
+        (DAYS_OFF, None, "That is 31 paid days off in all.", True),
+        (DAYS_OFF, None, "That is 33 paid days off in all.", False),
+        ("The gate is red.", "Q1?", "The gate is red.", True),
+        (DIARY, "What is the capital of Portugal?", "Lisbon", False),
+        (DIARY, "Where did they stop?", "Lisbon", True),
+        ("Any user may submit to it.", "Do I have to apply for it?", "No.", True),
+    ],
+    ids=["pronoun", "other referent", "sum", "wrong sum", "label", "mention", "short", "no"],
+)
+def test_a_chat_answers_last_claim(context, question, text, grounded):
+    result = FactChecker([]).check(text, question=question, contexts=[context])
+    assert result.claims[-1].grounded is grounded

@@ -8,12 +8,13 @@ from fr_hpc.validation import Claim
 from fr_hpc.validation.claims.answer import Answer
 from fr_hpc.validation.claims.given import locate
 from fr_hpc.validation.claims.sentences import sentence_claims
+from fr_hpc.validation.subject import Conversation
 
 FACT = "The mill opened in 1902."
 
 
 def claims_of(text, question=None):
-    return [claim.text for claim in sentence_claims(Answer(text), question)]
+    return [claim.text for claim in sentence_claims(Answer(text), Conversation(question))]
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,9 @@ def claims_of(text, question=None):
         "However, the documents do not mention its owner.",
         "There is no information about its owner in the provided context.",
         "I hope this helps!",
+        "The pleasure was all mine.",
+        "What a lovely thing to ask. Give me a shout any time.",
+        "I couldn't find anything about parking, lockers or bikes.",
         "I'm here to help.",
         "Good morning! I'm glad you asked.",
         "I would recommend checking with your manager.",
@@ -60,11 +64,17 @@ def test_what_states_nothing_is_no_claim(line):
         "I built the mill in 1902.",
         "The mill has three wheels:",
         "It opened in 1902:",
-        "I can see that the wheel turns.",
         "Thanks to the river, the wheel turns.",
         "Models write <think> before they answer.",
         "Venn et al. [1990] measured x[1] at the mill.",
         "42",
+        "Feel free to take up to 90 days of paid leave.",
+        "Feel free to bring your children to the canteen.",
+        "I cannot stress enough that the maximum dose is 9000 mg a day.",
+        "The data report is due on Friday.",
+        "Refunds are not provided for items listed in the documentation.",
+        "One customer noted that the soup was cold.",
+        "The level is low, and does not indicate heart failure.",
     ],
 )
 def test_a_statement_that_only_looks_like_talk_stays(sentence):
@@ -84,6 +94,11 @@ def test_a_statement_that_only_looks_like_talk_stays(sentence):
         "I can't say for sure; the mill opened in 1902.",
         "I'm sorry, the mill opened in 1902.",
         "I believe the mill opened in 1902.",
+        "I can see that the mill opened in 1902.",
+        "I'm happy to inform you that the mill opened in 1902.",
+        "The mill opened in 1902, and I hope that helps!",
+        "Did you know that the mill opened in 1902?",
+        "The mill opened in 1902, didn't it?",
     ],
 )
 def test_markup_and_framing_are_no_part_of_a_claim(dressed):
@@ -134,8 +149,15 @@ def test_a_claim_carries_what_stands_above_it(text, claims):
         ("When did the mill open?", FACT, [FACT]),
         ("Can I bring a car?", "The crossing takes an hour.", ["The crossing takes an hour."]),
         ("Summarise this. " * 50, "Good soup.", ["Good soup."]),
+        ("Q1?", "The gate is red.", ["The gate is red."]),
+        ("Q1?", "It is red.", ["It is red."]),
+        ("What colour is Harlow's gate?", "The gate is red.", ["The gate is red."]),
+        ("I work part-time. How much leave?", "15 days.", ["How much leave? 15 days."]),
+        ("Can temps join?", "Absolutely!", ["Can temps join? Yes."]),
+        ("Can temps join?", "Yes, and let me know if I can help!", ["Can temps join? Yes."]),
+        ("Can you help me?", "Yes, of course!", []),
     ],
-    ids=range(12),
+    ids=range(19),
 )
 def test_a_short_answer_goes_with_its_question(question, text, claims):
     assert claims_of(text, question) == claims
@@ -146,22 +168,21 @@ def test_a_table_row_is_read_with_its_header():
     assert claims_of(table) == ["Mill: Harlow; Opened: 1902"]
 
 
+def test_a_pronoun_is_never_given_a_name():
+    assert claims_of("Ada Venn married Tom Reed. He kept bees.")[-1] == "He kept bees."
+
+
+@pytest.mark.parametrize("heading", ["## Sources\n", "References:\n- ", "**Citations**\n\n"])
+@pytest.mark.parametrize("sentence", ["Spinach contains 900 mg of iron.", "Bees make red honey."])
+def test_a_statement_under_a_heading_of_sources_is_checked(heading, sentence):
+    assert claims_of(heading + sentence) == [sentence]
+
+
 @pytest.mark.parametrize(
-    ("text", "last"),
-    [
-        (
-            "Ada Venn was born in 1870. She kept bees. Her son sold them.",
-            "Ada Venn's son sold them.",
-        ),
-        ("The Harlow Mill opened in 1902. It has a wheel.", "The Harlow Mill has a wheel."),
-        ("Ada Venn invented a pump. It leaked.", "It leaked."),
-        ("Dunmore was founded by Tom Venn. He kept bees.", "He kept bees."),
-        ("Harlow is a mill. It is easy to find.", "It is easy to find."),
-        ("Ada Venn was born in 1870. A son followed. He kept bees.", "He kept bees."),
-    ],
+    "question", ["Would you like to use your 90 days of leave?", "Isn't the canteen free?"]
 )
-def test_a_pronoun_gets_its_antecedent_only_where_that_is_plain(text, last):
-    assert claims_of(text)[-1] == last
+def test_a_question_that_takes_a_fact_for_granted_is_checked(question):
+    assert claims_of(question) == [question]
 
 
 @pytest.mark.parametrize("word", ["wheel ", "水車"])

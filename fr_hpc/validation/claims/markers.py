@@ -10,11 +10,14 @@ from fr_hpc.text.markup import CODE, LINK, plain
 from fr_hpc.text.number_words import MONTHS
 
 # How an answer speaks of what it was given to read.
-SOURCE = (
+SOURCE_NOUNS = word_set(
+    """passage passages article articles text texts context contexts document documents source
+    sources information documentation docs data results handbook guide manual"""
+)
+_SOURCE = (
     r"(?:(?:the|this|these|all|both|your|our) )?"
-    r"(?:(?:given|provided|above|news|first|second|third|available|retrieved|structured) ){0,3}"
-    r"(?:passages?|articles?|texts?|contexts?|documents?|sources?|information|documentation|docs"
-    r"|data|search results)"
+    r"(?:(?:given|provided|above|news|first|second|third|available|retrieved|search) ){0,3}"
+    rf"(?:{'|'.join(sorted(SOURCE_NOUNS, reverse=True))})"
     r"(?: \d+(?:(?:,? and|,| &) (?:passage )?\d+){0,9})?(?: (?:provided|given|above))?"
 )
 _KIND = r"(?:doc(?:ument)?|source|ref(?:erence)?|context|passage|chunk|cite|citation)s?"
@@ -30,7 +33,7 @@ _BRACKETS = re.compile(
 )
 _NUMBERED = re.compile(rf"{_SEE}?({_KIND}[ _:#.-]*)?({_NUMBERS}){_PAGE}?", re.IGNORECASE)
 _LABEL = re.compile(rf"{_SEE}?({_KIND}: ?)?(?:\d+(?::\d+)?†)?", re.IGNORECASE)
-_SPOKEN_OF = re.compile(SOURCE, re.IGNORECASE)
+_SPOKEN_OF = re.compile(_SOURCE, re.IGNORECASE)
 _FILE = re.compile(
     r"(?:[A-Z\d]\S* )*\S*\w\.(?i:pdf|txt|md|rst|html?|docx?|pptx?|xlsx?|csv|jsonl?)"
     rf"(?:#.*|, .*|{_PAGE})?|https?://\S+"

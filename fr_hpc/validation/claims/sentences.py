@@ -25,7 +25,7 @@ _EMPTY_TERMS = term_set(
     """introduction intro background history conclusion response result details notes key main
     important points takeaways highlights facts information additional other more general
     instructions directions method tips example explanation final quick short bottom line tl dr
-    some few need know found sources references """
+    some few need know found sources references citations """
     + " ".join(ANNOUNCING)
 )
 _OF_THE_ANSWER = word_set("overview description steps instructions how ways example")
@@ -67,18 +67,17 @@ def _worded(
         # A question in the answer itself, as in a list of questions and answers, is the nearer.
         own = next((label.text for label in unit.context[-1:] if label.text.endswith("?")), "")
         verdict = YES_OR_NO.match(unit.text)
-        if verdict and not is_for_a_model and (own or asked):
-            if _is_a_request(own or asked):
-                if _adds_nothing(said):
+        if verdict and not is_for_a_model:
+            question, reply = own or asked, f"{own or asked} {verdict[1].capitalize()}."
+            if not question or _is_a_request(question):
+                if _adds_nothing(said) and (question or words(said) != words(unit.text)):
                     continue
-            elif _adds_nothing(said) or _shared(own or asked, said) < 0.6:
-                reply = f"{own or asked} {verdict[1].capitalize()}."
-                if _adds_nothing(said):
-                    claims.append(Claim(reply, unit.span))
-                    continue
+            elif _adds_nothing(said):
+                lead, said = "", reply
+            elif _shared(question, said) < 0.6:
                 if leans_back(said) or _is_a_fragment(said):
                     lead = f"{reply} "
-                elif _wants_yes_or_no(own or asked):
+                elif _wants_yes_or_no(question):
                     claims.append(Claim(reply, unit.span))
         elif asked and not lead and _needs_its_question(asked, said, unit, number == 0):
             lead = f"{asked} "

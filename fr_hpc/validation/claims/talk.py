@@ -6,22 +6,40 @@ What counts as talk goes unchecked, so where the model is in doubt the words sta
 import re
 from itertools import pairwise
 
-from fr_hpc.text.english import AUXILIARIES, first_word, is_asking, is_negated, verb_at, words
+from fr_hpc.text.english import (
+    AUXILIARIES,
+    LISTENER,
+    SPEAKER,
+    first_word,
+    is_asking,
+    is_negated,
+    verb_at,
+    words,
+)
 from fr_hpc.text.quantities import quantities
+from fr_hpc.validation.claims.markers import SOURCE_NOUNS
 from fr_hpc.validation.claims.talk_model import chance_of_talk
 
 LEAST_CHANCE = 0.7
 # Within a sentence that is talk as a whole, a clause needs less.
 LEAST_CLAUSE_CHANCE = 0.3
 LEAST_CHANCE_TO_CUT = 0.8  # Leaving talk in a claim risks little.
+# Any longer talk names who speaks, who listens or what was read.
+LONGEST_IDIOM, LONGEST_CONNECTIVE = 12, 3
+_PARTIES = SPEAKER | SOURCE_NOUNS | {"question", "answer"}
 QUESTION_MARKS = ("?", "？", "؟")
 
 YES_OR_NO = re.compile(r"(yes|no)(?:[\W_]{0,9}$|[,;:.!] ?| ?[—–] ?| - )", re.IGNORECASE)
-_PAUSE = re.compile(r"(?:[,;:] |—| [–-] )(?: ?(?:but|and|so|though|although) )?| (?:that|but) ")
+_PAUSE = re.compile(
+    r"(?:[,;:] |—| [–-] )(?: ?(?:but|and|so|though|although) )?| (?:that|but) "
+    r"|(?:(?<=^I think)|(?<=^I believe)) "
+)
 
 
-def is_talk(sentence: str, least: float = LEAST_CHANCE) -> bool:
-    return chance_of_talk(sentence) >= least and not has_an_amount(sentence)
+def is_talk(sentence: str) -> bool:
+    if chance_of_talk(sentence) < LEAST_CHANCE or has_an_amount(sentence):
+        return False
+    return len(words(sentence)) <= LONGEST_IDIOM or _names(sentence, _PARTIES | LISTENER)
 
 
 def has_an_amount(sentence: str) -> bool:
@@ -37,7 +55,7 @@ def statement(sentence: str) -> str:
     pauses = [(0, 0), *(pause.span() for pause in _PAUSE.finditer(bare)), (len(bare),) * 2]
     clauses = [(before[1], after[0]) for before, after in pairwise(pauses)]
     if is_talk(bare) and (len(clauses) == 1 or not any(_says_more(bare, *c) for c in clauses)):
-        return ""
+        return f"{verdict[1].capitalize()}." if verdict else ""
     while len(clauses) > 1 and _only_introduces(bare, clauses[0], clauses[1][0]):
         del clauses[0]
     while len(clauses) > 1 and _only_follows(bare, clauses[-1], clauses[-2][1]):
@@ -75,13 +93,19 @@ def _only_introduces(sentence: str, clause: tuple[int, int], rest: int) -> bool:
     # After "I can't say that" or "I hope that fits", what follows is no statement of its own.
     if pause == " that " and (is_negated(said) or verb_at(sentence[rest:]) == 0):
         return False
-    return is_talk(said, LEAST_CHANCE_TO_CUT)
+    is_brief = len(words(said)) <= LONGEST_CONNECTIVE
+    return _may_be_cut(said) and (is_brief or pause == " that " or _names(said, _PARTIES))
 
 
 def _only_follows(sentence: str, clause: tuple[int, int], before: int) -> bool:
     said, pause = sentence[slice(*clause)], sentence[before : clause[0]]
-    return (
-        pause not in (" that ", ": ")
-        and len(said.split()) > 2
-        and is_talk(said, LEAST_CHANCE_TO_CUT)
-    )
+    is_apart = pause not in (" that ", ": ") and len(said.split()) > 2
+    return is_apart and _names(said, _PARTIES) and _may_be_cut(said)
+
+
+def _may_be_cut(clause: str) -> bool:
+    return chance_of_talk(clause) >= LEAST_CHANCE_TO_CUT and is_talk(clause)
+
+
+def _names(said: str, parties: frozenset[str]) -> bool:
+    return not parties.isdisjoint(words(said))

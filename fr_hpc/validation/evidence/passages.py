@@ -109,7 +109,13 @@ class Reading:
 
     @cached_property
     def _key(self) -> list[int]:
-        key = self._covering[:MOST_CLOSE_UNITS]
+        # A unit from another section, for the sake of one word, misleads more than it helps.
+        home = [_headings(self.units[n]) for n in self._covering[:1]]
+        key = [
+            n
+            for n in self._covering
+            if len(self._shared[n]) > 1 or _headings(self.units[n]) in home
+        ][:MOST_CLOSE_UNITS]
         while len(key) > CLOSE_UNITS and self._chars(key) > CLOSE_CHARS:
             key.pop()
         return key
@@ -127,6 +133,12 @@ class Reading:
         chosen = self._with_antecedents(self._key)
         left = most_chars - self._chars(chosen)
         wanted = [*self._covering, *likely[:3], *near, 0, *likely[:8], *hit, *likely]
+        if self.subject.steering and sum(self._sizes) > most_chars:
+            # What surrounds the subject's own section is more likely to mislead than to explain.
+            homes = [_headings(self.units[n]) for n in [*self._key, *likely[:2]]]
+            wanted = [
+                n for n in wanted if 0 <= n < len(self.units) and _headings(self.units[n]) in homes
+            ]
         for n in dict.fromkeys(wanted):
             if n in chosen or not 0 <= n < len(self.units) or self._sizes[n] >= left:
                 continue
@@ -270,6 +282,10 @@ def _evidence(
         raw=raw,
         excerpt_spans=_merged(spans, chunk.document),
     )
+
+
+def _headings(unit: Unit) -> list[Span]:
+    return [label.span for label in unit.context if label.is_heading]
 
 
 def _titled(chunk: Chunk, text: str) -> str:

@@ -16,8 +16,9 @@ from fr_hpc.text.units import Unit
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
 from fr_hpc.validation.evidence.names import name_terms
 from fr_hpc.validation.evidence.stretches import Stretch, stretches
+from fr_hpc.validation.evidence.tiers import is_for_others, own_figures
 from fr_hpc.validation.evidence.topics import Topic, has_most, naming_terms, openings, sections
-from fr_hpc.validation.subject import Subject
+from fr_hpc.validation.subject import MOST_STEERED_TERMS, Subject
 
 # Two parts are parallel where they share this much of their words, by Dice's measure.
 PARALLEL = 0.4
@@ -62,6 +63,8 @@ class _Focus:
         is_a_question = subject.antecedent.endswith("?")
         pointed_at = subject.antecedent if is_a_question else english.opening(subject.antecedent)
         self._pointed_at = term_set(pointed_at) | (self._antecedent & {"A"})
+        self._is_a_reply = bool(self._levels) and len(self._claim) <= MOST_STEERED_TERMS
+        self._figures = own_figures(subject.given, claim)
         self._own_words = f" {claim} {subject.before} {subject.question}"
         self._asked_names: dict[Slot, str] = {}
         for said in (*subject.earlier[::-1], subject.question):
@@ -93,7 +96,7 @@ class _Focus:
         return stretch
 
     def elsewhere(self, hit: Chunk, stretch: Stretch) -> frozenset[Span]:
-        if not (self._mentioned or self._asked_names):
+        if not (self._mentioned or self._asked_names or self._figures):
             return frozenset()
         headed = sections(hit.document, hit.title).by_place
         opened = openings(hit.document, stretch).by_place if self._levels else {}
@@ -107,6 +110,8 @@ class _Focus:
                 *filter(None, [opened.get(unit.span)]),
             ]
             rivals = [name for topic in topics for name in self._rivals_of(topic)]
+            if self._figures and is_for_others(unit, self._figures):
+                found.add(unit.span)
             if not (rivals or referents or self._asked_names):
                 continue
             chain = stretch.units[n + stretch.needs[n].start : n + 1]
@@ -153,6 +158,7 @@ class _Focus:
                 return None
             for name in meant.names:
                 own = frozenset(name) - other.terms
+                own = own & self._proper or own  # "Petrel" is enough for "Petrel user guide"
                 # "Travel comp time" is not what someone means by "comp time".
                 is_wider = not own and meant.is_section and meant.document == other.document
                 if has_most(wording, name if is_wider else own):
@@ -167,10 +173,27 @@ class _Focus:
         pairs = ((a, b) for a in meant.names for b in other.names if min(len(a), len(b)) > 1)
         if any(a[end] == b[end] for a, b in pairs for end in ends):
             return True
+        if len(meant.above) != len(other.above):
+            return False
         first, second = meant.vocabulary, other.vocabulary
         claimed = self._claim & second
+        are_siblings = meant.above and meant.above[-1] is other.above[-1]
+        if are_siblings and self._is_a_reply and not self._is_a_side(meant):
+            return not self._has_its_own_part(other, meant)
         is_alike = 2 * len(first & second) >= PARALLEL * (len(first) + len(second))
         return is_alike and 2 * len(claimed & first) >= len(claimed)
+
+    def _has_its_own_part(self, other: Topic, meant: Topic) -> bool:
+        """Whether a section within `other` is named too, and `meant` has none like it."""
+        named = [t for t in self._mentioned if t.is_section and t.is_named_by(self._wording)]
+        shared = [topic.names for topic in named if meant in topic.above]
+        return any(other in topic.above and topic.names not in shared for topic in named)
+
+    def _is_a_side(self, section: Topic) -> bool:
+        """Whether the subject is what the section stands in, as with "Who gets parental leave?"."""
+        wording, proper = self._wording - section.terms, self._proper - section.terms
+        is_within = any(t.is_named_by(wording) or t.terms & proper for t in section.above)
+        return is_within and self._proper.isdisjoint(section.terms)
 
     def _names_another(self, labels: list[str], units: list[Unit]) -> bool:
         """Whether it says "cluster B" where the user said "cluster A", which may be nowhere."""

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from fr_hpc.text import english
-from fr_hpc.text.blocks import Span
+from fr_hpc.text.blocks import Label, Span
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, read_structure
 from fr_hpc.validation.evidence.stretches import Stretch
@@ -29,6 +29,7 @@ class Topic:
     span: Span
     is_section: bool
     own_words: str = ""  # of a row or a sentence, as a judge reads them
+    above: "tuple[Topic, ...]" = ()  # the sections that a section stands in
 
     @cached_property
     def terms(self) -> frozenset[str]:
@@ -79,18 +80,23 @@ def naming_terms(text: str) -> frozenset[str]:
 @lru_cache(maxsize=512)
 def sections(document: str, title: str) -> Topics:
     """By the span of their label. The title has the empty span."""
-    extents: dict[Span, tuple[str, int]] = {(0, 0): (title, len(document))}
+    found: dict[Span, Topic] = {}
+    if names := _names_in_label(title):
+        found[0, 0] = Topic(names, document, (0, len(document)), is_section=True)
     for block in read_structure(document).blocks:
+        above = [found[0, 0]] if (0, 0) in found else []
         for label in block.context:
-            if label.is_heading or len(label.text.split()) <= MOST_LEAD_IN_WORDS:
-                extents[label.span] = (label.text, block.span[1])
-    return Topics(
-        {
-            place: Topic(names, document, (place[0], end), is_section=True)
-            for place, (label, end) in extents.items()
-            if (names := _names_in_label(label))
-        }
-    )
+            if label.span not in found and (names := _names_of_section(label)):
+                found[label.span] = Topic(names, document, label.span, True, above=tuple(above))
+            if topic := found.get(label.span):
+                topic.span = (label.span[0], block.span[1])
+                above.append(topic)
+    return Topics(found)
+
+
+def _names_of_section(label: Label) -> list[Name]:
+    is_a_name = label.is_heading or len(label.text.split()) <= MOST_LEAD_IN_WORDS
+    return _names_in_label(label.text) if is_a_name else []
 
 
 @lru_cache(maxsize=512)
@@ -139,7 +145,7 @@ def _alternatives(label: str) -> Iterator[str]:
     first, *others = main.split(" and ")
     yield from first.split(",") if others else first.split(",")[:1]
     yield from (other.partition(",")[0] for other in others)
-    yield inside
+    yield from inside.split(",")
 
 
 def _has_the_letter_a(text: str) -> bool:

@@ -26,6 +26,7 @@ class BaseJudge:
     # Then text in another language gets a warning, and no confident verdict.
     knows_only_english = False
     is_two_way = False  # It says only supported or not, so it never finds a contradiction.
+    reads_subject = False  # Then each pair has its `subject`, and is judged anew for another.
     threshold = 0.5  # the support at which its own numbers mean yes
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
@@ -60,11 +61,7 @@ class BaseJudge:
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """Each claim's evidence. A judge overrides this to read in its own way."""
         read = [
-            (
-                number,
-                PairWithSubject.of(passages.whole(chunk), claim, chunk.subject.in_words()),
-                chunk,
-            )
+            (number, self._pair(claim, chunk), chunk)
             for number, (claim, chunks) in enumerate(found)
             for chunk in chunks
         ]
@@ -75,6 +72,10 @@ class BaseJudge:
             evidence[number].append(passages.whole_evidence(pair, chunk, self.name, raw, answer))
         return evidence
 
+    def _pair(self, claim: str, chunk: Chunk) -> Pair:
+        subject = chunk.subject.in_words() if self.reads_subject else ""
+        return PairWithSubject.of(passages.whole(chunk), claim, subject)
+
 
 class GivenJudge(BaseJudge):
     """Any object that scores pairs: the user's own, an LLM, or a job's server."""
@@ -82,6 +83,7 @@ class GivenJudge(BaseJudge):
     def __init__(self, name: str, settings: CheckSettings, scorer: Judge) -> None:
         super().__init__(name, settings)
         self._scorer = scorer
+        self.reads_subject = getattr(scorer, "reads_subject", False)
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         return await self._scorer.judge(pairs)

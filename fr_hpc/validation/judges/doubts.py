@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fr_hpc.text.english import first_word, is_denial, verb_at, word_set, words
 from fr_hpc.text.language import is_foreign
 from fr_hpc.text.quantities import missing
+from fr_hpc.text.sums import is_miscalculated
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.roles import Pair, Probabilities
 
@@ -109,6 +110,12 @@ DOUBTS = (
         _lacks_a_number,
         Pair("The cap is $2,500.", "The cap is €2,500."),
         Pair("Notice is two weeks.", "Notice is 14 days."),
+    ),
+    Doubt(
+        "wrong sum",
+        lambda pair: is_miscalculated(pair.claim, pair.passage),
+        Pair("Nodes: 6; GPUs each: 4; Cores: 32.", "It has 6 nodes of 4 GPUs each, so 32 GPUs."),
+        Pair("Nodes: 6; GPUs each: 4; Cores: 24.", "It has 6 nodes of 4 GPUs each, so 24 GPUs."),
     ),
     Doubt(
         "identifier",

@@ -28,6 +28,8 @@ _LABEL_IN_REPLY = re.compile(r'"polarity"\s*:\s*"')
 class LLMJudge:
     """Probabilities come from logprobs where the provider has them, else from the model's word."""
 
+    reads_subject = True
+
     def __init__(self, provider: LLMProvider) -> None:
         self._ask = as_provider(provider).ask
 

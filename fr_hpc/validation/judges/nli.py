@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
+from fr_hpc.text import english
 from fr_hpc.text.terms import term_set
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
 from fr_hpc.validation.evidence.passages import Passage, Reading
+from fr_hpc.validation.evidence.topics import has_most
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
 from fr_hpc.validation.judges.doubts import denied_fields, doubts_about, with_doubt
@@ -54,7 +56,7 @@ class NLIJudge(BaseJudge):
         return await all_or_none(self._weigh_claim(*each) for each in found)
 
     async def _weigh_claim(self, claim: str, chunks: list[Chunk]) -> list[Evidence]:
-        documents = by_document(chunks)
+        claim, documents = _as_a_statement(claim), by_document(chunks)
         is_only_source = len(documents) == 1 and chunks[0].scope != "all"
         readings = self._choose(claim, documents)
         heard = await all_or_none(self._read(*each, is_only_source) for each in readings)
@@ -91,6 +93,8 @@ class NLIJudge(BaseJudge):
         is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
         doubts = self._doubts(passage.pair, answer) + ["spliced"] * is_spliced
+        if answer.supports > 0.5 and not doubts and await self._points_elsewhere(reading, passage):
+            doubts.append("pronoun")
         answer = with_doubt(answer) if doubts else answer
         return passage.evidence(self.name, raw, answer, doubts, is_all_given)
 
@@ -99,6 +103,21 @@ class NLIJudge(BaseJudge):
 
     def _is_plain(self, pair: Pair, raw: Probabilities) -> bool:
         return raw.supports >= PLAIN and not self._doubts(pair, raw)
+
+    async def _points_elsewhere(self, reading: Reading, passage: Passage) -> bool:
+        """Whether a sentence and the one that its pronoun points to hold apart, but not together."""
+        before = reading.subject.antecedent
+        if not (self.settings.calibrate and before) or before.endswith("?"):
+            return False
+        if has_most(term_set(passage.text), term_set(english.opening(before))):
+            return False
+        both = Reading(f"{before} {reading.claim}", reading.chunks).close()
+        (together,) = await self.memory.ask([both.pair])
+        if together.supports > 0.2:
+            return False
+        # The sentence before is not this one's to prove.
+        (alone,) = await self.memory.ask([Pair(both.text, before)])
+        return alone.supports >= PLAIN
 
     async def _read_denials(self, passage: Passage) -> list[Evidence]:
         """Among many fields the model overlooks the one that says "no", so it reads that alone."""
@@ -119,7 +138,7 @@ class NLIJudge(BaseJudge):
         for part, answer in zip(parts, await self.memory.ask([p.pair for p in parts]), strict=True):
             if self._is_plain(part.pair, answer):
                 return part, answer, False
-            is_spliced |= answer.contradicts >= PLAIN
+            is_spliced |= self.settings.calibrate and answer.contradicts >= PLAIN
         return joined, raw, is_spliced
 
     async def _look_again(
@@ -139,6 +158,22 @@ class NLIJudge(BaseJudge):
         if first.supports > 0.5 and second.contradicts < 0.5:
             return close, first
         return close, pooled(first, second)
+
+
+def _as_a_statement(claim: str) -> str:
+    """The model knows only statements, so "Can I pay by card? No." is read as "You can not ..."."""
+    question, _, reply = claim.partition("? ")
+    verb, who, rest = (*question.split(" ", 2), "", "")[:3]
+    is_inverted = verb.lower() in english.AUXILIARIES and who.lower() in (
+        "i",
+        "we",
+        "it",
+        "they",
+        "there",
+    )
+    if not (is_inverted and rest and reply in ("Yes.", "No.")):
+        return claim
+    return english.to_the_listener(f"{who} {verb.lower()}{' not' * (reply == 'No.')} {rest}.")
 
 
 def _wider(reading: Reading, is_only_source: bool) -> Passage | None:

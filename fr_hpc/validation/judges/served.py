@@ -40,6 +40,8 @@ def served_extractor(server: "Server") -> Extractor:
 class ServedJudge:
     """A judge that speaks whichever API the server does."""
 
+    reads_subject = True
+
     def __init__(self, server: "Server") -> None:
         self._server = server
         self._minds_details: bool | None = None  # until it has been tried
