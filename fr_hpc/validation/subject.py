@@ -32,6 +32,7 @@ class Subject(NamedTuple):
     earlier: tuple[str, ...] = ()  # what still matters of the turns before, nearest first
     steering: str = ""  # the part of all that which helps to find the claim's evidence
     given: str = ""  # what the user said of themselves, as the answer would say it
+    is_needed: bool = False  # The claim is short or opens with a pronoun, and follows something.
 
     def query(self, claim: str) -> str:
         return f"{self.steering} {claim}" if self.steering else claim
@@ -82,7 +83,8 @@ class Conversation:
             claim.rpartition("? ")[2].removeprefix("Yes. ").removeprefix("No. ")
         )
         antecedent = (nearest or self.asked) if is_leaning else ""
-        if is_leaning or len(term_set(claim)) <= MOST_STEERED_TERMS:
+        is_needed = is_leaning or len(term_set(claim)) <= MOST_STEERED_TERMS
+        if is_needed:
             has_no_name = first_word(claim) in english.FUNCTION_WORDS
             named = english.opening(nearest) if is_leaning or has_no_name else ""
             steering = [*self._earlier[::-1], self._short * (self._short not in claim), named]
@@ -96,6 +98,7 @@ class Conversation:
             self._earlier,
             " ".join(filter(None, steering))[-LONGEST_QUESTION:],
             self.given,
+            is_needed and bool(before or self._short or self._earlier),
         )
 
     @cached_property

@@ -17,6 +17,8 @@ MOST_LEAD_IN_WORDS = 3
 VOCABULARY_CHARS = 5000
 MOST_TOPICS_A_TERM = 50  # A word that names more than this tells none of them apart.
 
+TITLE = (0, 0)  # its place among the labels
+
 Name = tuple[str, ...]
 
 
@@ -34,6 +36,12 @@ class Topic:
     @cached_property
     def terms(self) -> frozenset[str]:
         return frozenset(term for name in self.names for term in name)
+
+    @cached_property
+    def ends(self) -> frozenset[tuple[int, str]]:
+        """The words that tell its kind: "leave" in "Sick leave", and "cluster" in "Cluster A"."""
+        sides = (0, -1) if self.is_section else (-1,)
+        return frozenset((at, name[at]) for name in self.names if len(name) > 1 for at in sides)
 
     @cached_property
     def vocabulary(self) -> frozenset[str]:
@@ -79,12 +87,12 @@ def naming_terms(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=512)
 def sections(document: str, title: str) -> Topics:
-    """By the span of their label. The title has the empty span."""
+    """By the span of their label."""
     found: dict[Span, Topic] = {}
     if names := _names_in_label(title):
-        found[0, 0] = Topic(names, document, (0, len(document)), is_section=True)
+        found[TITLE] = Topic(names, document, (0, len(document)), is_section=True)
     for block in read_structure(document).blocks:
-        above = [found[0, 0]] if (0, 0) in found else []
+        above = [found[TITLE]] if TITLE in found else []
         for label in block.context:
             if label.span not in found and (names := _names_of_section(label)):
                 found[label.span] = Topic(names, document, label.span, True, above=tuple(above))
