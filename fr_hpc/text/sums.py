@@ -5,6 +5,7 @@ and the operands come from the nearest place that offers any: the claim, the que
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import permutations, product
 from typing import NamedTuple
 
@@ -62,6 +63,8 @@ class _Reading(NamedTuple):
 
 def worked_out(claim: str, passage: str, given: str = "") -> list[Working]:
     """How the claim's totals, and its numbers that neither text holds, follow: all, or none."""
+    if not _may_calculate(claim, given):
+        return []
     lacking = {quantity.span for quantity in missing(claim, f"{passage}\n\n{given}")}
     # A total's number may stand in the passage by chance.
     totals = [{term.quantity.span} for term in _totals(claim, given)]
@@ -71,7 +74,7 @@ def worked_out(claim: str, passage: str, given: str = "") -> list[Working]:
 
 def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
     """Whether the claim's own arithmetic is wrong, and the passage doesn't give the result."""
-    for result in _totals(claim, given):
+    for result in _totals(claim, given) if _may_calculate(claim, given) else ():
         named = [term for term in operands(claim, "claim") if term != result]
         told = [term for term in operands(given, "given") if not is_among(term, named)]
         result = result._replace(per=result.per or period_of(f"{claim} {given}", named))
@@ -85,6 +88,17 @@ def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
         if not any(is_alike(term, thing) and term.words & topic for term in same):
             return all(w.result != result.quantity for w in worked_out(claim, passage, given))
     return False
+
+
+@lru_cache(maxsize=4096)
+def _may_calculate(claim: str, given: str) -> bool:
+    """Most claims have no number, or nothing that hints at arithmetic, and are spared the search."""
+    if not (numbers := [each for each in quantities(claim) if each.is_stated]):
+        return False
+    said = WORD.findall(f"{claim} {given}".lower())
+    is_a_rate = any(word in PERIODS or word in IN_A_YEAR for word in said)
+    has_a_hint = is_a_rate or given or not (_OUTCOMES | _LEADS).isdisjoint(said)
+    return bool(has_a_hint or _operations(claim) or any(n.kind == "share" for n in numbers))
 
 
 def _totals(claim: str, given: str) -> _Pool:

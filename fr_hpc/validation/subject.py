@@ -1,7 +1,7 @@
 """What a claim is about, where its own words don't say. It finds evidence, and needs none."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text import english
@@ -69,6 +69,7 @@ class Conversation:
     def given(self) -> str:
         spoken = [turn["content"] for turn in self._turns if turn["role"] == "user"]
         own = (text for text in [*spoken, self.question] if len(text) <= 3 * LONGEST_QUESTION)
+        own = (text for text in own if not english.SPEAKER.isdisjoint(words(text)))
         told = (each for text in own for each in _sentences(text) if _is_of_the_speaker(each))
         return " ".join(english.to_the_listener(each).rstrip(".") + "." for each in told)
 
@@ -125,6 +126,7 @@ class Conversation:
         return tuple(filter(None, exchanges))
 
 
+@lru_cache(maxsize=256)
 def _sentences(text: str) -> list[str]:
     return [unit.text for unit in Structure(text[-4000:]).units()] if text else []
 

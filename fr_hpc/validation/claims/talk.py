@@ -27,6 +27,7 @@ LEAST_CHANCE_TO_CUT = 0.8  # Leaving talk in a claim risks little.
 # Any longer talk names who speaks, who listens or what was read.
 LONGEST_IDIOM, LONGEST_CONNECTIVE = 12, 3
 _PARTIES = SPEAKER | SOURCE_NOUNS | {"question", "answer"}
+_PEOPLE_OR_SOURCES = _PARTIES | LISTENER
 QUESTION_MARKS = ("?", "？", "؟")
 
 YES_OR_NO = re.compile(r"(yes|no)(?:[\W_]{0,9}$|[,;:.!] ?| ?[—–] ?| - )", re.IGNORECASE)
@@ -37,9 +38,8 @@ _PAUSE = re.compile(
 
 
 def is_talk(sentence: str) -> bool:
-    if chance_of_talk(sentence) < LEAST_CHANCE or has_an_amount(sentence):
-        return False
-    return len(words(sentence)) <= LONGEST_IDIOM or _names(sentence, _PARTIES | LISTENER)
+    may_be = len(words(sentence)) <= LONGEST_IDIOM or _names(sentence, _PEOPLE_OR_SOURCES)
+    return may_be and chance_of_talk(sentence) >= LEAST_CHANCE and not has_an_amount(sentence)
 
 
 def has_an_amount(sentence: str) -> bool:
@@ -94,7 +94,7 @@ def _only_introduces(sentence: str, clause: tuple[int, int], rest: int) -> bool:
     if pause == " that " and (is_negated(said) or verb_at(sentence[rest:]) == 0):
         return False
     is_brief = len(words(said)) <= LONGEST_CONNECTIVE
-    return _may_be_cut(said) and (is_brief or pause == " that " or _names(said, _PARTIES))
+    return (is_brief or pause == " that " or _names(said, _PARTIES)) and _may_be_cut(said)
 
 
 def _only_follows(sentence: str, clause: tuple[int, int], before: int) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, groupby, islice
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import NamedTuple
 
 from fr_hpc.text.fields import is_record
@@ -126,7 +126,7 @@ class Reading:
 
     def wide(self, most_chars: int) -> Passage:
         """Those units, their neighbours, others with the claim's words, and the opening."""
-        worths = [own + near for own, near in zip(self._worths, self._nearness, strict=True)]
+        worths = list(map(add, self._worths, self._nearness))
         likely = sorted(range(len(self.units)), key=worths.__getitem__, reverse=True)
         near = [n + step for step in (1, -1) for n in self._key]
         hit = self._within(self.chunks[0], most_chars)
@@ -215,9 +215,9 @@ class Reading:
         }
         parts = groupby(lines.values(), key=attrgetter("chunk"))
         text = "\n".join([_titled(chunk, say([unit for _, unit in own])) for chunk, own in parts])
-        given = self.subject.given
-        workings = [working.sentence for working in worked_out(self.claim, text, given)]
-        text = "\n".join(filter(None, [text, given, *workings]))
+        workings = worked_out(self.claim, text, given := self.subject.given)
+        if given or workings:
+            text = "\n".join(filter(None, [text, given, *(each.sentence for each in workings)]))
         key_lines = [lines[n] for n in self._key if n in lines]
         return Passage(self.claim, text, list(lines.values()), key_lines)
 

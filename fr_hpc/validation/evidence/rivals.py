@@ -42,6 +42,10 @@ class Rivals:
         said = (self._subject.question, *self._subject.earlier, self._subject.steering)
         return frozenset[str]().union(*map(naming_terms, said))
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._sections or self._openings)
+
     def note_sections(self, topics: Topics) -> list[Topic]:
         """Returns those that are named in full."""
         found = topics.mentioned(self._wording, self._proper) if topics.by_place else []
@@ -65,7 +69,7 @@ class Rivals:
     def outdone(self, topics: Iterable[Topic]) -> dict[Topic, list[Terms]]:
         """For each topic with a parallel one that is meant instead, the words that name that one."""
         found: dict[Topic, list[Terms]] = {}
-        for other in dict.fromkeys(topics) if self._sections or self._openings else ():
+        for other in dict.fromkeys(topics):
             for meant in self._sections if other.is_section else self._openings:
                 if (
                     self._are_parallel(meant, other)

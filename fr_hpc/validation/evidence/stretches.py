@@ -23,6 +23,10 @@ class Stretch:
     # For each, the steps from it to itself, to those that it leans on, and to a question's answer.
     needs: list[range]
 
+    def said(self, n: int) -> list[str]:
+        """The words of a unit, after those of the units that it leans on."""
+        return [unit.text for unit in self.units[n + self.needs[n].start : n + 1]]
+
     def without(self, spans: frozenset[Span]) -> "Stretch":
         return _stretch_of([u for u in self.units if u.span not in spans]) if spans else self
 

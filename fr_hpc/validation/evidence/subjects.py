@@ -4,12 +4,13 @@ Handbooks are full of parallel parts: two clusters, two allowances, two rows. Wh
 names one of them and not the other, the other neither grounds the claim nor contradicts it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from fr_hpc.text.blocks import Span
 from fr_hpc.text.units import Unit
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
-from fr_hpc.validation.evidence.namesakes import names_another, names_asked
+from fr_hpc.validation.evidence.namesakes import Asked, names_another, names_asked
 from fr_hpc.validation.evidence.rivals import Rivals
 from fr_hpc.validation.evidence.stretches import Stretch, stretches
 from fr_hpc.validation.evidence.tiers import is_for_others, own_figures
@@ -27,13 +28,22 @@ def on_subject(claim: str, subject: Subject, chunks: Sequence[Chunk]) -> list[Ch
     """
     rivals = Rivals(claim, subject)
     documents = [_with_named_sections(hits, rivals) for hits in by_document(chunks)]
+    figures, asked = own_figures(subject.given, claim), names_asked(claim, subject)
+    if not (subject.is_needed or rivals.has_any or figures or asked):
+        return [chunk._replace(subject=subject) for chunk in chunks]
     read = [(hit, stretch, hits) for hits in documents for hit, stretch in stretches(hits)]
     # A longer claim says what it is about, and the judge sees that a sentence is about another.
     for hit, stretch, _ in read if subject.is_needed else ():
         rivals.note_openings(openings(hit.document, stretch))
     kept = []
     for best, stretch, hits in read:
-        elsewhere = _elsewhere(claim, subject, rivals, best, stretch)
+        elsewhere = frozenset(
+            chain(
+                _outdone(rivals, best, stretch, subject.is_needed) if rivals.has_any else (),
+                _of_a_namesake(asked, best, stretch) if asked else (),
+                (u.span for u in stretch.units if is_for_others(u, figures)) if figures else (),
+            )
+        )
         kept += [
             hit._replace(subject=subject, elsewhere=elsewhere)
             for hit in hits
@@ -56,32 +66,28 @@ def _with_named_sections(hits: list[Chunk], rivals: Rivals) -> list[Chunk]:
     return hits + [best._replace(span=span) for span in missed[:MOST_SECTIONS_ADDED]]
 
 
-def _elsewhere(
-    claim: str, subject: Subject, rivals: Rivals, hit: Chunk, stretch: Stretch
-) -> frozenset[Span]:
-    """The spans of the units that are about another subject."""
-    figures, asked = own_figures(subject.given, claim), names_asked(claim, subject)
-    found = (
-        {unit.span for unit in stretch.units if is_for_others(unit, figures)} if figures else set()
-    )
+def _outdone(rivals: Rivals, hit: Chunk, stretch: Stretch, by_openings: bool) -> Iterator[Span]:
+    """The units under a topic whose parallel is meant, or outside what a pronoun stands for."""
     headed = sections(hit.document, hit.title).by_place
-    opened = openings(hit.document, stretch).by_place if subject.is_needed else {}
-    outdone = rivals.outdone([*headed.values(), *opened.values()])
-    referents = rivals.referents()
-    for n, unit in enumerate(stretch.units) if outdone or referents or asked else ():
+    opened = openings(hit.document, stretch).by_place if by_openings else {}
+    outdone, referents = rivals.outdone([*headed.values(), *opened.values()]), rivals.referents()
+    for n, unit in enumerate(stretch.units) if outdone or referents else ():
         places = (TITLE, *(label.span for label in unit.context), unit.span)
         topics = [*filter(None, map(headed.get, places)), *filter(None, [opened.get(unit.span)])]
-        meant = [name for topic in topics for name in outdone.get(topic, ())]
-        chain = [each.text for each in stretch.units[n + stretch.needs[n].start : n + 1]]
-        if meant or referents:
+        if (meant := [name for topic in topics for name in outdone.get(topic, ())]) or referents:
             # It stays if it names the subject itself, as a comparison of the two does.
-            own = unit.terms.union(*map(naming_terms, chain), *(topic.terms for topic in topics))
+            own = unit.terms.union(*map(naming_terms, stretch.said(n)), *(t.terms for t in topics))
             is_named = all(has_most(own, name) for name in meant)
             if not is_named or (referents and not any(t.is_named_by(own) for t in referents)):
-                found.add(unit.span)
-        if asked and names_another(asked, [hit.title, *(e.text for e in unit.context)], chain):
-            found.add(unit.span)
-    return frozenset(found)
+                yield unit.span
+
+
+def _of_a_namesake(asked: list[Asked], hit: Chunk, stretch: Stretch) -> Iterator[Span]:
+    for n, unit in enumerate(stretch.units):
+        if names_another(
+            asked, [hit.title, *(each.text for each in unit.context)], stretch.said(n)
+        ):
+            yield unit.span
 
 
 def _has_more(hit: Chunk, units: list[Unit], elsewhere: frozenset[Span]) -> bool:
