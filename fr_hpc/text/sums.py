@@ -85,7 +85,9 @@ def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
         thing = result if result.noun else readings[0].terms[0]
         topic = topic_of(f"{claim} {given}") - {thing.noun}
         same = (t for t in operands(passage, "passage") if result.quantity.agrees_with(t.quantity))
-        if not any(is_alike(term, thing) and term.words & topic for term in same):
+        # Where the user gave an operand, the passage's own figure is that of another case.
+        is_own_case = any(is_among(term, named) for term in operands(given, "given"))
+        if is_own_case or not any(is_alike(term, thing) and term.words & topic for term in same):
             return all(w.result != result.quantity for w in worked_out(claim, passage, given))
     return False
 

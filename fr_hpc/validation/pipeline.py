@@ -18,7 +18,7 @@ from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Search
 from fr_hpc.validation.evidence.subjects import on_subject
 from fr_hpc.validation.judges import BaseJudge
-from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult
+from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Scope
 from fr_hpc.validation.roles import Claim, Extractor
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.subject import MOST_SENTENCES_BACK, Conversation, Subject
@@ -100,6 +100,16 @@ class Pipeline:
 
         queries = [each.query(r.claim) for each, r in zip(subjects, results, strict=True)]
 
+        async def find(scope: Scope, numbers: list[int]) -> list[list[Chunk]]:
+            found = await places.find(scope, [queries[n] for n in numbers])
+            # A reply may share no word with the passage that its question finds.
+            asked = [subjects[n].question for n in numbers]
+            if missed := [at for at, hits in enumerate(found) if not hits and asked[at]]:
+                again = await places.find(scope, [asked[at] for at in missed])
+                for at, hits in zip(missed, again, strict=True):
+                    found[at] = hits
+            return found
+
         async def weigh(numbers: list[int], chunks: list[list[Chunk]]) -> None:
             with self.clocks["evidence"].running():
                 offered = [
@@ -117,9 +127,7 @@ class Pipeline:
         async with self._slots.get().hold(0 if self.judge.is_embedded else len(results)):
             for scope in places.scopes:
                 if unsettled := [n for n, result in enumerate(results) if not result.grounded]:
-                    await weigh(
-                        unsettled, await places.find(scope, [queries[n] for n in unsettled])
-                    )
+                    await weigh(unsettled, await find(scope, unsettled))
             if unheard := [
                 (n, source)
                 for n, result in enumerate(results)

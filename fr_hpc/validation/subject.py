@@ -88,6 +88,8 @@ class Conversation:
         if is_needed:
             has_no_name = first_word(claim) in english.FUNCTION_WORDS
             named = english.opening(nearest) if is_leaning or has_no_name else ""
+            # "There is a ..." names its subject further on.
+            named = nearest if is_leaning and not term_set(named) else named
             steering = [*self._earlier[::-1], self._short * (self._short not in claim), named]
         else:
             wording = " ".join([self._short, *self._earlier])

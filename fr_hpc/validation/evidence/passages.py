@@ -23,6 +23,7 @@ CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
 MOST_COVERING_UNITS = 12  # of a wide passage
 LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
+HOME_BONUS = 1.5  # for a unit in the same section as the best one
 SUBJECT_WEIGHT = 0.5  # of a word of the subject, against one of the claim
 
 
@@ -170,6 +171,14 @@ class Reading:
                 parts.setdefault((chunk.document_id, *above, own), []).append(n)
         return [self._passage(each) for each in parts.values()] if 1 < len(parts) <= 3 else []
 
+    def stands_apart_from(self, passage: Passage) -> bool:
+        """Whether the claim's best unit is in one section, and the passage in its neighbours."""
+        own = [_headings(self.units[n]) for n in self._key[:1]]
+        theirs = [_headings(line.unit) for line in passage.key_lines]
+        return bool(own and own[0] and theirs) and all(
+            each[:-1] == own[0][:-1] and each[-1:] not in ([], own[0][-1:]) for each in theirs
+        )
+
     def may_dispute(self) -> bool:
         """Whether one unit has most of the claim's words, as another version of a policy would."""
         words = {term for term in terms(self.claim) if not term.isdigit()}
@@ -184,16 +193,18 @@ class Reading:
 
     def _cover(self) -> Iterator[int]:
         """The unit with most of the claim's words, then those that add most of the rest."""
-        missing = set(self._weight)
+        missing, home = set(self._weight), list[Span]()
         new_worths = {n: worth for n, worth in enumerate(self._worths) if worth}
 
         def gain(n: int) -> tuple[float, bool]:
             worth = new_worths[n] + 0.25 * self._worths[n] + self._nearness[n]
-            return worth, self.units[n].kind != "heading"
+            is_at_home = home and _headings(self.units[n]) == home
+            return worth * (HOME_BONUS if is_at_home else 1), self.units[n].kind != "heading"
 
         while new_worths:
             yield (best := max(new_worths, key=gain))
             missing -= self._shared[best]
+            home = home or _headings(self.units[best])
             new_worths = {
                 n: self._worth(new) for n in new_worths if (new := missing & self._shared[n])
             }

@@ -108,7 +108,10 @@ class Rivals:
             return False
         are_siblings = meant.above and meant.above[-1] is other.above[-1]
         if are_siblings and self._subject.is_needed and not self._is_a_side(meant):
-            return not self._has_its_own_part(other, meant)
+            # A name that falls in passing counts for less than where the rest was taken from.
+            said = self._levels[0] if self._levels else self._claim
+            fits_better = len(said & other.vocabulary) > len(said & meant.vocabulary)
+            return not (fits_better or self._has_its_own_part(other, meant))
         first, second = meant.vocabulary, other.vocabulary
         if 2 * len(first & second) < PARALLEL * (len(first) + len(second)):
             return False

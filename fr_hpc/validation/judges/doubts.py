@@ -48,6 +48,13 @@ def _lacks_a_number(pair: Pair) -> bool:
     return bool(missing(asserted(pair.claim), pair.passage))
 
 
+def _has_a_wrong_sum(pair: Pair) -> bool:
+    """What the user said of themselves is a line of its own, after the document's words."""
+    _, *added = pair.passage.split("\n")
+    given = " ".join(line for line in added if line.startswith(("You ", "Your ")))
+    return is_miscalculated(pair.claim, pair.passage, given)
+
+
 def _lacks_an_identifier(pair: Pair) -> bool:
     if not any(mark in pair.claim for mark in (" -", "_", "=", "@", "(")):
         return False
@@ -113,7 +120,7 @@ DOUBTS = (
     ),
     Doubt(
         "wrong sum",
-        lambda pair: is_miscalculated(pair.claim, pair.passage),
+        _has_a_wrong_sum,
         Pair("Nodes: 6; GPUs each: 4; Cores: 32.", "It has 6 nodes of 4 GPUs each, so 32 GPUs."),
         Pair("Nodes: 6; GPUs each: 4; Cores: 24.", "It has 6 nodes of 4 GPUs each, so 24 GPUs."),
     ),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
 from fr_hpc.text import english
-from fr_hpc.text.terms import term_set
+from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
 from fr_hpc.validation.evidence.passages import Passage, Reading
 from fr_hpc.validation.evidence.topics import has_most
@@ -84,6 +84,7 @@ class NLIJudge(BaseJudge):
         if denial := self.settings.calibrate and await self._read_denials(passage):
             return denial
         may_look_again = is_only_source or (is_best and self.settings.preset != "fast")
+        close = passage
         if may_look_again and not self._is_plain(passage.pair, raw):
             passage, raw = await self._look_again(reading, passage, raw, is_only_source)
         is_spliced = False
@@ -92,7 +93,9 @@ class NLIJudge(BaseJudge):
         is_whole = len(passage.lines) == len(reading.units) and not reading.chunks[0].elsewhere
         is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
-        doubts = self._doubts(passage.pair, answer) + ["spliced"] * is_spliced
+        doubts = self._doubts(passage.pair, answer) + ["spliced"] * (
+            is_spliced and passage is close
+        )
         if answer.supports > 0.5 and not doubts and await self._points_elsewhere(reading, passage):
             doubts.append("pronoun")
         answer = with_doubt(answer) if doubts else answer
@@ -109,8 +112,12 @@ class NLIJudge(BaseJudge):
         before = reading.subject.antecedent
         if not (self.settings.calibrate and before) or before.endswith("?"):
             return False
-        if has_most(term_set(passage.text), term_set(english.opening(before))):
+        named = terms(english.opening(before)) or terms(before)[:2]
+        if has_most(term_set(passage.text), named):
             return False
+        earlier = Reading(before, reading.chunks)
+        if earlier.share_missing < 0.5 and earlier.stands_apart_from(passage):
+            return True
         both = Reading(f"{before} {reading.claim}", reading.chunks).close()
         (together,) = await self.memory.ask([both.pair])
         if together.supports > 0.2:
@@ -155,7 +162,7 @@ class NLIJudge(BaseJudge):
             is_rescued = is_prose and second.supports >= PLAIN
         if is_rescued or (is_only_source and is_prose and len(wide.text) <= OWN_SHORT_CHARS):
             return wide, second
-        if first.supports > 0.5 and second.contradicts < 0.5:
+        if first.supports > 0.5 and second.contradicts < 0.5 and not is_only_source:
             return close, first
         return close, pooled(first, second)
 
