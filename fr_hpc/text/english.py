@@ -87,6 +87,11 @@ def leans_back(sentence: str) -> bool:
     return first in PRONOUNS or first in POINTERS
 
 
+def points_back(sentence: str) -> bool:
+    """Whether it has such a word anywhere."""
+    return not (PRONOUNS.isdisjoint(said := words(sentence)) and POINTERS.isdisjoint(said))
+
+
 def verb_at(text: str) -> int | None:
     """The position among its words of the first that is plainly a verb. Many verbs are missed."""
     said = words(text)

@@ -142,11 +142,15 @@ def _subjects(claims: Sequence[Claim], answer: Answer, conversation: Conversatio
     """Whoever found a claim, its place in the answer tells what was said before it."""
     starts = [unit.span[0] for unit, _ in answer.statements]
     said = [words for _, words in answer.statements]
-    places = (bisect_left(starts, claim.span[0]) if claim.span else 0 for claim in claims)
-    return [
-        conversation.subject(claim.text, said[max(0, at - MOST_SENTENCES_BACK) : at])
-        for claim, at in zip(claims, places, strict=True)
-    ]
+    subjects = []
+    for claim in claims:
+        at = bisect_left(starts, claim.span[0]) if claim.span else 0
+        is_reworded = not any(
+            each in claim.text or "? " in claim.text for each in said[at : at + 1]
+        )
+        before = said[max(0, at - MOST_SENTENCES_BACK) : at]
+        subjects.append(conversation.subject(claim.text, before, is_reworded))
+    return subjects
 
 
 def _cited(claim: Claim, answer: Answer, places: Places) -> list[str]:

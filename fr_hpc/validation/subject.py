@@ -77,32 +77,44 @@ class Conversation:
     def transcript(self) -> str:
         return " ".join(turn["content"][-LONGEST_QUESTION:] for turn in self._turns)
 
-    def subject(self, claim: str, before: Sequence[str]) -> Subject:
-        """`before` are the answer's statements that lead up to the claim."""
+    def subject(self, claim: str, before: Sequence[str], is_reworded: bool = False) -> Subject:
+        """`before` are the answer's statements that lead up to the claim.
+
+        A claim that a model or the user has reworded is taken to say what it is about.
+        """
         nearest = next((each for each in reversed(before) if not leans_back(each)), "")
         is_leaning = leans_back(
             claim.rpartition("? ")[2].removeprefix("Yes. ").removeprefix("No. ")
         )
-        antecedent = (nearest or self.asked) if is_leaning else ""
-        is_needed = is_leaning or len(term_set(claim)) <= MOST_STEERED_TERMS
-        if is_needed:
-            has_no_name = first_word(claim) in english.FUNCTION_WORDS
-            named = english.opening(nearest) if is_leaning or has_no_name else ""
-            # "There is a ..." names its subject further on.
-            named = nearest if is_leaning and not term_set(named) else named
-            steering = [*self._earlier[::-1], self._short * (self._short not in claim), named]
-        else:
-            wording = " ".join([self._short, *self._earlier])
-            steering = [name for name in names_in(wording) if name not in claim]
+        is_needed = is_leaning or (len(term_set(claim)) <= MOST_STEERED_TERMS and not is_reworded)
+        steering = self._steering(claim, nearest, is_leaning) if is_needed else []
+        if not (steering or is_reworded):
+            steering = [name for name in self._names if name not in claim]
         return Subject(
-            antecedent,
+            (nearest or self.asked) if is_leaning else "",
             " ".join(before),
             self._short,
             self._earlier,
-            " ".join(filter(None, steering))[-LONGEST_QUESTION:],
+            " ".join(steering)[-LONGEST_QUESTION:],
             self.given,
             is_needed and bool(before or self._short or self._earlier),
         )
+
+    def _steering(self, claim: str, nearest: str, is_leaning: bool) -> list[str]:
+        """Nothing where the claim opens with what was asked about: the rest would drown it."""
+        has_no_name = is_leaning or first_word(claim) in english.FUNCTION_WORDS
+        if not has_no_name and term_set(english.opening(claim)) & term_set(self._short):
+            return []
+        named = english.opening(nearest) if has_no_name else ""
+        # "There is a ..." names its subject further on.
+        named = nearest if is_leaning and not term_set(named) else named
+        return list(
+            filter(None, [*self._earlier[::-1], self._short * (self._short not in claim), named])
+        )
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return names_in(" ".join([self._short, *self._earlier]))
 
     @cached_property
     def _short(self) -> str:
@@ -136,7 +148,7 @@ def _sentences(text: str) -> list[str]:
 def _continues(question: str) -> bool:
     """Whether a question leaves its subject to the turns before it."""
     said = words(question)
-    points_back = not (english.PRONOUNS | english.POINTERS | {"there"}).isdisjoint(said)
+    points_back = english.points_back(question) or "there" in said
     is_a_follow_up = first_word(question) in english.CONJUNCTIONS or "about" in said[1:2]
     return points_back or is_a_follow_up or len(term_set(question)) <= 3
 

@@ -8,7 +8,10 @@ from itertools import chain, groupby, islice
 from operator import add, attrgetter
 from typing import NamedTuple
 
+from fr_hpc.text import english
 from fr_hpc.text.fields import is_record
+from fr_hpc.text.number_words import UNITS
+from fr_hpc.text.quantities import quantities
 from fr_hpc.text.sums import worked_out
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, read_structure, say
@@ -25,6 +28,10 @@ LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
 HOME_BONUS = 1.5  # for a unit in the same section as the best one
 SUBJECT_WEIGHT = 0.5  # of a word of the subject, against one of the claim
+
+_MEASURES = term_set(
+    " ".join(name for name, (kind, _) in UNITS.items() if kind in ("time", "data"))
+)
 
 
 class Line(NamedTuple):
@@ -43,6 +50,10 @@ class Passage(NamedTuple):
     @property
     def pair(self) -> Pair:
         return Pair(self.text, self.claim)
+
+    @property
+    def spans_sections(self) -> bool:
+        return len({tuple(_headings(line.unit)) for line in self.lines}) > 1
 
     def evidence(
         self,
@@ -85,9 +96,21 @@ class Reading:
         self.subject = chunks[0].subject
         wanted = term_set(claim)
         self._shared = [wanted & unit.terms for unit in self.units]
+        self._share_respelled_numbers()
         holders = Counter(chain.from_iterable(self._shared))
         self._weight = {t: math.log(2 + len(self.units) / n) for t, n in holders.items()}
         self.share_missing = 1 - len(holders) / max(len(wanted), 1)
+
+    def _share_respelled_numbers(self) -> None:
+        """A unit that says "7 days" holds the words of a claim's "one week"."""
+        for amount in (each for each in quantities(self.claim) if each.kind in ("time", "data")):
+            written = term_set(self.claim[slice(*amount.span)])
+            if not any(written <= shared for shared in self._shared):
+                for n, unit in enumerate(self.units):
+                    if not _MEASURES.isdisjoint(unit.terms) and any(
+                        each.kind and amount.agrees_with(each) for each in quantities(unit.text)
+                    ):
+                        self._shared[n] |= written
 
     @cached_property
     def _worths(self) -> list[float]:
@@ -119,7 +142,23 @@ class Reading:
         ][:MOST_CLOSE_UNITS]
         while len(key) > CLOSE_UNITS and self._chars(key) > CLOSE_CHARS:
             key.pop()
-        return key
+        return key + self._referred_to(key)
+
+    def _referred_to(self, key: list[int]) -> list[int]:
+        """For "You can use those", the unit of the same section on what the question names."""
+        if not (key and self.subject.is_needed and english.points_back(self.claim)):
+            return []
+        wanted = term_set(self.subject.question).difference(
+            *(term_set(self.units[n].text) for n in key)
+        )
+        home = _headings(self.units[key[0]])
+        shared = {
+            n: len(wanted & term_set(unit.text))
+            for n, unit in enumerate(self.units)
+            if home and _headings(unit) == home
+        }
+        best = max(shared, key=shared.__getitem__, default=0)
+        return [best] if shared.get(best) else []
 
     def close(self) -> Passage:
         """The few units that together say most of the claim; where none does, the best hit."""
@@ -157,6 +196,8 @@ class Reading:
 
         Read together, such parts can lend each other a name or a number.
         """
+        if not set(self._key) <= set(self._covering):
+            return []  # Without the unit that its pronoun refers to, a part would say too little.
         parts: dict[object, list[int]] = {}
         for n in self._key:
             chunk, unit = self._hits[n], self.units[n]
@@ -173,10 +214,13 @@ class Reading:
 
     def stands_apart_from(self, passage: Passage) -> bool:
         """Whether the claim's best unit is in one section, and the passage in its neighbours."""
-        own = [_headings(self.units[n]) for n in self._key[:1]]
-        theirs = [_headings(line.unit) for line in passage.key_lines]
-        return bool(own and own[0] and theirs) and all(
-            each[:-1] == own[0][:-1] and each[-1:] not in ([], own[0][-1:]) for each in theirs
+        home = _headings(self.units[self._key[0]]) if self._key else []
+        found = (self._shared[n] for n in self._key if _headings(self.units[n]) == home)
+        if not (home and passage.key_lines) or len(frozenset[str]().union(*found)) <= 2:
+            return False
+        theirs = (_headings(line.unit) for line in passage.key_lines)
+        return all(
+            len(each) == len(home) and each[:-1] == home[:-1] and each != home for each in theirs
         )
 
     def may_dispute(self) -> bool:

@@ -98,7 +98,8 @@ def _stands_under_a_denial(pair: Pair) -> bool:
     claimed = term_set(pair.claim)
     shares = [
         (len(claimed & term_set(entry)), len(label.split()) <= 4 and is_denial(label))
-        for label, entry in _entries(pair.passage)
+        for label, said in _entries(pair.passage)
+        for entry in said.split(", ")[:1]
         if 2 * len(claimed & term_set(entry)) > len(term_set(entry))
     ]
     return bool(shares) and max(shares)[1] and not is_denial(pair.claim)

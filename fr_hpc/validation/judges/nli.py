@@ -115,8 +115,7 @@ class NLIJudge(BaseJudge):
         named = terms(english.opening(before)) or terms(before)[:2]
         if has_most(term_set(passage.text), named):
             return False
-        earlier = Reading(before, reading.chunks)
-        if earlier.share_missing < 0.5 and earlier.stands_apart_from(passage):
+        if Reading(before, reading.chunks).stands_apart_from(passage):
             return True
         both = Reading(f"{before} {reading.claim}", reading.chunks).close()
         (together,) = await self.memory.ask([both.pair])
@@ -157,7 +156,9 @@ class NLIJudge(BaseJudge):
         (second,) = await self.memory.ask([wide.pair])
         is_prose = all(line.unit.kind == "prose" for line in close.key_lines)
         if first.contradicts < PLAIN:
-            is_rescued = second.supports > 0.5
+            # Words that are scattered over several sections pass for middling support.
+            is_scattered = not is_only_source and wide.spans_sections
+            is_rescued = second.supports > (PLAIN if is_scattered else 0.5)
         else:  # More text can explain a sentence, but only hides what a row or a field says.
             is_rescued = is_prose and second.supports >= PLAIN
         if is_rescued or (is_only_source and is_prose and len(wide.text) <= OWN_SHORT_CHARS):
