@@ -28,12 +28,12 @@ def is_true(record, number, claim) -> bool | None:
     return record["right"] == "grounded" if "right" in record else None
 
 
-def passes_without(name, claim, text) -> bool:
+def passes_without(name, claim) -> bool:
     evidence = [
         replace(item, supports=item.supports / DOUBTED) if item.doubts == [name] else item
         for item in claim.evidence
     ]
-    return decide(Claim(claim.claim, claim.span), text, evidence, CheckSettings()).grounded
+    return decide(Claim(claim.claim, None), "", evidence, CheckSettings()).grounded
 
 
 def gains(rows) -> Counter:
@@ -42,7 +42,7 @@ def gains(rows) -> Counter:
     for row in (row for row in rows if row["status"] == "ok"):
         for number, claim in enumerate(FactCheckResult.from_dict(row).claims):
             for name in {name for item in claim.evidence for name in item.doubts}:
-                if not claim.grounded and passes_without(name, claim, row["input"]["text"]):
+                if not claim.grounded and passes_without(name, claim):
                     counts[name, is_true(row["input"], number, claim)] += 1
     return counts
 

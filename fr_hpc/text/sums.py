@@ -94,7 +94,7 @@ def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
 
 @lru_cache(maxsize=4096)
 def _may_calculate(claim: str, given: str) -> bool:
-    """Most claims have no number, or nothing that hints at arithmetic, and are spared the search."""
+    """Most claims have no number, or no hint of arithmetic, and are spared the search."""
     if not (numbers := [each for each in quantities(claim) if each.is_stated]):
         return False
     said = WORD.findall(f"{claim} {given}".lower())

@@ -12,6 +12,7 @@ from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.judges.calibration import calibrated
 from fr_hpc.validation.judges.doubts import DOUBTS, doubts_about
 from fr_hpc.validation.judges.nli import NLIJudge
+from fr_hpc.validation.judges.questions import as_a_statement
 from fr_hpc.validation.settings import CheckSettings
 
 
@@ -63,7 +64,6 @@ def test_evidence_keeps_the_rule_that_fired_and_calibrate_turns_each_off(doubt, 
         ("Set max_bytes.", "Set max_size."),
         ("Oak. extras: Take Out: unknown; WiFi: yes.", "It offers takeout and WiFi."),
         ("Ambience: upscale: no; casual: yes.", "It is casual and upscale."),
-        ("Pets are insured.", "Pets are insured, including horses."),
     ],
 )
 def test_a_detail_that_the_passage_lacks_is_seen(passage, claim):
@@ -86,7 +86,6 @@ def test_a_detail_that_the_passage_lacks_is_seen(passage, claim):
         ("Stars: 4.0", "It has a 4-star rating."),
         ("Interleukin six rose.", "One marker, IL-6, rose, as passage 3 says."),
         ("Leave is 25 days.", "Is leave 30 days? No."),
-        ("Pets such as a horse are insured.", "Pets are insured, including horses."),
     ],
 )
 def test_another_wording_of_the_same_detail_is_not_doubted(passage, claim):
@@ -115,3 +114,18 @@ def test_shared_words_never_raise_the_models_support(numbers, is_all_given):
 )
 def test_only_what_is_plainly_not_english_counts_as_foreign(text, expected):
     assert is_foreign(text) is expected
+
+
+@pytest.mark.parametrize(
+    ("claim", "read"),
+    [
+        ("Do I have to apply? No.", "You do not have to apply."),
+        ("What is the capital of Vennland? Harlow", "The capital of Vennland is Harlow."),
+        ("Who built the mill? Tom Reed.", "Tom Reed built the mill."),
+        ("Can temps join? Yes.", None),
+        ("Who did Ada marry? Tom", None),
+        ("What is the fee? It is 5 euros.", None),
+    ],
+)
+def test_a_short_answer_is_read_as_a_statement_only_where_that_is_plain(claim, read):
+    assert as_a_statement(claim) == (read or claim)

@@ -5,9 +5,8 @@ import asyncio
 import pytest
 
 from fr_hpc import BackendError, FactChecker, LocalVectorDB, RequestError, SettingsError
-from fr_hpc.validation import Pair, Probabilities
+from fr_hpc.validation import Pair
 from fr_hpc.validation.evidence.names import same_subject
-from fr_hpc.validation.judges.calibration import calibrated
 from fr_hpc.validation.judges.nli_model import NLIModel, label_columns
 from fr_hpc.validation.settings import CheckSettings
 from tests.standins.foreign_store import ForeignStore
@@ -167,11 +166,7 @@ def test_a_passage_on_another_matter_contradicts_nothing():
     assert verdict(claim, context, preset="fast", calibrate=False).contradiction
 
 
-def test_one_step_of_a_procedure_does_not_contradict_another():
-    raw = Probabilities(0.01, 0.98, 0.01)
-    passage = "Lift the gate, then turn the crank."
-    assert calibrated(Pair(passage, "Turn the big crank."), raw).contradicts < 0.6
-    assert calibrated(Pair(passage, "The big crank turns."), raw).contradicts > 0.7
+def test_an_instruction_can_be_contradicted():
     assert verdict("Bake the loaf for 90 minutes.", "Bake the loaf for 20 minutes.").contradiction
 
 
@@ -213,7 +208,7 @@ def test_a_model_that_does_not_load_is_no_fault_of_the_text(tmp_path):
 
 DESK = "Desk money is 500 euros. It arrives with your first paycheck. Phone credit is 30 euros."
 DAYS_OFF = "Staff get 20 days of vacation and 11 paid holidays."
-DIARY = "We stopped in Lisbon for two nights."
+DIARY = "Portugal was lovely. We stopped in Lisbon for two nights."
 
 
 @pytest.mark.parametrize(

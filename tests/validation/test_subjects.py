@@ -1,4 +1,4 @@
-"""What a claim is about chooses its evidence. The judge here believes any passage with its words."""
+"""What a claim is about chooses its evidence. The judge here goes by words alone."""
 
 import json
 

@@ -38,7 +38,7 @@ class Rivals:
 
     @cached_property
     def _asked(self) -> Terms:
-        """Without most of the answer's own words, which would name half of a document's sentences."""
+        """Without most of the answer's words, which would name half of a document's sentences."""
         said = (self._subject.question, *self._subject.earlier, self._subject.steering)
         return frozenset[str]().union(*map(naming_terms, said))
 
@@ -67,7 +67,7 @@ class Rivals:
         return named if any(topic.is_named_by(pointed_at) for topic in named) else []
 
     def outdone(self, topics: Iterable[Topic]) -> dict[Topic, list[Terms]]:
-        """For each topic with a parallel one that is meant instead, the words that name that one."""
+        """For each topic with a parallel one that is meant instead, the words for that one."""
         found: dict[Topic, list[Terms]] = {}
         for other in dict.fromkeys(topics):
             for meant in self._sections if other.is_section else self._openings:

@@ -6,21 +6,11 @@ weights of the two logistic curves were chosen on labelled sets, as docs/accurac
 """
 
 import math
-import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.names import name_terms
 from fr_hpc.validation.roles import Pair, Probabilities
-
-# "Stir the sauce", "To finish, turn off the heat": a bare word before its object, and no auxiliary.
-_INSTRUCTION = re.compile(
-    r"(?!.*\b(?:is|are|was|were|has|had)\b)(?:(?:to|once|after|when) [^,]+, )?(?:then |first )?"
-    r"(?!(?:in|on|at|by|for|from|with|of|to|as|after|before|under|over|all|both|when|if)\b)"
-    r"[a-z]+(?<![^s]s)(?<!ed)(?<!ing) (?:on |off |up |out )?(?:(?:the|an?|your|them|it) |[\"“])",
-    re.IGNORECASE,
-)
 
 
 class SupportSigns(NamedTuple):
@@ -40,8 +30,6 @@ class ContradictionSigns(NamedTuple):
 
 SUPPORT_WEIGHTS = SupportSigns(0.28, -0.17, -2, -0.97, 2.2)
 CONTRADICTION_WEIGHTS = ContradictionSigns(0.45, -3.5, 1.5, -0.5)
-# NLI models know only statements, and take two steps of one recipe for rivals.
-INSTRUCTION_LOG_ODDS = -1.4
 # Where the passage was not picked from among many, even odds reach the default threshold.
 ALL_GIVEN_LOG_ODDS = 0.55
 
@@ -49,11 +37,10 @@ ALL_GIVEN_LOG_ODDS = 0.55
 def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
     """`is_all_given` says that the passage is all the evidence that came with the claim."""
     for_support, for_contradiction = signs(pair, raw)
-    instruction = INSTRUCTION_LOG_ODDS * _is_instruction(pair.claim)
     if is_all_given:
-        contradicts = _logistic(for_contradiction.contradiction + ALL_GIVEN_LOG_ODDS + instruction)
+        contradicts = _logistic(for_contradiction.contradiction + ALL_GIVEN_LOG_ODDS)
     else:
-        against = _log_odds(CONTRADICTION_WEIGHTS, for_contradiction) + instruction
+        against = _log_odds(CONTRADICTION_WEIGHTS, for_contradiction)
         contradicts = min(_logistic(against), raw.contradicts)
     supports = (1 - contradicts) * _logistic(_log_odds(SUPPORT_WEIGHTS, for_support))
     # Words may cast doubt on the model's support, but never add to it.
@@ -84,11 +71,6 @@ def pooled(first: Probabilities, second: Probabilities) -> Probabilities:
     """Two readings as one, by their geometric mean."""
     means = [math.sqrt(a * b) for a, b in zip(_floored(first), _floored(second), strict=True)]
     return Probabilities(*(mean / sum(means) for mean in means))
-
-
-@lru_cache(maxsize=4096)
-def _is_instruction(claim: str) -> bool:
-    return bool(_INSTRUCTION.match(claim))
 
 
 def _floored(raw: Probabilities) -> list[float]:

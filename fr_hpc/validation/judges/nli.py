@@ -12,6 +12,7 @@ from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
 from fr_hpc.validation.judges.doubts import denied_fields, doubts_about, with_doubt
 from fr_hpc.validation.judges.nli_model import NLIModel
+from fr_hpc.validation.judges.questions import as_a_statement
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.settings import NLI_MODELS, CheckSettings, embedded_judge
@@ -56,7 +57,7 @@ class NLIJudge(BaseJudge):
         return await all_or_none(self._weigh_claim(*each) for each in found)
 
     async def _weigh_claim(self, claim: str, chunks: list[Chunk]) -> list[Evidence]:
-        claim, documents = _as_a_statement(claim), by_document(chunks)
+        claim, documents = as_a_statement(claim), by_document(chunks)
         is_only_source = len(documents) == 1 and chunks[0].scope != "all"
         readings = self._choose(claim, documents)
         heard = await all_or_none(self._read(*each, is_only_source) for each in readings)
@@ -108,7 +109,7 @@ class NLIJudge(BaseJudge):
         return raw.supports >= PLAIN and not self._doubts(pair, raw)
 
     async def _points_elsewhere(self, reading: Reading, passage: Passage) -> bool:
-        """Whether a sentence and the one that its pronoun points to hold apart, but not together."""
+        """Whether the passage says it of something else than the claim's pronoun points to."""
         before = reading.subject.antecedent
         if not (self.settings.calibrate and before) or before.endswith("?"):
             return False
@@ -166,22 +167,6 @@ class NLIJudge(BaseJudge):
         if first.supports > 0.5 and second.contradicts < 0.5 and not is_only_source:
             return close, first
         return close, pooled(first, second)
-
-
-def _as_a_statement(claim: str) -> str:
-    """The model knows only statements, so "Can I pay by card? No." is read as "You can not ..."."""
-    question, _, reply = claim.partition("? ")
-    verb, who, rest = (*question.split(" ", 2), "", "")[:3]
-    is_inverted = verb.lower() in english.AUXILIARIES and who.lower() in (
-        "i",
-        "we",
-        "it",
-        "they",
-        "there",
-    )
-    if not (is_inverted and rest and reply in ("Yes.", "No.")):
-        return claim
-    return english.to_the_listener(f"{who} {verb.lower()}{' not' * (reply == 'No.')} {rest}.")
 
 
 def _wider(reading: Reading, is_only_source: bool) -> Passage | None:
