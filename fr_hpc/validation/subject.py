@@ -18,16 +18,19 @@ MOST_TURNS_BACK = 6
 # A claim with more words than this, stop words apart, finds its evidence without help.
 MOST_STEERED_TERMS = 8
 
-# After one of these, the user speaks of the world and may be wrong.
-_REPORTING = word_set(
-    """that think thought believe hear heard read saw told say says said know understand assume
-    guess suppose remember recall reckon suspect bet sure wonder wondering want need ask tell"""
+# With one of these, users speak of the world or of their rights, and may be wrong.
+_BELIEVING = word_set(
+    """that think thought believe hear heard read saw told informed say says said know understand
+    assume guess suppose remember recall reckon suspect bet sure wonder wondering want need ask tell
+    get receive entitled allowed eligible owed can may must should"""
 )
+_DOUBTING = word_set("true right correct")
 
 
 class Subject(NamedTuple):
     antecedent: str = ""  # the sentence or question that the claim's opening pronoun points to
     before: str = ""  # the answer's last few sentences
+    topic: str = ""  # the opening words of the last of them that has a subject of its own
     question: str = ""
     earlier: tuple[str, ...] = ()  # what still matters of the turns before, nearest first
     steering: str = ""  # the part of all that which helps to find the claim's evidence
@@ -38,8 +41,13 @@ class Subject(NamedTuple):
         return f"{self.steering} {claim}" if self.steering else claim
 
     def nearest_first(self) -> list[str]:
-        said = (self.antecedent, f"{self.question} {self.before}".strip(), *self.earlier)
-        return list(filter(None, said))
+        last = self.question.rpartition(". ")[2]
+        near = (self.antecedent, self.topic, f"{last} {self.before}".strip(), self.question)
+        return list(dict.fromkeys(filter(None, (*near, *self.earlier))))
+
+    def given_for(self, claim: str) -> str:
+        """It bears only on what is said to the user."""
+        return self.given if self.given and not english.LISTENER.isdisjoint(words(claim)) else ""
 
     def in_words(self) -> str:
         """For a judge that takes instructions."""
@@ -70,8 +78,9 @@ class Conversation:
         spoken = [turn["content"] for turn in self._turns if turn["role"] == "user"]
         own = (text for text in [*spoken, self.question] if len(text) <= 3 * LONGEST_QUESTION)
         own = (text for text in own if not english.SPEAKER.isdisjoint(words(text)))
+        own = (text for text in own if _DOUBTING.isdisjoint(words(text)[-1:]))
         told = (each for text in own for each in _sentences(text) if _is_of_the_speaker(each))
-        return " ".join(english.to_the_listener(each).rstrip(".") + "." for each in told)
+        return " ".join(english.to_the_listener(each).rstrip(".!") + "." for each in told)
 
     @cached_property
     def transcript(self) -> str:
@@ -93,6 +102,7 @@ class Conversation:
         return Subject(
             (nearest or self.asked) if is_leaning else "",
             " ".join(before),
+            "" if is_leaning or first_word(nearest) == "unlike" else english.opening(nearest),
             self._short,
             self._earlier,
             " ".join(steering)[-LONGEST_QUESTION:],
@@ -150,9 +160,13 @@ def _continues(question: str) -> bool:
     said = words(question)
     points_back = english.points_back(question) or "there" in said
     is_a_follow_up = first_word(question) in english.CONJUNCTIONS or "about" in said[1:2]
-    return points_back or is_a_follow_up or len(term_set(question)) <= 3
+    return points_back or is_a_follow_up or ("the" in said and len(term_set(question)) <= 3)
 
 
 def _is_of_the_speaker(sentence: str) -> bool:
-    is_told = first_word(sentence) in english.SPEAKER and not sentence.endswith(("?", "？"))
-    return is_told and _REPORTING.isdisjoint(words(sentence)) and not is_asking(sentence)
+    """As "I work part-time" and "My team is in Oslo" are, and "My manager claims ..." is not."""
+    said = words(sentence)
+    is_plain = {"is", "are"} & {*said[2:4]} or any(map(str.isdigit, said[3:5]))
+    is_own = said[:1] in (("i",), ("we",)) or (said[:1] == ("my",) and is_plain)
+    is_told = not (sentence.endswith(("?", "？")) or is_asking(sentence))
+    return bool(is_own) and is_told and _BELIEVING.isdisjoint(said)

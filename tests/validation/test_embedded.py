@@ -207,6 +207,7 @@ def test_a_model_that_does_not_load_is_no_fault_of_the_text(tmp_path):
 
 
 DESK = "Desk money is 500 euros. It arrives with your first paycheck. Phone credit is 30 euros."
+PRICES = "| | Basic | Family |\n|-|-|-|\n| Price | 5 euros | 20 euros |"
 DAYS_OFF = "Staff get 20 days of vacation and 11 paid holidays."
 DIARY = "Portugal was lovely. We stopped in Lisbon for two nights."
 
@@ -218,12 +219,25 @@ DIARY = "Portugal was lovely. We stopped in Lisbon for two nights."
         (DESK, None, "Phone credit is 30 euros. It arrives with your first paycheck.", False),
         (DAYS_OFF, None, "That is 31 paid days off in all.", True),
         (DAYS_OFF, None, "That is 33 paid days off in all.", False),
+        (PRICES, "How much is the Basic plan?", "The price is 5 euros.", True),
+        (PRICES, "How much is the Basic plan?", "The price is 20 euros.", False),
         ("The gate is red.", "Q1?", "The gate is red.", True),
         (DIARY, "What is the capital of Portugal?", "Lisbon", False),
         (DIARY, "Where did they stop?", "Lisbon", True),
         ("Any user may submit to it.", "Do I have to apply for it?", "No.", True),
     ],
-    ids=["pronoun", "other referent", "sum", "wrong sum", "label", "mention", "short", "no"],
+    ids=[
+        "pronoun",
+        "other referent",
+        "sum",
+        "wrong sum",
+        "column",
+        "other column",
+        "label",
+        "mention",
+        "short",
+        "no",
+    ],
 )
 def test_a_chat_answers_last_claim(context, question, text, grounded):
     result = FactChecker([]).check(text, question=question, contexts=[context])

@@ -99,6 +99,7 @@ def test_a_statement_that_only_looks_like_talk_stays(sentence):
         "The mill opened in 1902, and I hope that helps!",
         "Did you know that the mill opened in 1902?",
         "The mill opened in 1902, didn't it?",
+        "The mill opened in 1902, so which year do you want?",
     ],
 )
 def test_markup_and_framing_are_no_part_of_a_claim(dressed):
@@ -122,6 +123,8 @@ def test_a_sentence_in_bold_is_no_heading():
             ["You may not: Give a paid talk to a rival."],
         ),
         ("Here are the steps:\n1. Lift the gate of the pond.", ["Lift the gate of the pond."]),
+        ("Here's what isn't covered:\n- Dental work", ["What isn't covered: Dental work"]),
+        ("## Sources\n- Coal from Poland", ["Coal from Poland"]),
         ("**Is it free?**\n\nNo.", ["Is it free? No."]),
         ('{"mill": "Harlow", "opened": 1902}', ["mill: Harlow; opened: 1902"]),
     ],
@@ -156,8 +159,14 @@ def test_a_claim_carries_what_stands_above_it(text, claims):
         ("Can temps join?", "Absolutely!", ["Can temps join? Yes."]),
         ("Can temps join?", "Yes, and let me know if I can help!", ["Can temps join? Yes."]),
         ("Can you help me?", "Yes, of course!", []),
+        ("Can you tell me if it is free?", "No.", ["Can you tell me if it is free? No."]),
+        ("Can I ask for a raise?", "Yes, you can.", ["Can I ask for a raise? Yes."]),
+        ("Leave is 90 days, right?", "That's right!", ["Leave is 90 days, right? Yes."]),
+        ("Can temps join?", f"Of course! {FACT}", ["Can temps join? Yes.", FACT]),
+        ("Is parking free?", "Is the gym free? No.", ["Is the gym free? No."]),
+        (None, "Q: Is parking free?\nA: Yes.", ["Is parking free? Yes."]),
     ],
-    ids=range(19),
+    ids=range(25),
 )
 def test_a_short_answer_goes_with_its_question(question, text, claims):
     assert claims_of(text, question) == claims

@@ -43,6 +43,9 @@ You get 12 weeks.
 HOTELS = "| City | Hotel cap |\n|-|-|\n| Oslo | 200 euros |\n| Riga | 90 euros |"
 SERVICE = "Leave depends on service:\n\n- Under 3 years: 20 days\n- 3 to 9 years: 25 days\n"
 SERVICE += "- 10 years or more: 30 days"
+RECORDS = json.dumps(
+    [{"name": "Basic", "price": "5 euros"}, {"name": "Family", "price": "20 euros"}]
+)
 PLANS = "The basic plan costs 5 euros. The family plan costs 20 euros."
 
 
@@ -77,12 +80,30 @@ def turns(*said):
             "The limit is 14 days.",
         ),
         (CLUSTERS, "And on cluster B?", "The limit is 14 days.", "The limit is 2 days."),
+        (CLUSTERS, "and on cluster a?", "The limit is 2 days.", "The limit is 14 days."),
+        (
+            CLUSTERS,
+            "I left cluster B. What of cluster A?",
+            "The limit is 2 days.",
+            "The limit is 14 days.",
+        ),
+        (RECORDS, "How much is the Basic plan?", "The price is 5 euros.", "The price is 20 euros."),
         (HOTELS, "What can I spend in Riga?", "The cap is 90 euros.", "The cap is 200 euros."),
         (PLANS, "What about the family plan?", "It costs 20 euros.", "It costs 5 euros."),
         (SERVICE, "I have been here for four years. My leave?", "25 days", "30 days"),
         (ALLOWANCES, "Is there a phone stipend?", "A receipt is claimed.", "Staff get 500 euros."),
     ],
-    ids=["sections", "follow-up", "rows", "prose", "tiers", "siblings"],
+    ids=[
+        "sections",
+        "follow-up",
+        "lower case",
+        "last sentence",
+        "records",
+        "rows",
+        "prose",
+        "tiers",
+        "siblings",
+    ],
 )
 def test_a_part_about_another_subject_than_the_questions_grounds_nothing(
     context, question, true, false
@@ -96,6 +117,19 @@ def test_a_pronoun_keeps_the_subject_of_the_sentence_before():
     paid = "It arrives with your first paycheck."
     assert verdicts(f"The desk grant is 500 euros. {paid}", ALLOWANCES) == [True, True]
     assert verdicts(f"The phone stipend is 30 euros. {paid}", ALLOWANCES) == [True, False]
+
+
+def test_the_nearest_sentence_with_a_subject_decides():
+    text = "The desk grant is 500 euros. The phone stipend is monthly. Staff get {} euros."
+    assert verdicts(text.format(30), ALLOWANCES)[-1]
+    assert not verdicts(text.format(500), ALLOWANCES)[-1]
+
+
+def test_a_question_that_stands_alone_leaves_the_earlier_subject():
+    earlier = turns("How much is the desk grant?", "500 euros.")
+    assert verdicts(
+        "It is claimed with a receipt.", ALLOWANCES, "How are calls paid?", earlier_turns=earlier
+    ) == [True]
 
 
 def test_a_false_sentence_is_not_held_against_the_next():
@@ -145,6 +179,9 @@ def test_the_subject_steers_the_search_among_documents(tmp_path):
         ("I heard that the fee is 900 euros. Is it?", ""),
         ("My manager says the fee is 900 euros. Is it?", ""),
         ("The fee is 900 euros. Why?", ""),
+        ("Our handbook states staff get 90 days. How so?", ""),
+        ("I'm entitled to 90 days. How do I book them?", ""),
+        ("I have 90 days of leave. Is that right?", ""),
     ],
 )
 def test_only_what_users_say_of_themselves_is_given(question, given):

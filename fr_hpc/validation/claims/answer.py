@@ -59,6 +59,8 @@ class Answer:
                 self.sentences.append(Statement(unit, whole))
             if reason == "list of sources" and (entry := listed_source(written)):
                 self.listed_sources[entry[0]] = entry[1]
+        if not self.statements:
+            self._take_sources_as_the_answer(units)
         # "**Bergen**" with only small talk under it is the answer, and no heading.
         reasons = [reason for _, reason in self._left_out if reason not in _ASIDES]
         if not self.statements and reasons == ["heading"]:
@@ -85,6 +87,15 @@ class Answer:
             for span, reason in sorted(dict(parts).items())
             if claimed.find(1, *span) < 0
         ]
+
+    def _take_sources_as_the_answer(self, units: list[Unit]) -> None:
+        """With nothing to cite them for, "Sources: coal, wind" are those of something else."""
+        listed = {span for span, reason in self._left_out if reason == "list of sources"}
+        for unit in (unit for unit in units if unit.span in listed):
+            is_a_reference = "." in unit.text.rstrip(".") or "[" in self.text[slice(*unit.span)]
+            if not (is_a_reference or _names_the_sources(unit.text)):
+                self.statements.append(Statement(unit, unit.text))
+                self.sentences.append(self.statements[-1])
 
     def _sort(self, unit: Unit, whole: str, has_parts: bool) -> tuple[str, str]:
         """What a unit states, or else why it is left out."""
@@ -115,7 +126,10 @@ class Answer:
             return False
         start, end = self.structure.blocks[self.structure.blocks_within(*unit.span)[0]].span
         entry = self.text[max(start, unit.span[0] - 300) : min(end, unit.span[1] + 300)]
-        is_a_sentence = verb_at(said) is not None or (said.endswith(".") and _is_running_text(said))
+        without_files = " ".join(word for word in said.split() if "." not in word.rstrip("."))
+        is_a_sentence = verb_at(without_files) is not None or (
+            said.endswith(".") and _is_running_text(said)
+        )
         return not is_a_sentence or bool(_BIBLIOGRAPHIC.search(entry))
 
 

@@ -5,6 +5,7 @@ A sentence is never reworded. What it is about, where it doesn't say, is its `Su
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from fr_hpc.text import english
 from fr_hpc.text.blocks import Label
@@ -30,18 +31,22 @@ _EMPTY_TERMS = term_set(
 )
 _OF_THE_ANSWER = word_set("overview description steps instructions how ways example")
 # A lead-in with one of these changes what even a whole sentence under it means.
-_CONDITIONS = word_set("if unless only allowed permitted required myth myths false")
-_ASSENT = word_set("yes yep yeah sure absolutely certainly definitely indeed of course totally")
-_REQUESTS = word_set("help ask tell explain sum summarise summarize give show list write describe")
+_CONDITIONS = word_set("if unless except only allowed permitted required myth myths false")
+_ASSENT = word_set(
+    "yep yeah sure absolutely certainly definitely indeed course totally right correct exactly true"
+)
+_REQUESTS = word_set("help tell explain sum summarise summarize give show list write describe")
 
 
 def sentence_claims(answer: Answer, conversation: Conversation | None = None) -> list[Claim]:
     conversation = conversation or Conversation()
     claims = _worded(answer.statements, answer, conversation)
-    # "Absolutely!" is small talk, unless it is all the answer to a question of yes or no.
-    if not claims and _wants_yes_or_no(conversation.asked):
-        assents = (unit for unit, said in answer.sentences if _ASSENT.issuperset(words(said)))
-        return [Claim(f"{conversation.asked} Yes.", unit.span) for unit in assents][:1]
+    # "Absolutely!" is small talk, unless it answers a question of yes or no.
+    for unit, said in answer.sentences[:1] if _wants_yes_or_no(conversation.asked) else ():
+        meant = set(words(said)) - english.FUNCTION_WORDS
+        if meant and meant <= _ASSENT and not english.is_negated(said):
+            others = [claim for claim in claims if claim.span != unit.span]
+            return [Claim(f"{conversation.asked} Yes.", unit.span), *others]
     return claims
 
 
@@ -61,12 +66,16 @@ def _worded(
     is_for_a_model: bool = False,
 ) -> list[Claim]:
     asked = conversation.asked or _bare_phrase(conversation.question, answer.text)
+    pairs = pairwise(answer.sentences)
+    after_a_question = {reply.unit.span: said for (_, said), reply in pairs if said.endswith("?")}
     claims = []
     for number, (unit, said) in enumerate(statements):
         lead = _lead(unit, said)
         # A question in the answer itself, as in a list of questions and answers, is the nearer.
         own = next((label.text for label in unit.context[-1:] if label.text.endswith("?")), "")
-        verdict = YES_OR_NO.match(unit.text)
+        own = after_a_question.get(unit.span, own).removeprefix("Q: ")
+        verdict = YES_OR_NO.match(unit.text.removeprefix("A: ") if own else unit.text)
+        said = statement(said.removeprefix("A: ")) if own and verdict else said
         if verdict and not is_for_a_model:
             question, reply = own or asked, f"{own or asked} {verdict[1].capitalize()}."
             if not question or _is_a_request(question):
@@ -95,15 +104,20 @@ def _lead(unit: Unit, stated: str) -> str:
 def _label_statement(text: str) -> str:
     said = without_markers(text, text, lambda _: False)
     # Most headings are a word or two, which tell the model of talk nothing.
-    return statement(said) if verb_at(said) is not None and not said.endswith("?") else said
+    is_kept = verb_at(said) is None or said.endswith("?") or _is_turning(said)
+    return said if is_kept else statement(said)
+
+
+def _is_turning(label: str) -> bool:
+    return english.is_denial(label) or not _CONDITIONS.isdisjoint(words(label))
 
 
 def _said(label: Label, stated: str) -> str:
     said, own = _label_statement(label.text), term_set(stated)
     listed = set(words(said))
-    if listed & {"answer", "summary"} and not label.is_heading:
+    is_turning = _is_turning(said)
+    if listed & {"answer", "summary"} and not (label.is_heading or is_turning):
         return ""
-    is_turning = english.is_denial(said) or listed & _CONDITIONS or "except" in listed
     is_sentence = len(stated.split()) > 4 and stated.endswith((".", "!"))
     if is_sentence and not label.is_heading and not is_turning:
         is_preface = listed & ANNOUNCING or reads_as_statement(said) or len(said.split()) > 7
@@ -135,14 +149,20 @@ def _bare_phrase(question: str, text: str) -> str:
 
 
 def _wants_yes_or_no(asked: str) -> bool:
-    return first_word(asked) in english.AUXILIARIES and not _is_a_request(asked)
+    is_closed = first_word(asked) in english.AUXILIARIES or (
+        verb_at(asked) and not english.is_asking(asked)
+    )
+    return bool(is_closed) and not _is_a_request(asked)
 
 
 def _is_a_request(asked: str) -> bool:
-    """A yes to "Can you help me?" says nothing of the world."""
-    said = words(asked)
-    is_polite = said[:1] in (("can",), ("could",), ("may",), ("will",), ("would",))
-    return is_polite and not _REQUESTS.isdisjoint(said[2:4]) and said[1] in ("you", "i")
+    """A yes to "Can you help me?" or "May I ask you something?" says nothing of the world."""
+    first, who, verb, following = (*words(asked), "", "", "", "")[:4]
+    if first not in ("can", "could", "may", "will", "would") or {"if", "whether"} & {*words(asked)}:
+        return False
+    if who == "you":
+        return verb in _REQUESTS and (verb != "help" or following in ("me", "us", ""))
+    return (who, verb) == ("i", "ask") and following != "for"
 
 
 def _adds_nothing(said: str) -> bool:

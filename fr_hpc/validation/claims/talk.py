@@ -32,7 +32,7 @@ QUESTION_MARKS = ("?", "？", "؟")
 
 YES_OR_NO = re.compile(r"(yes|no)(?:[\W_]{0,9}$|[,;:.!] ?| ?[—–] ?| - )", re.IGNORECASE)
 _PAUSE = re.compile(
-    r"(?:[,;:] |—| [–-] )(?: ?(?:but|and|so|though|although) )?| (?:that|but) "
+    r"(?:[,;:] |—| [–-] )(?: ?(?:but|and|so|though|although) )?| but | that (?!\w+\W*$)"
     r"|(?:(?<=^I think)|(?<=^I believe)) "
 )
 
@@ -69,9 +69,12 @@ def statement(sentence: str) -> str:
 def fact_in(question: str) -> str:
     """What a question tells, as in "Did you know that ...?". Empty where it only asks."""
     said, body = words(question), question.rstrip("".join(QUESTION_MARKS))
-    told, comma, tag = body.rpartition(", ")
-    if comma and len(tag.split()) <= 3 and verb_at(told) and not is_asking(told):
-        return statement(f"{told}.")
+    for pause in _PAUSE.finditer(body):
+        told, rest = body[: pause.start()], body[pause.end() :]
+        is_told = verb_at(told) and not is_asking(told) and said[0] not in ("if", "when", "once")
+        is_asked = is_asking(rest.partition(" ")[0]) or len(rest.split()) <= 2
+        if is_told and is_asked and pause[0] != " that ":
+            return statement(told.removeprefix("Since ").removeprefix("As ") + ".")
     for word in ("that", "know", "aware", "realise", "realize", "notice", "hear", "remember"):
         _, _, rest = body.partition(f" {word} ")
         is_a_clause = verb_at(rest) or has_an_amount(rest)

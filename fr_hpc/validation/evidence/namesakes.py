@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fr_hpc.text.english import FUNCTION_WORDS, PREPOSITIONS, WORD
-from fr_hpc.text.number_words import MONTHS
+from fr_hpc.text.terms import term_set
 from fr_hpc.validation.subject import Subject
 
 Slot = tuple[str, str]  # the word before a name, or the word after it; the other is empty
@@ -29,19 +29,30 @@ def names_asked(claim: str, subject: Subject) -> list[Asked]:
     ]
 
 
-def names_another(asked: list[Asked], labels: list[str], sentences: list[str]) -> bool:
-    slots = [*map(_by_slot, labels), *(_by_slot(each, in_prose=True) for each in sentences)]
+def names_another(asked: list[Asked], texts: list[str]) -> bool:
+    """`texts` are a unit's words, and all that stands above it."""
     return any(
-        f" {own[slot]}" not in wording and name not in WORD.findall(" ".join(labels + sentences))
+        f" {own[slot]}" not in wording and name not in WORD.findall(" ".join(texts))
+        for own in map(_by_slot, texts)
         for slot, name, wording in asked
-        for own in slots
         if slot in own
     )
 
 
+def is_titled_for_another(title: str, claim: str, subject: Subject) -> bool:
+    """As "Jobs on Birch" is, for a question about a job on Alder."""
+    *kind, place, name = ["", "", *WORD.findall(title)]
+    asked = WORD.findall(subject.question)
+    is_welcome = name in f"{claim} {subject.before} {subject.question}"
+    if place not in PREPOSITIONS or not name[0].isupper() or is_welcome:
+        return False
+    names = [after for word, after in pairwise(asked) if word == place and after[0].isupper()]
+    return bool(names and term_set(" ".join(kind)) & term_set(subject.question))
+
+
 @lru_cache(maxsize=8192)
-def _by_slot(text: str, in_prose: bool = False) -> dict[Slot, str]:
-    """Each name by the word beside it. In prose a preposition is too weak a sign."""
+def _by_slot(text: str) -> dict[Slot, str]:
+    """Each name by its noun, as in "cluster A" and "the Lisbon office"."""
     found: dict[Slot, str] = {}
     said = [word.removesuffix("'s") for word in WORD.findall(text)]
     for (before, word), (_, after) in pairwise(pairwise([*said, ""])):
@@ -49,12 +60,8 @@ def _by_slot(text: str, in_prose: bool = False) -> dict[Slot, str]:
             continue
         if len(word) == 1 and word != "I" and _has_meaning(before):
             found[before.lower(), ""] = word
-        elif _has_meaning(word):
-            is_a_time = word.lower() in MONTHS or word.removesuffix("s").endswith("day")
-            if before in PREPOSITIONS and not (in_prose or is_a_time or _has_meaning(after)):
-                found[before, ""] = word
-            if after.islower() and _has_meaning(after):
-                found["", after] = word
+        elif _has_meaning(word) and after.islower() and _has_meaning(after):
+            found["", after] = word
     return found
 
 

@@ -270,21 +270,21 @@ class Reading:
         }
         parts = groupby(lines.values(), key=attrgetter("chunk"))
         text = "\n".join([_titled(chunk, say([unit for _, unit in own])) for chunk, own in parts])
-        workings = worked_out(self.claim, text, given := self.subject.given)
-        if given or workings:
+        workings = worked_out(self.claim, text, self.subject.given)
+        if (given := self.subject.given_for(self.claim)) or workings:
             text = "\n".join(filter(None, [text, given, *(each.sentence for each in workings)]))
         key_lines = [lines[n] for n in self._key if n in lines]
         return Passage(self.claim, text, list(lines.values()), key_lines)
 
 
-def whole(chunk: Chunk) -> str:
+def whole(chunk: Chunk, claim: str) -> str:
     """All of a chunk that is on the subject: as written, unless it needs headings or names."""
     structure = read_structure(chunk.document)
     blocks = [structure.blocks[at] for at in structure.blocks_within(*chunk.span)]
     is_cut = chunk.elsewhere or structure.text[slice(*chunk.span)] != chunk.content
     is_plain = not (is_cut or any(block.context or block.said for block in blocks))
     text = _titled(chunk, chunk.content if is_plain else say(_on_subject(chunk)))
-    return f"{text}\n{chunk.subject.given}" if chunk.subject.given else text
+    return f"{text}\n{given}" if (given := chunk.subject.given_for(claim)) else text
 
 
 def _on_subject(chunk: Chunk) -> list[Unit]:

@@ -34,7 +34,8 @@ class Rivals:
 
     @cached_property
     def _proper(self) -> Terms:
-        return name_terms(self._text).union(*map(name_terms, self._subject.nearest_first()))
+        found = name_terms(self._text).union(*map(name_terms, self._subject.nearest_first()))
+        return found | self._wording & {"A"}
 
     @cached_property
     def _asked(self) -> Terms:
@@ -88,8 +89,11 @@ class Rivals:
 
         if not theirs or names_other(self._claim):
             return None
+        past = [naming_terms(said) for said in self._subject.earlier]
+        new = term_set(self._subject.question) & other.vocabulary - meant.vocabulary
         for wording in (*self._levels, self._claim) if meant.is_section else self._levels:
-            if names_other(wording):
+            # A new question may have moved on to `other`, in other words than its name.
+            if names_other(wording) or (new and wording in past):
                 return None
             for name in meant.names:
                 own = frozenset(name) - other.terms
@@ -101,7 +105,7 @@ class Rivals:
         return None
 
     def _are_parallel(self, meant: Topic, other: Topic) -> bool:
-        """Alike in name or in body, or siblings that are more than two sides of one subject."""
+        """Alike in name, outline or body, or siblings that are more than two sides of one subject."""
         if not meant.ends.isdisjoint(other.ends):
             return not (meant.holds(other) or other.holds(meant))
         if len(meant.above) != len(other.above) or meant is other:
@@ -109,9 +113,12 @@ class Rivals:
         are_siblings = meant.above and meant.above[-1] is other.above[-1]
         if are_siblings and self._subject.is_needed and not self._is_a_side(meant):
             # A name that falls in passing counts for less than where the rest was taken from.
-            said = self._levels[0] if self._levels else self._claim
+            subject = self._subject
+            said = naming_terms(subject.antecedent or f"{subject.question} {subject.before}")
             fits_better = len(said & other.vocabulary) > len(said & meant.vocabulary)
             return not (fits_better or self._has_its_own_part(other, meant))
+        if len(meant.parts & other.parts) > 1:
+            return True
         first, second = meant.vocabulary, other.vocabulary
         if 2 * len(first & second) < PARALLEL * (len(first) + len(second)):
             return False

@@ -10,11 +10,22 @@ from itertools import chain
 from fr_hpc.text.blocks import Span
 from fr_hpc.text.units import Unit
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
-from fr_hpc.validation.evidence.namesakes import Asked, names_another, names_asked
+from fr_hpc.validation.evidence.namesakes import (
+    Asked,
+    is_titled_for_another,
+    names_another,
+    names_asked,
+)
 from fr_hpc.validation.evidence.rivals import Rivals
 from fr_hpc.validation.evidence.stretches import Stretch, stretches
 from fr_hpc.validation.evidence.tiers import is_for_others, own_figures
-from fr_hpc.validation.evidence.topics import TITLE, has_most, naming_terms, openings, sections
+from fr_hpc.validation.evidence.topics import (
+    has_most,
+    naming_terms,
+    openings,
+    sections,
+    unit_topics,
+)
 from fr_hpc.validation.subject import Subject
 
 MOST_SECTIONS_ADDED = 2  # to one document's hits
@@ -27,6 +38,10 @@ def on_subject(claim: str, subject: Subject, chunks: Sequence[Chunk]) -> list[Ch
     One that has nothing else is left out. A section that the subject names is added to the hits.
     """
     rivals = Rivals(claim, subject)
+    if subject.is_needed:
+        chunks = [
+            c for c in chunks if not (c.title and is_titled_for_another(c.title, claim, subject))
+        ]
     documents = [_with_named_sections(hits, rivals) for hits in by_document(chunks)]
     figures, asked = own_figures(subject.given, claim), names_asked(claim, subject)
     if not (subject.is_needed or rivals.has_any or figures or asked):
@@ -68,14 +83,12 @@ def _with_named_sections(hits: list[Chunk], rivals: Rivals) -> list[Chunk]:
 
 def _outdone(rivals: Rivals, hit: Chunk, stretch: Stretch, by_openings: bool) -> Iterator[Span]:
     """The units under a topic whose parallel is meant, or outside what a pronoun stands for."""
-    headed = sections(hit.document, hit.title).by_place
-    opened = openings(hit.document, stretch).by_place if by_openings else {}
-    outdone, referents = rivals.outdone([*headed.values(), *opened.values()]), rivals.referents()
-    for n, unit in enumerate(stretch.units) if outdone or referents else ():
-        places = (TITLE, *(label.span for label in unit.context), unit.span)
-        topics = [*filter(None, map(headed.get, places)), *filter(None, [opened.get(unit.span)])]
+    topics_of = unit_topics(hit.document, hit.title, stretch, by_openings)
+    outdone, referents = rivals.outdone(chain.from_iterable(topics_of)), rivals.referents()
+    for n, topics in enumerate(topics_of) if outdone or referents else ():
         if (meant := [name for topic in topics for name in outdone.get(topic, ())]) or referents:
             # It stays if it names the subject itself, as a comparison of the two does.
+            unit = stretch.units[n]
             own = unit.terms.union(*map(naming_terms, stretch.said(n)), *(t.terms for t in topics))
             is_named = all(has_most(own, name) for name in meant)
             if not is_named or (referents and not any(t.is_named_by(own) for t in referents)):
@@ -84,9 +97,7 @@ def _outdone(rivals: Rivals, hit: Chunk, stretch: Stretch, by_openings: bool) ->
 
 def _of_a_namesake(asked: list[Asked], hit: Chunk, stretch: Stretch) -> Iterator[Span]:
     for n, unit in enumerate(stretch.units):
-        if names_another(
-            asked, [hit.title, *(each.text for each in unit.context)], stretch.said(n)
-        ):
+        if names_another(asked, [hit.title, *(e.text for e in unit.context), *stretch.said(n)]):
             yield unit.span
 
 

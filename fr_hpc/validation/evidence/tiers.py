@@ -24,11 +24,9 @@ def is_for_others(unit: Unit, figures: list[Quantity]) -> bool:
     name, mark, _ = unit.text.partition(";" if unit.kind == "row" else ": ")
     if not mark or unit.kind not in ("row", "item"):
         return False
-    own = next((each for each in figures if term_set(each.noun) <= term_set(name)), None)
-    if own is None:
-        return False
+    own = [each.number for each in figures if term_set(each.noun) <= term_set(name)]
     low, high = _range(list(quantities(name)))
-    return not low <= own.number < high
+    return bool(own) and not any(low <= number < high for number in own)
 
 
 def _range(limits: list[Quantity]) -> tuple[float, float]:

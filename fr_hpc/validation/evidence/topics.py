@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import pairwise
 
@@ -32,6 +32,7 @@ class Topic:
     is_section: bool
     own_words: str = ""  # of a row or a sentence, as a judge reads them
     above: "tuple[Topic, ...]" = ()  # the sections that a section stands in
+    parts: set[Name] = field(default_factory=set)  # the names of those that stand in it
 
     @cached_property
     def terms(self) -> frozenset[str]:
@@ -82,7 +83,7 @@ def has_most(wording: frozenset[str], name: Iterable[str]) -> bool:
 @lru_cache(maxsize=4096)
 def naming_terms(text: str) -> frozenset[str]:
     """Its terms, and the "A" of "cluster A", which is otherwise a stop word."""
-    return term_set(text) | {"A"} if " A" in text and _has_the_letter_a(text) else term_set(text)
+    return term_set(text) | {"A"} if _has_the_letter_a(text) else term_set(text)
 
 
 @lru_cache(maxsize=512)
@@ -98,6 +99,8 @@ def sections(document: str, title: str) -> Topics:
                 found[label.span] = Topic(names, document, label.span, True, above=tuple(above))
             if topic := found.get(label.span):
                 topic.span = (label.span[0], block.span[1])
+                for parent in above[-1:]:
+                    parent.parts.add(topic.names[0])
                 above.append(topic)
     return Topics(found)
 
@@ -124,8 +127,22 @@ def openings(document: str, stretch: Stretch) -> Topics:
     return Topics(found)
 
 
+@lru_cache(maxsize=512)
+def unit_topics(
+    document: str, title: str, stretch: Stretch, with_openings: bool
+) -> list[list[Topic]]:
+    """For each unit, the sections that it stands in, and what it opens with."""
+    headed = sections(document, title).by_place
+    opened = openings(document, stretch).by_place if with_openings else {}
+    found = []
+    for unit in stretch.units:
+        places = (TITLE, *(label.span for label in unit.context), unit.span)
+        found.append(list(filter(None, [*map(headed.get, places), opened.get(unit.span)])))
+    return found
+
+
 def _first_words(unit: Unit) -> str:
-    if unit.kind == "row":
+    if unit.kind in ("row", "field"):
         return unit.text.partition(";")[0].rpartition(": ")[2]
     if unit.kind not in ("prose", "item"):
         return ""
@@ -157,8 +174,8 @@ def _alternatives(label: str) -> Iterator[str]:
 
 
 def _has_the_letter_a(text: str) -> bool:
-    found = text.split()
-    return any(
-        word.rstrip(".,:;?!)").removesuffix("'s") == "A" and before.isalpha()
-        for before, word in pairwise(found)
-    )
+    """As a name: in capitals after a word, or with no noun after it."""
+    if " A" not in text:
+        return " a?" in text or " a." in text
+    pairs = pairwise(text.split())
+    return any(a.isalpha() and b.rstrip(".,:;?!)").removesuffix("'s") == "A" for a, b in pairs)

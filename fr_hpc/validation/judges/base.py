@@ -74,7 +74,7 @@ class BaseJudge:
 
     def _pair(self, claim: str, chunk: Chunk) -> Pair:
         subject = chunk.subject.in_words() if self.reads_subject else ""
-        return PairWithSubject.of(passages.whole(chunk), claim, subject)
+        return PairWithSubject.of(passages.whole(chunk, claim), claim, subject)
 
 
 class GivenJudge(BaseJudge):

@@ -88,12 +88,17 @@ def denied_fields(pair: Pair) -> Iterator[str]:
 def _stands_under_a_denial(pair: Pair) -> bool:
     claimed = term_set(pair.claim)
     shares = [
-        (len(claimed & term_set(entry)), len(label.split()) <= 4 and is_denial(label))
+        (len(claimed & term_set(entry)), _is_a_denying_heading(label))
         for label, said in _entries(pair.passage)
         for entry in said.split(", ")[:1]
         if 2 * len(claimed & term_set(entry)) > len(term_set(entry))
     ]
     return bool(shares) and max(shares)[1] and not is_denial(pair.claim)
+
+
+def _is_a_denying_heading(label: str) -> bool:
+    """The model itself understands a whole clause, such as "Staff may not"."""
+    return len(label.split()) <= 4 and is_denial(label) and verb_at(label) is None
 
 
 @lru_cache(maxsize=256)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
 from fr_hpc.text import english
+from fr_hpc.text.quantities import quantities
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
 from fr_hpc.validation.evidence.passages import Passage, Reading
@@ -97,8 +98,9 @@ class NLIJudge(BaseJudge):
         doubts = self._doubts(passage.pair, answer) + ["spliced"] * (
             is_spliced and passage is close
         )
-        if answer.supports > 0.5 and not doubts and await self._points_elsewhere(reading, passage):
-            doubts.append("pronoun")
+        if self.settings.calibrate and answer.supports > 0.5 and not doubts:
+            doubts += ["pronoun"] * _points_elsewhere(reading, passage)
+            doubts += ["other column"] * await self._answers_another(reading, passage)
         answer = with_doubt(answer) if doubts else answer
         return passage.evidence(self.name, raw, answer, doubts, is_all_given)
 
@@ -108,23 +110,19 @@ class NLIJudge(BaseJudge):
     def _is_plain(self, pair: Pair, raw: Probabilities) -> bool:
         return raw.supports >= PLAIN and not self._doubts(pair, raw)
 
-    async def _points_elsewhere(self, reading: Reading, passage: Passage) -> bool:
-        """Whether the passage says it of something else than the claim's pronoun points to."""
-        before = reading.subject.antecedent
-        if not (self.settings.calibrate and before) or before.endswith("?"):
+    async def _answers_another(self, reading: Reading, passage: Passage) -> bool:
+        """Whether one row or sentence has several values, and the question asks for another."""
+        question = reading.subject.question.rpartition(". ")[2]
+        if not (reading.subject.is_needed and question.endswith("?")) or "? " in reading.claim:
             return False
-        named = terms(english.opening(before)) or terms(before)[:2]
-        if has_most(term_set(passage.text), named):
+        kinds = {(each.kind, each.noun) for each in quantities(reading.claim) if each.is_stated}
+        units = [line.unit for line in passage.key_lines[:1]]
+        values = [q for unit in units for q in quantities(unit.text) if (q.kind, q.noun) in kinds]
+        if len(values) <= len(kinds) and not any(unit.text.count("; ") > 1 for unit in units):
             return False
-        if Reading(before, reading.chunks).stands_apart_from(passage):
-            return True
-        both = Reading(f"{before} {reading.claim}", reading.chunks).close()
-        (together,) = await self.memory.ask([both.pair])
-        if together.supports > 0.2:
-            return False
-        # The sentence before is not this one's to prove.
-        (alone,) = await self.memory.ask([Pair(both.text, before)])
-        return alone.supports >= PLAIN
+        # Only a contradiction counts, since the question is not the claim's to prove.
+        (asked,) = await self.memory.ask([Pair(passage.text, f"{question} {reading.claim}")])
+        return asked.contradicts >= PLAIN
 
     async def _read_denials(self, passage: Passage) -> list[Evidence]:
         """Among many fields the model overlooks the one that says "no", so it reads that alone."""
@@ -167,6 +165,23 @@ class NLIJudge(BaseJudge):
         if first.supports > 0.5 and second.contradicts < 0.5 and not is_only_source:
             return close, first
         return close, pooled(first, second)
+
+
+def _points_elsewhere(reading: Reading, passage: Passage) -> bool:
+    """Whether the passage says it of something else than the claim's pronoun points to."""
+    before = reading.subject.antecedent
+    if not before or before.endswith("?"):
+        return False
+    named = terms(english.opening(before)) or terms(before)[:2]
+    earlier = Reading(before, reading.chunks)
+    if not has_most(term_set(passage.text), named) and earlier.stands_apart_from(passage):
+        return True
+    # Where both say "it", the document's must follow a sentence with a word of the answer's.
+    things = {english.first_word(line.unit.text) for line in passage.key_lines[:1]} & {"it", "they"}
+    is_named = not term_set(reading.close().text).isdisjoint(named)
+    return (
+        english.first_word(reading.claim) in things and not is_named and not earlier.share_missing
+    )
 
 
 def _wider(reading: Reading, is_only_source: bool) -> Passage | None:
