@@ -125,7 +125,7 @@ def quantities(text: str) -> Iterable[Quantity]:
     return _remembered(text) if len(text) < 10_000 else _read_all(Tokens(text))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _remembered(text: str) -> tuple[Quantity, ...]:
     return tuple(_read_all(Tokens(text)))
 

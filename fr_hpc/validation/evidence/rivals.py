@@ -71,6 +71,9 @@ class Rivals:
         """For each topic with a parallel one that is meant instead, the words for that one."""
         found: dict[Topic, list[Terms]] = {}
         for other in dict.fromkeys(topics):
+            # A sentence with no word of the claim is hardly read, and most have none.
+            if not other.is_section and self._claim.isdisjoint(other.vocabulary):
+                continue
             for meant in self._sections if other.is_section else self._openings:
                 if (
                     self._are_parallel(meant, other)
@@ -105,7 +108,7 @@ class Rivals:
         return None
 
     def _are_parallel(self, meant: Topic, other: Topic) -> bool:
-        """Alike in name, outline or body, or siblings that are more than two sides of one subject."""
+        """Alike in name, outline or body, or siblings that aren't two sides of one subject."""
         if not meant.ends.isdisjoint(other.ends):
             return not (meant.holds(other) or other.holds(meant))
         if len(meant.above) != len(other.above) or meant is other:

@@ -22,6 +22,10 @@ _IDENTIFIER = re.compile(
     r"(?<![\w-])--?[A-Za-z][\w-]*|\b[A-Za-z]\w*_\w+|\b[a-z]\w+(?:\.[a-z]\w+)+(?=\()"
     r"|\b[a-z]\w{2,}(?==\w)|\b[\w.-]+@[\w-]+(?:\.[\w-]+)+"
 )
+_ADDITION = re.compile(
+    r"\b(?:including|such as|as well as|along with|plus|even (?:for|if|when|on|in|with\w*)"
+    r"|except|provided that|as long as|unless)\b([^,;:.()]+)"
+)
 _ENTRY = re.compile(r"(?:^|(?<=[;:.] ))([^;:\n]{2,60}): (?=([^;:.]{1,200}))", re.MULTILINE)
 _CONTRASTING = word_set("unlike only than except")
 _UNCERTAIN = term_set("unknown unclear information specify specific mention provide stated listed")
@@ -59,6 +63,11 @@ def _lacks_an_identifier(pair: Pair) -> bool:
         not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", pair.passage)
         for name in map(re.escape, _IDENTIFIER.findall(asserted(pair.claim)))
     )
+
+
+def _lacks_an_addition(pair: Pair) -> bool:
+    added = filter(None, map(term_set, _ADDITION.findall(asserted(pair.claim))))
+    return any(each.isdisjoint(term_set(pair.passage)) for each in added)
 
 
 def _only_mentions_the_answer(pair: Pair) -> bool:
@@ -126,6 +135,12 @@ DOUBTS = (
         _lacks_an_identifier,
         Pair("Pass --force or -t.", "Pass -f."),
         Pair("Oak. max size: 5.", "Its max_size is 5."),
+    ),
+    Doubt(
+        "addition",
+        _lacks_an_addition,
+        Pair("Pets are insured.", "Pets are insured, including horses."),
+        Pair("Pets such as a horse are insured.", "Pets are insured, including horses."),
     ),
     Doubt(
         "denied field",

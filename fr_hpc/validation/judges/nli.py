@@ -86,18 +86,14 @@ class NLIJudge(BaseJudge):
         if denial := self.settings.calibrate and await self._read_denials(passage):
             return denial
         may_look_again = is_only_source or (is_best and self.settings.preset != "fast")
-        close = passage
         if may_look_again and not self._is_plain(passage.pair, raw):
             passage, raw = await self._look_again(reading, passage, raw, is_only_source)
-        is_spliced = False
         if raw.supports > 0.5:
-            passage, raw, is_spliced = await self._read_apart(reading, passage, raw)
+            passage, raw = await self._read_apart(reading, passage, raw)
         is_whole = len(passage.lines) == len(reading.units) and not reading.chunks[0].elsewhere
         is_all_given = is_only_source and is_whole and reading.share_missing < 1
         answer = self.adjusted(passage.pair, raw, is_all_given)
-        doubts = self._doubts(passage.pair, answer) + ["spliced"] * (
-            is_spliced and passage is close
-        )
+        doubts = self._doubts(passage.pair, answer)
         if self.settings.calibrate and answer.supports > 0.5 and not doubts:
             doubts += ["pronoun"] * _points_elsewhere(reading, passage)
             doubts += ["other column"] * await self._answers_another(reading, passage)
@@ -136,15 +132,13 @@ class NLIJudge(BaseJudge):
 
     async def _read_apart(
         self, reading: Reading, joined: Passage, raw: Probabilities
-    ) -> tuple[Passage, Probabilities, bool]:
-        """The one part that is enough; or else all of them, and whether joining them misleads."""
+    ) -> tuple[Passage, Probabilities]:
+        """The one part that is enough, or else all of them."""
         parts = reading.rivals()
-        is_spliced = False
-        for part, answer in zip(parts, await self.memory.ask([p.pair for p in parts]), strict=True):
-            if self._is_plain(part.pair, answer):
-                return part, answer, False
-            is_spliced |= self.settings.calibrate and answer.contradicts >= PLAIN
-        return joined, raw, is_spliced
+        heard = zip(parts, await self.memory.ask([part.pair for part in parts]), strict=True)
+        return next(
+            (each for each in heard if self._is_plain(each[0].pair, each[1])), (joined, raw)
+        )
 
     async def _look_again(
         self, reading: Reading, close: Passage, first: Probabilities, is_only_source: bool
