@@ -109,9 +109,11 @@ def verb_at(text: str) -> int | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def opening(sentence: str) -> str:
     """The words before the verb or a number, which most often say what a sentence is about."""
-    said, at = words(sentence), verb_at(sentence)
+    start = " ".join(sentence.split(" ", _MOST_OPENING_WORDS + 2)[: _MOST_OPENING_WORDS + 2])
+    said, at = words(start), verb_at(start)
     # In "Credit hours expire", what looks like a verb is the subject's last word.
     if at and said[at] not in AUXILIARIES and said[at].endswith("s") and at + 1 < len(said):
         at += said[at + 1].isalpha() and said[at + 1] not in FUNCTION_WORDS

@@ -12,7 +12,7 @@ WORD = re.compile(r"[a-z]+|[%/+×=]")
 # The items of a list stand together, as those of a sentence do.
 _SENTENCE_END = re.compile(r"[.!?](?=\s+[A-Z])|\n(?![ \t]{0,8}[-*•] )")
 
-_EACH = word_set("per a an each every /")
+EACH = word_set("per a an each every /")
 _SAME_NOUN = {"cpu": "core", "paycheck": "period", "staff": "people", "person": "people"}
 IN_A_YEAR = {"day": 365, "week": 52, "fortnight": 26, "month": 12, "quarter": 4, "year": 1}
 _RATES = {*IN_A_YEAR, "hour", "period", "night"}
@@ -93,7 +93,7 @@ def _per(before: list[str], after: list[str]) -> str:
             break
         if word in PERIODS and after[at + 1 : at + 2] != ["leave"]:
             return PERIODS[word]
-        ahead = [_singular(word) for word in after[at + 1 : at + 4]] if word in _EACH else []
+        ahead = [_singular(word) for word in after[at + 1 : at + 4]] if word in EACH else []
         if period := next((w for w in ahead[:2] if w in _RATES), ""):
             return period
         if word == "per" and ahead:

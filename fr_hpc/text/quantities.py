@@ -98,7 +98,7 @@ class Quantity(NamedTuple):
 
 def missing(claim: str, passage: str) -> list[Quantity]:
     """The claim's stated quantities that no number of the passage agrees with."""
-    lacking = list(_stated(claim))
+    lacking = list(stated(claim))
     for present in quantities(passage) if lacking else ():
         if not (lacking := [wanted for wanted in lacking if not wanted.agrees_with(present)]):
             break
@@ -114,7 +114,7 @@ def _may_be_listed(claim: str, wanted: Quantity, passage: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _stated(claim: str) -> tuple[Quantity, ...]:
+def stated(claim: str) -> tuple[Quantity, ...]:
     if _MAY_STATE.isdisjoint((tokens := Tokens(claim)).words) and _DIGITS.isdisjoint(claim):
         return ()
     return tuple(quantity for quantity in _read_all(tokens) if quantity.is_stated)

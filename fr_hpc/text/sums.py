@@ -6,12 +6,13 @@ and the operands come from the nearest place that offers any: the claim, the que
 
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 from typing import NamedTuple
 
 from fr_hpc.text.english import word_set
 from fr_hpc.text.number_words import CARDINALS, PERIODS
 from fr_hpc.text.operands import (
+    EACH,
     IN_A_YEAR,
     WORD,
     Operand,
@@ -24,7 +25,7 @@ from fr_hpc.text.operands import (
     topic_of,
     with_its_noun,
 )
-from fr_hpc.text.quantities import Quantity, missing, quantities
+from fr_hpc.text.quantities import Quantity, missing, quantities, stated
 
 _TOTAL = "total totals totaling totalling altogether together combined overall sum "
 _REST = "left remain remains remaining remainder forfeit forfeited lose lost minus difference "
@@ -65,7 +66,9 @@ def worked_out(claim: str, passage: str, given: str = "") -> list[Working]:
     """How the claim's totals, and its numbers that neither text holds, follow: all, or none."""
     if not _may_calculate(claim, given):
         return []
-    lacking = {quantity.span for quantity in missing(claim, f"{passage}\n\n{given}")}
+    lacking = {
+        quantity.span for quantity in missing(claim, f"{passage}\n\n{given}" if given else passage)
+    }
     # A total's number may stand in the passage by chance.
     totals = [{term.quantity.span} for term in _totals(claim, given)]
     tries = [lacking | total for total in totals if not total <= lacking] + [lacking]
@@ -95,10 +98,12 @@ def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
 @lru_cache(maxsize=4096)
 def _may_calculate(claim: str, given: str) -> bool:
     """Most claims have no number, or no hint of arithmetic, and are spared the search."""
-    if not (numbers := [each for each in quantities(claim) if each.is_stated]):
+    if not (numbers := stated(claim)):
         return False
     said = WORD.findall(f"{claim} {given}".lower())
-    is_a_rate = any(word in PERIODS or word in IN_A_YEAR for word in said)
+    is_a_rate = any(
+        b in PERIODS or (a in EACH and b in IN_A_YEAR) for a, b in pairwise(["", *said])
+    )
     has_a_hint = is_a_rate or given or not (_OUTCOMES | _LEADS).isdisjoint(said)
     return bool(has_a_hint or _operations(claim) or any(n.kind == "share" for n in numbers))
 

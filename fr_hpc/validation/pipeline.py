@@ -103,7 +103,7 @@ class Pipeline:
         async def find(scope: Scope, numbers: list[int]) -> list[list[Chunk]]:
             found = await places.find(scope, [queries[n] for n in numbers])
             # A reply may share no word with the passage that its question finds.
-            asked = [subjects[n].question for n in numbers]
+            asked = ["" if results[n].evidence else subjects[n].question for n in numbers]
             if missed := [at for at, hits in enumerate(found) if not hits and asked[at]]:
                 again = await places.find(scope, [asked[at] for at in missed])
                 for at, hits in zip(missed, again, strict=True):

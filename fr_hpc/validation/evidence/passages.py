@@ -96,13 +96,14 @@ class Reading:
         self.subject = chunks[0].subject
         wanted = term_set(claim)
         self._shared = [wanted & unit.terms for unit in self.units]
-        self._share_respelled_numbers()
+        if self.subject.question:
+            self._share_respelled_numbers()
         holders = Counter(chain.from_iterable(self._shared))
         self._weight = {t: math.log(2 + len(self.units) / n) for t, n in holders.items()}
         self.share_missing = 1 - len(holders) / max(len(wanted), 1)
 
     def _share_respelled_numbers(self) -> None:
-        """A unit that says "7 days" holds the words of a claim's "one week"."""
+        """A unit that says "7 days" holds the words of a reply's "one week"."""
         for amount in (each for each in quantities(self.claim) if each.kind in ("time", "data")):
             written = term_set(self.claim[slice(*amount.span)])
             if not any(written <= shared for shared in self._shared):
@@ -114,7 +115,8 @@ class Reading:
 
     @cached_property
     def _worths(self) -> list[float]:
-        return [self._worth(shared) if shared else 0.0 for shared in self._shared]
+        worths = {shared: self._worth(shared) for shared in set(self._shared)}
+        return list(map(worths.__getitem__, self._shared))
 
     @cached_property
     def _nearness(self) -> list[float]:
@@ -239,19 +241,23 @@ class Reading:
         """The unit with most of the claim's words, then those that add most of the rest."""
         missing, home = set(self._weight), list[Span]()
         new_worths = {n: worth for n, worth in enumerate(self._worths) if worth}
+        steady = {n: 0.25 * worth + self._nearness[n] for n, worth in new_worths.items()}
 
         def gain(n: int) -> tuple[float, bool]:
-            worth = new_worths[n] + 0.25 * self._worths[n] + self._nearness[n]
-            is_at_home = home and _headings(self.units[n]) == home
-            return worth * (HOME_BONUS if is_at_home else 1), self.units[n].kind != "heading"
+            unit = self.units[n]
+            bonus = HOME_BONUS if home and _headings(unit) == home else 1
+            return (new_worths[n] + steady[n]) * bonus, unit.kind != "heading"
 
         while new_worths:
             yield (best := max(new_worths, key=gain))
-            missing -= self._shared[best]
+            covered = missing & self._shared[best]
+            missing -= covered
             home = home or _headings(self.units[best])
-            new_worths = {
-                n: self._worth(new) for n in new_worths if (new := missing & self._shared[n])
-            }
+            for n in [n for n in new_worths if not covered.isdisjoint(self._shared[n])]:
+                if new := missing & self._shared[n]:
+                    new_worths[n] = self._worth(new)
+                else:
+                    del new_worths[n]
 
     def _within(self, hit: Chunk, most_chars: int) -> list[int]:
         start, end = hit.start, min(hit.span[1], hit.start + most_chars)

@@ -44,17 +44,18 @@ def on_subject(claim: str, subject: Subject, chunks: Sequence[Chunk]) -> list[Ch
         ]
     documents = [_with_named_sections(hits, rivals) for hits in by_document(chunks)]
     figures, asked = own_figures(subject.given, claim), names_asked(claim, subject)
-    if not (subject.is_needed or rivals.has_any or figures or asked):
+    # A longer claim says what it is about, and the judge sees that a sentence is about another.
+    by_openings = subject.is_needed and bool(subject.question or subject.antecedent)
+    if not (by_openings or rivals.has_any or figures or asked):
         return [chunk._replace(subject=subject) for chunk in chunks]
     read = [(hit, stretch, hits) for hits in documents for hit, stretch in stretches(hits)]
-    # A longer claim says what it is about, and the judge sees that a sentence is about another.
-    for hit, stretch, _ in read if subject.is_needed else ():
+    for hit, stretch, _ in read if by_openings else ():
         rivals.note_openings(openings(hit.document, stretch))
     kept = []
     for best, stretch, hits in read:
         elsewhere = frozenset(
             chain(
-                _outdone(rivals, best, stretch, subject.is_needed) if rivals.has_any else (),
+                _outdone(rivals, best, stretch, by_openings) if rivals.has_any else (),
                 _of_a_namesake(asked, best, stretch) if asked else (),
                 (u.span for u in stretch.units if is_for_others(u, figures)) if figures else (),
             )
