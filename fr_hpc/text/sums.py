@@ -66,11 +66,11 @@ def worked_out(claim: str, passage: str, given: str = "") -> list[Working]:
     """How the claim's totals, and its numbers that neither text holds, follow: all, or none."""
     if not _may_calculate(claim, given):
         return []
-    lacking = {
-        quantity.span for quantity in missing(claim, f"{passage}\n\n{given}" if given else passage)
-    }
     # A total's number may stand in the passage by chance.
     totals = [{term.quantity.span} for term in _totals(claim, given)]
+    if not totals and all(f" {claim[slice(*each.span)]}" in passage for each in stated(claim)):
+        return []
+    lacking = {q.span for q in missing(claim, f"{passage}\n\n{given}" if given else passage)}
     tries = [lacking | total for total in totals if not total <= lacking] + [lacking]
     return next(filter(None, (_worked(claim, passage, given, s) for s in tries if s)), [])
 
@@ -138,11 +138,11 @@ def _may_come_to(result: Operand, terms: _Pool, claim: str, given: str) -> bool:
 
 def _worked(claim: str, passage: str, given: str, lacking: set[tuple[int, int]]) -> list[Working]:
     told, found = operands(given, "given"), operands(passage, "passage")[:_MOST_NUMBERS]
-    stated, topic = operands(claim, "claim"), topic_of(f"{claim} {given}")
-    if len(stated) + len(told) > _MOST_OWN:
+    own, topic = operands(claim, "claim"), topic_of(f"{claim} {given}")
+    if len(own) + len(told) > _MOST_OWN:
         return []
-    results = [term for term in stated if term.quantity.span in lacking]
-    named = [with_its_noun(term, told + found) for term in stated if term not in results]
+    results = [term for term in own if term.quantity.span in lacking]
+    named = [with_its_noun(term, told + found) for term in own if term not in results]
     facts = {term: fact for term in results if (fact := _calendar_fact(term, claim, passage))}
     named += facts
     workings: list[Working] = []

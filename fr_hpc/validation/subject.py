@@ -152,6 +152,8 @@ class Conversation:
 
 @lru_cache(maxsize=256)
 def _sentences(text: str) -> list[str]:
+    if text.rstrip("?").replace(" ", "").isalnum():  # most questions, which need no parser
+        return [" ".join(text.split())]
     return [unit.text for unit in Structure(text[-4000:]).units()] if text else []
 
 

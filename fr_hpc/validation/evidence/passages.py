@@ -96,7 +96,7 @@ class Reading:
         self.subject = chunks[0].subject
         wanted = term_set(claim)
         self._shared = [wanted & unit.terms for unit in self.units]
-        if self.subject.question:
+        if self.subject.question and not _MEASURES.isdisjoint(wanted):
             self._share_respelled_numbers()
         holders = Counter(chain.from_iterable(self._shared))
         self._weight = {t: math.log(2 + len(self.units) / n) for t, n in holders.items()}

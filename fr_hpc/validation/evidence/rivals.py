@@ -49,7 +49,7 @@ class Rivals:
 
     def note_sections(self, topics: Topics) -> list[Topic]:
         """Returns those that are named in full."""
-        found = topics.mentioned(self._wording, self._proper) if topics.by_place else []
+        found = topics.mentioned(self._wording, self._proper)
         self._sections += found
         return [topic for topic in found if topic.is_named_by(self._wording)]
 

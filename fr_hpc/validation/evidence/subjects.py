@@ -72,11 +72,11 @@ def on_subject(claim: str, subject: Subject, chunks: Sequence[Chunk]) -> list[Ch
 def _with_named_sections(hits: list[Chunk], rivals: Rivals) -> list[Chunk]:
     """The search may have found only the parallel section, whose words the claim borrowed."""
     best = hits[0]
+    if not (topics := sections(best.document, best.title)).by_place:
+        return hits
     missed = [
         (start, min(end, start + SECTION_CHARS))
-        for start, end in (
-            t.span for t in rivals.note_sections(sections(best.document, best.title))
-        )
+        for start, end in (t.span for t in rivals.note_sections(topics))
         if not any(hit.span[0] < end and start < hit.span[1] for hit in hits)
     ]
     return hits + [best._replace(span=span) for span in missed[:MOST_SECTIONS_ADDED]]
