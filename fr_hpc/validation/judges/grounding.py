@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fr_hpc.models.classifier import Classifier
 from fr_hpc.text.units import split_sentences
 from fr_hpc.validation.evidence.chunks import by_document
-from fr_hpc.validation.evidence.passages import Reading
+from fr_hpc.validation.evidence.reading import Reading
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.doubts import doubts_about, with_doubt
 from fr_hpc.validation.judges.embedded import EmbeddedModel

@@ -7,7 +7,8 @@ from fr_hpc.text import english
 from fr_hpc.text.quantities import quantities
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
-from fr_hpc.validation.evidence.passages import Passage, Reading
+from fr_hpc.validation.evidence.passages import Passage
+from fr_hpc.validation.evidence.reading import Reading
 from fr_hpc.validation.evidence.topics import has_most
 from fr_hpc.validation.judges.base import BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
