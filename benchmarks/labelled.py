@@ -75,7 +75,7 @@ def mistakes(rows) -> dict[str, tuple[list[dict], int]]:
         own = [claim["grounded"] for claim in claims[record["id"]]]
         return "no claim" if not own else "grounded" if all(own) else "flagged"
 
-    records = [row["input"] for row in rows if row["id"] in claims]
+    records = [row["input"] | {"id": row["id"]} for row in rows if row["id"] in claims]
     return {
         name: ([record for record in own if verdict(record) != right], len(own))
         for right, name in MISTAKES.items()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fr_hpc.text import number_words
 from fr_hpc.text.english import word_set
+from fr_hpc.text.english import words as words_of
 from fr_hpc.text.number_words import CARDINALS, DEFINITE, MONTH, PERIODS, SCALES, UNITS, WEEK
 from fr_hpc.text.numerals import Tokens, added_part, numeral
 
@@ -115,9 +116,9 @@ def _may_be_listed(claim: str, wanted: Quantity, passage: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def stated(claim: str) -> tuple[Quantity, ...]:
-    if _MAY_STATE.isdisjoint((tokens := Tokens(claim)).words) and _DIGITS.isdisjoint(claim):
+    if claim.isascii() and _DIGITS.isdisjoint(claim) and _MAY_STATE.isdisjoint(words_of(claim)):
         return ()
-    return tuple(quantity for quantity in _read_all(tokens) if quantity.is_stated)
+    return tuple(quantity for quantity in _read_all(Tokens(claim)) if quantity.is_stated)
 
 
 def quantities(text: str) -> Iterable[Quantity]:
