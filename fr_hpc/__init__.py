@@ -1,7 +1,6 @@
 """Fact-check a model's answers against your own documents."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import (
@@ -21,7 +20,6 @@ from fr_hpc.errors import (
     StoreError,
     UsageError,
 )
-from fr_hpc.old_paths import OldPaths
 
 if TYPE_CHECKING:
     from fr_hpc.runs.api import Worker, results, status, submit
@@ -54,8 +52,6 @@ __all__ = [
     "status",
     "submit",
 ]
-
-sys.meta_path.insert(0, OldPaths())
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {

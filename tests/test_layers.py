@@ -12,7 +12,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 CONTRACTS = PROJECT["tool"]["importlinter"]["contracts"]
 LAYERS = next(contract["layers"] for contract in CONTRACTS if contract["type"] == "layers")
 # The package's front door: these name every layer, and import it only when a user asks.
-ABOVE_ALL = {"__init__", "__main__", "old_paths"}
+ABOVE_ALL = {"__init__", "__main__"}
 
 
 def packages_named(source):

@@ -10,7 +10,6 @@ from fr_hpc.schedulers.resources import Resources
 from fr_hpc.schedulers.site import Site, load_site
 
 __all__ = [
-    "NAMES",
     "BatchJob",
     "Cluster",
     "JobStatus",
@@ -24,7 +23,6 @@ __all__ = [
     "log_path",
 ]
 
-NAMES = ("local", "slurm", "lsf", "submitit")  # ours; SCHEDULERS.names() has the plug-ins too
 SCHEDULERS = Registry("frhpc.schedulers", "scheduler", Scheduler)  # type: ignore[type-abstract]
 
 

@@ -152,10 +152,6 @@ class ServerSpec(Settings, frozen=True):
     def hub_models(self) -> list[str]:
         return self.server_kind.hub_models()
 
-    def ollama_models(self) -> list[str]:
-        """Its models that come from the server's own library and not from Hugging Face."""
-        return [model for model in self.server_kind.models() if model not in self.hub_models()]
-
     @property
     def ollama_store(self) -> Path:
         folder = (os.environ | self.variable_texts).get("OLLAMA_MODELS")

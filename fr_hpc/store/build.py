@@ -23,7 +23,6 @@ _LEAST_DOCUMENT_CHARS = 800
 _STEP_CHARS = 250_000
 
 StorePath = str | os.PathLike[str]
-_advised: set[StorePath] = set()
 Fields = TypeVar("Fields", bound=Mapping[str, Any])
 
 
@@ -39,18 +38,6 @@ class StoreInfo:
 
 def describe(path: StorePath) -> StoreInfo:
     return _info(StoreFolder(path).read())
-
-
-def advise_on(path: StorePath, note: Callable[[str], None]) -> None:
-    """Say if the store would gain from being built again. A process says so once."""
-    folder = StoreFolder(path)
-    manifest = folder.read()
-    if manifest.reading < READING and manifest.parts and folder.path not in _advised:
-        _advised.add(folder.path)
-        note(
-            f"The store {folder.path} was made by an earlier frhpc, and works as it is. If its "
-            "documents have headings or tables, or are HTML, index them again for better verdicts."
-        )
 
 
 def check_destination(path: StorePath) -> None:

@@ -43,6 +43,6 @@ if not TYPE_CHECKING:
         """The rest is imported on first use, so that reading settings or results stays quick."""
         if name not in __all__:
             raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
-        is_provider = name.endswith("Provider")
-        home = "fr_hpc.models.providers" if is_provider else "fr_hpc.validation.checker"
-        return getattr(importlib.import_module(home), name)
+        homes = {"FactChecker": "validation.checker", "BaseJudge": "validation.judges"}
+        home = importlib.import_module(f"fr_hpc.{homes.get(name, 'models.providers')}")
+        return getattr(home, name)

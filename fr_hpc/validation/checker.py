@@ -10,7 +10,6 @@ from fr_hpc.validation.evidence.chunks import Context
 from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Database, Search
 from fr_hpc.validation.fits import with_fit
-from fr_hpc.validation.judges import BaseJudge as BaseJudge  # for fr_hpc.validation
 from fr_hpc.validation.judges.choice import make_judge
 from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult

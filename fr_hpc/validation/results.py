@@ -50,6 +50,7 @@ class Evidence(_Plain):
     excerpt_spans: list[Span] = field(default_factory=list)  # all that it read of the document
     unfitted: Probabilities | None = None  # the probabilities before `calibration` changed them
     doubts: list[str] = field(default_factory=list)  # the rules that lowered its support
+    place: str | None = None  # of `excerpt`, as in `ClaimResult.source_place`
 
 
 @dataclass
@@ -72,6 +73,26 @@ class ClaimResult(_Plain):
     evidence: list[Evidence] = field(default_factory=list)
     cited: list[str] = field(default_factory=list)  # the sources that the text cites for it
     miscited: bool = False  # one of them doesn't support it
+    reason: str | None = None  # why it isn't grounded, or is miscited
+    unsupported_spans: list[Span] = field(default_factory=list)  # the text's words at fault
+    source_place: str | None = None  # such as "Benefits > Health, line 42"
+    scope: Scope | None = None
+
+    @property
+    def closest(self) -> Evidence | None:
+        """The evidence that came nearest to grounding the claim, before any doubt."""
+        return max(self.evidence, key=lambda e: (e.raw or [e.supports])[0], default=None)
+
+
+@dataclass
+class Quotation(_Plain):
+    """A stretch of a document that a search found."""
+
+    source_id: str
+    database_name: str
+    excerpt: str
+    place: str | None
+    similarity: float
 
 
 @dataclass
@@ -95,3 +116,5 @@ class FactCheckResult(_Plain):
     unknown_sources: list[str] = field(default_factory=list)  # named, but in no database
     unchecked: list[Unchecked] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # why its verdicts deserve less trust
+    abstained: bool = False  # the text declines to answer
+    best_passage: Quotation | None = None  # for the question, where the text abstained

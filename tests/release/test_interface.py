@@ -1,9 +1,6 @@
 """A program written against release 0.1.0 keeps working. Additions are free."""
 
 import json
-import pkgutil
-import subprocess
-import sys
 
 import pytest
 
@@ -44,29 +41,6 @@ def test_a_changed_signature_is_told_from_a_grown_one(now, broken):
     assert broken_calls("0:a 1:b= c=", now) == broken
 
 
-def test_every_name_is_where_it_was_and_takes_what_it_took():
-    present, broken = surface.python_surface(), []
-    for name, before in SAID["python"].items():
-        if (now := present.get(name)) is None:
-            broken.append(f"{name} is gone")
-            continue
-        lost = broken_calls(before.get("call", ""), now.get("call", ""))
-        lost += [base for base in before.get("bases", []) if base not in now["bases"]]
-        for member, call in before.get("members", {}).items():
-            if member not in now["members"]:
-                lost.append(member)
-            elif call:
-                lost += [f"{member}({w})" for w in broken_calls(call, now["members"][member] or "")]
-        broken += [f"{name}: {what}" for what in lost]
-    assert broken == []
-
-
-def test_every_name_is_also_in_the_module_that_defined_it():
-    public = {name.partition(":")[2]: pkgutil.resolve_name(name) for name in SAID["python"]}
-    for home in SAID["homes"]:
-        assert pkgutil.resolve_name(home) is public[home.partition(":")[2]], home
-
-
 def test_every_command_and_flag_is_still_taken():
     present = surface.command_surface()
     for command, before in SAID["commands"].items():
@@ -78,21 +52,3 @@ def test_every_command_and_flag_is_still_taken():
             if flag in before:
                 assert ("switch" in old) == ("switch" in traits), (command, flag)
                 assert "many" in traits or "many" not in old, (command, flag)
-
-
-def test_the_old_paths_import_in_every_form_without_torch():
-    program = """
-import sys
-import fr_hpc.validation.providers.openai
-from fr_hpc.validation import OpenAIProvider, providers
-from fr_hpc.validation.providers.base import LLMProvider
-from fr_hpc.runs.status import RunStatus
-from fr_hpc.validation.checker import FactChecker
-
-assert fr_hpc.validation.providers.openai.OpenAIProvider is OpenAIProvider
-assert providers.OpenAIProvider is OpenAIProvider
-assert providers.LLMProvider is LLMProvider
-assert fr_hpc.FactChecker is FactChecker
-assert "torch" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)

@@ -10,7 +10,7 @@ import pytest
 from fr_hpc import FactChecker, JudgeError, RequestError, ServerError, SettingsError
 from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.validation import Pair, prompts
-from fr_hpc.validation.judges.served import served_extractor, served_judge
+from fr_hpc.validation.judges.served import ServedJudge, served_extractor
 from tests.standins.foreign_store import ForeignStore
 from tests.support import ROOT
 
@@ -46,7 +46,7 @@ def test_a_text_is_checked_with_the_servers_probabilities(chat, judging, request
     checker = FactChecker(
         ForeignStore(("a", PASSAGE, 0.9)),
         extractor=served_extractor(chat),
-        judge=served_judge(request.getfixturevalue(judging)),
+        judge=ServedJudge(request.getfixturevalue(judging)),
     )
     claims = checker.check(f"{PASSAGE} {WRONG} Owls hunt voles.").claims
     assert [claim.polarity for claim in claims] == ["supports", "contradicts", "unrelated"]
@@ -54,7 +54,7 @@ def test_a_text_is_checked_with_the_servers_probabilities(chat, judging, request
 
 
 async def test_a_chat_judge_generates_one_token_with_the_evidence_first(chat):
-    await served_judge(chat).judge([Pair("Evidence.", "Statement.")])
+    await ServedJudge(chat).judge([Pair("Evidence.", "Statement.")])
     sent = stats(chat)["last"]
     assert (sent["max_tokens"], sent["temperature"], sent["logprobs"]) == (1, 0, True)
     prompt = sent["messages"][-1]["content"]
@@ -62,7 +62,7 @@ async def test_a_chat_judge_generates_one_token_with_the_evidence_first(chat):
 
 
 async def test_a_decider_reads_a_passage_once_for_up_to_32_claims(decider):
-    judge = served_judge(decider)
+    judge = ServedJudge(decider)
     await judge.judge([Pair(PASSAGE, WRONG)])
     before = stats(decider)["requests"]
     lengths = range(500, 600)
@@ -86,7 +86,7 @@ async def test_extraction_is_held_to_our_schema(chat):
 
 async def test_a_refused_passage_is_an_error(chat):
     with pytest.raises(RequestError, match="FAULT-400"):
-        await served_judge(chat).judge([Pair(PASSAGE, WRONG), Pair("FAULT-400", WRONG)])
+        await ServedJudge(chat).judge([Pair(PASSAGE, WRONG), Pair("FAULT-400", WRONG)])
 
 
 async def test_a_decision_model_cannot_extract_claims(decider):
@@ -118,7 +118,7 @@ def answering(probabilities, noul):
         answer = {"confidence": 0.99, "probabilities": probabilities, "noul": noul}
         return dict.fromkeys(questions, answer)
 
-    return served_judge(SimpleNamespace(api=api, decide=decide))
+    return ServedJudge(SimpleNamespace(api=api, decide=decide))
 
 
 async def test_a_model_that_sees_added_details_everywhere_is_not_asked_for_them(caplog):
@@ -129,7 +129,7 @@ async def test_a_model_that_sees_added_details_everywhere_is_not_asked_for_them(
 
 async def test_kev_is_asked_in_its_words_and_an_added_detail_takes_support_away(decider):
     claim = "The Tamar bridge is exactly 563 metres long."
-    assert await served_judge(decider).judge([Pair(PASSAGE, claim)]) == [
+    assert await ServedJudge(decider).judge([Pair(PASSAGE, claim)]) == [
         pytest.approx((0.1, 0.03, 0.87))
     ]
     relation = stats(decider)["last"]["questions"]["q0"]

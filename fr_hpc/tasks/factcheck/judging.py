@@ -1,6 +1,5 @@
 """A job's judges: installed ones, and those on its servers or at its providers."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +8,7 @@ import msgspec
 from fr_hpc.errors import SettingsError
 from fr_hpc.loops import all_or_none
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.task import Note, Row, Shares
+from fr_hpc.runs.task import Note, Shares
 from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.validation.judges import JUDGES, BaseJudge
 from fr_hpc.validation.judges.base import GivenJudge
@@ -81,11 +80,6 @@ class Judging:
 
     async def vouch(self) -> None:
         await all_or_none(watch.trial() for watch in self._watches)
-
-    def tally(self, claims: list[Row], counts: Counter[str]) -> None:
-        """In a cascade, count each claim for the judge that had the last word on it."""
-        if len(self._options.judges) > 1:
-            counts.update(f"judge {c['evidence'][-1]['judge']}" for c in claims if c["evidence"])
 
     def shares(self, stages_s: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, Shares]:
         if len(names := self._options.judges) == 1:

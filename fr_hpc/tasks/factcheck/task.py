@@ -26,9 +26,11 @@ from fr_hpc.tasks.factcheck.fit import judge_models
 from fr_hpc.tasks.factcheck.judging import Judging, large_judges_servers
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.factcheck.pace import Pace
+from fr_hpc.tasks.factcheck.summary import describe, tally
 from fr_hpc.tasks.index import store_for
 from fr_hpc.validation import prompts
 from fr_hpc.validation.roles import Claim
+from fr_hpc.validation.rules_version import RULES_VERSION
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -36,16 +38,6 @@ if TYPE_CHECKING:
     from fr_hpc.validation import FactChecker
 
 _SPEED_ONLY = ("device", "max_concurrent", "known_pairs")
-_REMARKS = {
-    "without_claims": "Answers with no factual claim, which score 1.0",
-    "empty": "Empty answers, which are errors and have no score",
-    "unanswered": "Requests that gave no answer, which are errors and have no score",
-    "cut_off": "Answers cut off at their token limit (`input.cut_off`)",
-    "miscited": "Claims that a source which they cite doesn't support",
-    "disputed": "Claims on which sources disagree",
-    "warned": "Warning: answers in a language that the judge doesn't know (see their `warnings`)",
-    "with_unknown_sources": "Answers whose `sources` name a document in no store",
-}
 
 
 class FactCheckTask(Task):
@@ -65,11 +57,7 @@ class FactCheckTask(Task):
         return large_judges_servers(tables.get("factcheck", {}), servers)
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        from fr_hpc.store.build import advise_on
-
         options, job = self.options, self.job
-        for path in options.stores:
-            advise_on(path, note)
         for name in options.providers.keys() & {options.claims, *options.judges}:
             options.providers[name].key()
         self._judging.check(note)
@@ -127,6 +115,7 @@ class FactCheckTask(Task):
     def versions(self) -> dict[str, str | None]:
         versions = super().versions()
         versions |= {f"the store {p}": info.revision for p, info in self._built_stores().items()}
+        versions["the rules"] = RULES_VERSION
         if self.options.claims != SENTENCES or self._judging.uses_our_prompts:
             versions["the prompts"] = prompts.digest()
         return versions
@@ -198,7 +187,7 @@ class FactCheckTask(Task):
         from fr_hpc.validation import FactChecker
         from fr_hpc.validation.claims.llm import LLMExtractor
         from fr_hpc.validation.judges.llm import LLMJudge
-        from fr_hpc.validation.judges.served import served_extractor, served_judge
+        from fr_hpc.validation.judges.served import ServedJudge, served_extractor
 
         options = self.options
         names = options.providers.keys() & {options.claims, *options.judges}
@@ -209,7 +198,7 @@ class FactCheckTask(Task):
                 return served(servers[name])
             return hosted(providers[name]) if name in providers else None
 
-        scorer = partial(part, served=served_judge, hosted=LLMJudge)
+        scorer = partial(part, served=ServedJudge, hosted=LLMJudge)
         checker = FactChecker(
             [LocalVectorDB(path, device=options.device, create=False) for path in options.stores],
             extractor=part(options.claims, served_extractor, LLMExtractor),
@@ -232,33 +221,10 @@ class FactCheckTask(Task):
         return self._checker.stage_seconds if self._checker else {}
 
     def tally(self, row: Row, counts: Counter[str]) -> None:
-        if row["input"].get("cut_off") is True:
-            counts["cut_off"] += 1
-        if row["status"] != "ok":
-            if not row["input"]["text"].strip():
-                counts["unanswered" if row["input"].get("request_error") else "empty"] += 1
-            return
-        for claim in row["claims"]:
-            counts[claim["polarity"]] += 1
-            counts.update(flag for flag in ("miscited", "disputed") if claim.get(flag))
-        if row.get("warnings"):
-            counts["warned"] += 1
-        self._judging.tally(row["claims"], counts)
-        if not row["claims"]:
-            counts["without_claims"] += 1
-        if row.get("unknown_sources"):
-            counts["with_unknown_sources"] += 1
+        tally(row, counts, is_cascade=len(self.options.judges) > 1)
 
     def describe(self, summary: Summary) -> list[str]:
-        counts = summary.counts
-        grounded, contradicted, ungrounded = (
-            counts.get(polarity, 0) for polarity in ("supports", "contradicts", "unrelated")
-        )
-        return [
-            f"Claims: {grounded:,} grounded, {contradicted:,} contradicted, "
-            f"{ungrounded:,} ungrounded.",
-            *(f"{words}: {counts[key]:,}." for key, words in _REMARKS.items() if counts.get(key)),
-        ]
+        return describe(summary.counts)
 
     def shares(self, stages_s: Mapping[str, float], summary: Summary) -> dict[str, Shares]:
         return self._judging.shares(stages_s, summary.counts)
@@ -273,12 +239,12 @@ class FactCheckTask(Task):
         return self._pace.device_advice()
 
     def _built_stores(self) -> dict[str, "StoreInfo"]:
-        from fr_hpc.store.build import describe
+        from fr_hpc.store import build
 
         built = {}
         for path in self.options.stores:
             with suppress(StoreError):  # an earlier job has yet to build it
-                built[path] = describe(path)
+                built[path] = build.describe(path)
         return built
 
 

@@ -1,6 +1,5 @@
 """Find the chunks to judge: in our stores, and in other databases."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -57,10 +56,7 @@ class Search:
         self.batcher = Batcher(self._search, QUERIES_PER_BATCH)
 
     def load(self) -> None:
-        from fr_hpc.store.build import advise_on
-
         for store in self._ours:
-            advise_on(store.path, logging.getLogger(__name__).warning)
             if self._settings.search_type != "keyword":
                 store.embedder.load()
 

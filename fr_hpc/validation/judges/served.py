@@ -89,9 +89,6 @@ class ServedJudge:
         return self._minds_details
 
 
-served_judge = ServedJudge
-
-
 def _verdict(relation: dict[str, Any], added_detail: dict[str, Any] | None) -> Probabilities:
     # Never the answer's `confidence`, which each server computes in its own way.
     given = relation.get("probabilities")
