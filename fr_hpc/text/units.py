@@ -109,6 +109,13 @@ def say(units: Iterable[Unit]) -> str:
     return " ".join(said)
 
 
+def as_shown(quotation: str) -> str:
+    """A stretch of a document on one line, without its markup."""
+    units = [unit._replace(context=()) for unit in Structure(quotation).units()]
+    said = " ".join(filter(None, [say(units[:-1]), *(unit.text for unit in units[-1:])]))
+    return said or one_line(quotation)
+
+
 def _overlapping(pieces: list[Block] | list[Unit], start: int, end: int) -> range:
     first = bisect_right(pieces, start, key=lambda piece: piece.span[1])
     return range(first, bisect_left(pieces, end, first, key=lambda piece: piece.span[0]))

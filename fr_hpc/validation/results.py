@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Self
+from operator import attrgetter
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
+from fr_hpc.text.terms import term_set
 from fr_hpc.validation.roles import Probabilities
 
 Span = tuple[int, int]
@@ -30,6 +32,13 @@ class _Plain:
         return msgspec.convert(fields, cls)
 
 
+class Difference(NamedTuple):
+    """Words of a claim that a passage doesn't bear out."""
+
+    span: Span  # in the claim
+    instead: str | None = None  # what the passage says in their place
+
+
 @dataclass
 class Evidence(_Plain):
     """One passage as the judge saw it, and the three probabilities that it got."""
@@ -51,6 +60,16 @@ class Evidence(_Plain):
     unfitted: Probabilities | None = None  # the probabilities before `calibration` changed them
     doubts: list[str] = field(default_factory=list)  # the rules that lowered its support
     place: str | None = None  # of `excerpt`, as in `ClaimResult.source_place`
+    # `excerpt` in words, where it says too little alone, as a table's row does without its header.
+    excerpt_words: str | None = None
+    differences: list[Difference] = field(default_factory=list)  # sought only for a flagged claim
+
+    @property
+    def shown(self) -> str:
+        """The excerpt as plain text."""
+        from fr_hpc.text.units import as_shown
+
+        return self.excerpt_words or as_shown(self.excerpt)
 
 
 @dataclass
@@ -80,8 +99,19 @@ class ClaimResult(_Plain):
 
     @property
     def closest(self) -> Evidence | None:
-        """The evidence that came nearest to grounding the claim, before any doubt."""
-        return max(self.evidence, key=lambda e: (e.raw or [e.supports])[0], default=None)
+        """The evidence that decided, or else that which came nearest to grounding the claim."""
+        if self.source_id is None:
+            return max(self.evidence, key=self._nearness, default=None)
+        own = (self.database_name, self.source_id, self.excerpt_span)
+        alike = (e for e in self.evidence if (e.database_name, e.source_id, e.excerpt_span) == own)
+        side = attrgetter("supports" if self.grounded else "contradicts")
+        return max(alike, key=side, default=None)
+
+    def _nearness(self, evidence: Evidence) -> tuple[float, float, int]:
+        """What the judge would have taken for support comes first, whatever overruled it."""
+        believed, bearing = (evidence.raw or [evidence.supports])[0], 1 - evidence.unrelated
+        shared = term_set(self.claim) & term_set(evidence.passage)
+        return believed * (believed >= 0.5), bearing * (bearing >= 0.3), len(shared)
 
 
 @dataclass
@@ -90,7 +120,7 @@ class Quotation(_Plain):
 
     source_id: str
     database_name: str
-    excerpt: str
+    excerpt: str  # as plain text
     place: str | None
     similarity: float
 
