@@ -7,7 +7,7 @@ from typing import Any
 import click
 import msgspec
 
-from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
+from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from, reading_options
 from fr_hpc.cli.output import coloured, note, print_json
 from fr_hpc.files import shipped
 from fr_hpc.preflight.smoke import check
@@ -26,6 +26,7 @@ _COLOURS = {"ok": "green", "problem": "red", "skipped": "yellow"}
 @click.option("--scheduler", metavar="NAME", help="Where to run.")
 @click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile.")
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any job file key.")
+@reading_options
 def command(job: Path | None, here: bool, as_json: bool, run: Path | None, **flags: Any) -> None:
     """Try a job on its real resources, and forecast its cost.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from
+from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from, reading_options
 from fr_hpc.cli.output import console, note
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
@@ -20,7 +20,7 @@ from fr_hpc.tasks.index import IndexTask
 @click.option("--store", type=PATH, metavar="DIR", required=True, help="Where the store goes.")
 @click.option("--embedding-model", default=DEFAULT_MODEL, metavar="NAME", show_default=True)
 @click.option("--approximate", is_flag=True, help="Add an index for millions of chunks.")
-@click.option("--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1250.")
+@reading_options
 @cluster_options
 def command(
     corpus: tuple[Path, ...],

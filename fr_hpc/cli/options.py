@@ -20,6 +20,9 @@ COUNT = click.IntRange(min=1)
 run_argument = click.argument("run", type=PATH)
 runs_argument = click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
 wait_option = click.option("--wait", is_flag=True, help="Show progress until the run ends.")
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1252."
+)
 
 
 def json_option(help: str) -> Callable[[F], F]:
@@ -27,9 +30,23 @@ def json_option(help: str) -> Callable[[F], F]:
 
 
 def labels_option(help: str) -> Callable[[F], F]:
-    return click.option(
+    """With `--encoding`, which `gold_from` takes."""
+    labels = click.option(
         "--labels", "label_files", type=PATH, multiple=True, metavar="FILE", help=help
     )
+    return lambda command: labels(encoding_option(command))
+
+
+def reading_options(command: F) -> F:
+    """How files are read. The command gets them as keyword arguments."""
+    for option in (
+        click.option("--leave-out", multiple=True, metavar="FILE", help="A file or glob to skip."),
+        encoding_option,
+        click.option("--corpus-id-field", metavar="PATH", help="The column of a document's id."),
+        click.option("--corpus-text-field", metavar="PATH", help="That of its text; '*' for all."),
+    ):
+        command = option(command)
+    return command
 
 
 def set_option(help: str) -> Callable[[F], F]:
@@ -62,7 +79,7 @@ def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
     flags["resources.workers"] = flags.pop("workers", None)
     if flags.get("site") and Path(flags["site"]).is_file():
         (flags["site"],) = from_here([flags["site"]])
-    given = {key: value for key, value in flags.items() if value is not None}
+    given = {key: value for key, value in flags.items() if value not in (None, ())}
     return parse_assignments(assignments) | given
 
 

@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 from fr_hpc.cli.gate import fail_under_option, status_after_waiting
-from fr_hpc.cli.options import COUNT, DEFAULT_JOB, PATH, cluster_options, from_here, overrides_from
+from fr_hpc.cli.options import (
+    COUNT,
+    DEFAULT_JOB,
+    PATH,
+    cluster_options,
+    from_here,
+    overrides_from,
+    reading_options,
+)
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
@@ -21,7 +29,7 @@ from fr_hpc.runs.submit.submission import submit
 @click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records.")
 @click.option("--question-field", metavar="PATH", help="The question's column, or a dotted path.")
 @click.option("--contexts-field", metavar="PATH", help="Likewise for a record's own passages.")
-@click.option("--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1250.")
+@reading_options
 @cluster_options
 @fail_under_option
 def command(

@@ -4,7 +4,7 @@ import shlex
 
 from fr_hpc.records.names import NUMBERED, Wanted, fold, matching
 from fr_hpc.records.paths import offer, paths_in
-from fr_hpc.records.rows import BadRow, Row
+from fr_hpc.records.rows import BadRow, JsonObject
 from fr_hpc.records.tools import Recognised
 from fr_hpc.settings import suggest
 
@@ -15,7 +15,7 @@ class Columns:
     So a row that lacks its `response` is an error, and its `answer` isn't checked instead.
     """
 
-    def __init__(self, wanted: Wanted, first_row: Row) -> None:
+    def __init__(self, wanted: Wanted, first_row: JsonObject) -> None:
         known = Recognised(wanted, first_row)
         self.wanted, self.first_row, self._remarks = wanted, known.row, known.remarks
         self._usual, self.told, self._lifts = known.usual, known.told, known.lifts
@@ -32,7 +32,7 @@ class Columns:
             if chosen:
                 self._usual[role] = (chosen,)
 
-    def lift(self, row: Row) -> Row:
+    def lift(self, row: JsonObject) -> JsonObject:
         """The row, with what lies deeper in it, such as a chat's last turn, as fields."""
         for lift in self._lifts:
             row |= lift(row)

@@ -19,7 +19,7 @@ from fr_hpc.records.lists import (
 )
 from fr_hpc.records.names import ANSWERS, DEEPEVAL_PASSAGES
 from fr_hpc.records.paths import offer
-from fr_hpc.records.rows import BadRow, Row, kind_of
+from fr_hpc.records.rows import BadRow, JsonObject, kind_of
 from fr_hpc.records.sources import Source
 
 # Names that are also used for other things: such a field is taken only where its value fits.
@@ -50,18 +50,18 @@ class Form:
     def __init__(self, columns: Columns, layout: str, source: Source) -> None:
         self.columns, self.layout, self.source = columns, layout, source
 
-    def describe(self, first_row: Row) -> str:
+    def describe(self, first_row: JsonObject) -> str:
         """What was chosen. It raises BadRow if a field that this form needs wasn't found."""
         return self.columns.describe()
 
-    def normal_rows(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+    def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         """`first` is the position of the first row."""
         return rows if self.are_normal(rows) else self.converted(rows, first)
 
-    def converted(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+    def converted(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         return map(self.normal, map(self.columns.lift, rows), count(first))
 
-    def are_normal(self, rows: Sequence[Row]) -> bool:
+    def are_normal(self, rows: Sequence[JsonObject]) -> bool:
         """Whether all rows can pass as they are. Checking many at once is much quicker."""
         if self.layout == "table" or self.columns.id != "id" or self.shape is None:
             return False
@@ -74,11 +74,11 @@ class Form:
             )
         return False
 
-    def normal(self, row: Row, position: int) -> Row:
+    def normal(self, row: JsonObject, position: int) -> JsonObject:
         """`position` counts from 1 over all files, and is the id where there is none."""
         raise NotImplementedError
 
-    def _id(self, row: Row, field: str | None, position: int) -> str | int:
+    def _id(self, row: JsonObject, field: str | None, position: int) -> str | int:
         if self.columns.id is None:
             if field is not None:
                 raise BadRow(f"has {field!r}, but the first row has no id. Give all ids, or none.")
@@ -91,7 +91,7 @@ class Form:
             advice = "Mend it, or remove the row if it only holds units or remarks."
             raise BadRow(f"the id ({field!r}) {problem} {advice}") from None
 
-    def _text(self, row: Row, field: str | None, *, null_is_empty: bool) -> str:
+    def _text(self, row: JsonObject, field: str | None, *, null_is_empty: bool) -> str:
         if field is None:
             raise BadRow(f"no text: the field {self.columns.text!r} is missing.")
         if isinstance(text := row[field], str):
@@ -101,7 +101,7 @@ class Form:
         advice = 'Write "" for an empty answer.' if text is None else offer(row, "text")
         raise BadRow(f"no text: {field!r} is {kind_of(text)}. {advice}")
 
-    def _optional(self, row: Row, role: str, field: str) -> Any:
+    def _optional(self, row: JsonObject, role: str, field: str) -> Any:
         """None where the row leaves the field blank."""
         value = row[field]
         if value is None or (value == "" and (role != "question" or self.layout == "table")):
@@ -129,7 +129,7 @@ class RecordForm(Form):
 
     shape: Any = list[_NormalRecord]
 
-    def describe(self, first_row: Row) -> str:
+    def describe(self, first_row: JsonObject) -> str:
         if self.columns.text is None:
             raise BadRow(
                 f"no text: none of its fields ({', '.join(first_row)[:300]}) is named "
@@ -137,7 +137,7 @@ class RecordForm(Form):
             )
         return super().describe(first_row)
 
-    def normal(self, row: Row, position: int) -> Row:
+    def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))
         record = {
             "id": self._id(row, found.get("id"), position),
@@ -146,7 +146,9 @@ class RecordForm(Form):
         }
         return self._with_the_rest(record, row, found)
 
-    def _with_the_rest(self, record: Row, row: Row, found: dict[str, str]) -> Row:
+    def _with_the_rest(
+        self, record: JsonObject, row: JsonObject, found: dict[str, str]
+    ) -> JsonObject:
         for role, field in found.items():
             if role not in ("id", "text"):
                 try:
@@ -166,10 +168,10 @@ class PromptForm(RecordForm):
 
     shape = None
 
-    def describe(self, first_row: Row) -> str:
+    def describe(self, first_row: JsonObject) -> str:
         return self.columns.describe()
 
-    def normal(self, row: Row, position: int) -> Row:
+    def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))
         record = self._with_the_rest({"id": self._id(row, found.get("id"), position)}, row, found)
         if not record.get("question", "").strip():
@@ -182,9 +184,9 @@ class TaskForm(Form):
 
     shape = list[_HasId]
 
-    def normal(self, row: Row, position: int) -> Row:
+    def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))
-        record: Row = {"id": self._id(row, found.get("id"), position)}
+        record: JsonObject = {"id": self._id(row, found.get("id"), position)}
         for role, field in found.items():
             if role == "text" or (role == field and self.layout != "table"):
                 record.setdefault(role, row[field])
@@ -202,13 +204,13 @@ class DocumentForm(Form):
 
     _done = 0
 
-    def describe(self, first_row: Row) -> str:
+    def describe(self, first_row: JsonObject) -> str:
         if self.columns.text:
             return super().describe(first_row)
         advice = offer(first_row, "text").removesuffix(".")
         return f"no field has a text's name, so each row is read whole, as JSON. {advice}"
 
-    def normal_rows(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+    def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         documents = super().normal_rows(rows, first)
         if self.columns.text or (self.columns.id and not self.source.in_folder):
             return documents
@@ -219,9 +221,9 @@ class DocumentForm(Form):
             for number, row in enumerate(rows, start)
         )
 
-    def normal(self, row: Row, position: int) -> Row:
+    def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))
-        document: Row = {"id": str(self._id(row, found.get("id"), position))}
+        document: JsonObject = {"id": str(self._id(row, found.get("id"), position))}
         if ("text" not in found and self.layout != "table") or not self.columns.text:
             return document | {"text": as_json(row)}
         if isinstance(row.get(found.get("text", "")), dict):
@@ -238,7 +240,7 @@ class DocumentForm(Form):
         return {**document, "metadata": row} if row else document
 
 
-def _joined(record: Row, others: Row, reserved: Container[str] = ()) -> Row:
+def _joined(record: JsonObject, others: JsonObject, reserved: Container[str] = ()) -> JsonObject:
     """`record` with the other fields; one whose name is taken becomes `original_NAME`."""
     for name, value in others.items():
         if name in record or name in reserved:

@@ -18,8 +18,8 @@ from fr_hpc.records.rows import (
     MAX_RECORD_BYTES,
     MAX_WHOLE_FILE_BYTES,
     BadRow,
-    Row,
-    Rows,
+    JsonObject,
+    NumberedRows,
     check_size,
     kind_of,
     plain,
@@ -38,14 +38,14 @@ looks_like_json = re.compile(_FILLER + rb"(?:\{|\[\s*[{\]])").match
 spans_lines = re.compile(_FILLER + rb"(?:\[|\{ *\n)").match
 
 
-def jsonl_rows(path: Path, pieces: Iterator[bytes]) -> Rows:
+def jsonl_rows(path: Path, pieces: Iterator[bytes]) -> NumberedRows:
     for first, block in blocks(path, pieces):
         lines = block.removesuffix(b"\n").split(b"\n")
         rows = _read_quickly(block, lines)
         yield from enumerate(rows, first) if rows else _read_leniently(path, first, lines)
 
 
-def _read_quickly(block: bytes, lines: list[bytes]) -> list[Row]:
+def _read_quickly(block: bytes, lines: list[bytes]) -> list[JsonObject]:
     """The rows, if every line is an ordinary object; otherwise none."""
     # orjson would round an integer past 64 bits. Every fifth byte mostly rules out 20 digits.
     may_round = all(b"0" * (20 // n) in block[::n].translate(_DIGITS_AS_ZEROS) for n in (5, 1))
@@ -58,7 +58,7 @@ def _read_quickly(block: bytes, lines: list[bytes]) -> list[Row]:
     return rows if set(map(type, rows)) == {dict} else []
 
 
-def _read_leniently(path: Path, first: int, lines: list[bytes]) -> Rows:
+def _read_leniently(path: Path, first: int, lines: list[bytes]) -> NumberedRows:
     """Python's parser also takes NaN and half characters, as Python writes them."""
     for number, line in enumerate(lines, first):
         try:
@@ -68,7 +68,7 @@ def _read_leniently(path: Path, first: int, lines: list[bytes]) -> Rows:
             raise _explained(error).at(path, number) from None
 
 
-def json_rows(path: Path, pieces: Iterator[bytes], known: Collection[str]) -> Rows:
+def json_rows(path: Path, pieces: Iterator[bytes], known: Collection[str]) -> NumberedRows:
     """`known` holds the column names, in lower case, that tell a record from a wrapper."""
     stream = _Stream(path, pieces)
     rows = stream.rows()
@@ -86,7 +86,7 @@ class _Stream:
         self.in_list = self.in_record = False
         self.failure: Exception | None = None  # the parser would bury it in an error of its own
 
-    def rows(self) -> Rows:
+    def rows(self) -> NumberedRows:
         try:
             for value in json_stream.load_many(self._feed(), buffering=2**16, correct_cursor=False):
                 self.in_list = isinstance(value, json_stream.base.StreamingJSONList)
@@ -130,7 +130,7 @@ def _explained(error: Exception) -> BadRow:
     return BadRow(f"not valid JSON, or cut short: {str(error).partition(' at index')[0]}.")
 
 
-def _as_row(value: Any) -> Row:
+def _as_row(value: Any) -> JsonObject:
     if isinstance(value, list) and is_chat(value):
         value = {"messages": value}
     if not isinstance(value, dict):
@@ -138,7 +138,7 @@ def _as_row(value: Any) -> Row:
     return plain(value)  # type: ignore[no-any-return]
 
 
-def _unwrap(whole: Row, known: Collection[str]) -> list[Row]:
+def _unwrap(whole: JsonObject, known: Collection[str]) -> list[JsonObject]:
     """The rows of a file that is one object: by column, by id, under one key, or just itself."""
     values = list(whole.values())
     are_objects = all(isinstance(value, dict) for value in values)

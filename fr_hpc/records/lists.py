@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from fr_hpc.records.rows import BadRow, Row, kind_of, plain
+from fr_hpc.records.rows import BadRow, JsonObject, kind_of, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_QUOTED}))++\s*\]")
@@ -30,7 +30,7 @@ def as_list(value: Any, *, split: bool = False) -> list[Any]:
     return [value] if text else []
 
 
-def _is_by_column(value: Row) -> bool:
+def _is_by_column(value: JsonObject) -> bool:
     """Hugging Face saves a list of objects as an object of lists."""
     lengths = {len(column) if isinstance(column, list) else -1 for column in value.values()}
     return (
@@ -94,7 +94,7 @@ def as_claims(value: Any) -> list[str]:
     return claims
 
 
-def as_turns(value: Any) -> list[Row]:
+def as_turns(value: Any) -> list[JsonObject]:
     turns = as_list(value)
     for number, turn in enumerate(turns, 1):
         if not (
@@ -109,7 +109,7 @@ def as_turns(value: Any) -> list[Row]:
     return [{"role": t["role"], "content": t["content"]} for t in turns if t["role"] != "system"]
 
 
-def as_contexts(value: Any, ids: Any = None) -> list[Row]:
+def as_contexts(value: Any, ids: Any = None) -> list[JsonObject]:
     """`ids` is RAGAS's `retrieved_context_ids`, which runs parallel to the contexts."""
     items, names = as_list(value), as_list(ids, split=True)
     if len(names) != len(items):
@@ -117,7 +117,7 @@ def as_contexts(value: Any, ids: Any = None) -> list[Row]:
     return [_context(item, name) for item, name in zip(items, names, strict=True)]
 
 
-def _context(item: Any, name: Any) -> Row:
+def _context(item: Any, name: Any) -> JsonObject:
     if isinstance(item, str):
         return {"id": str(name), "text": item}
     if not isinstance(item, dict):

@@ -1,9 +1,12 @@
 """The names that columns usually have, and those that the user gave."""
 
-from collections.abc import Iterable, Mapping
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from fr_hpc.records.rows import Row
+from fr_hpc.records.rows import JsonObject
 
 _IDS = ("id", "_id", "doc_id")
 ANSWERS = ("text", "response", "answer", "output", "claim")
@@ -51,6 +54,7 @@ class Wanted(NamedTuple):
     contexts_field: str | None = None
     need_contexts: bool = False  # there is no store, so records must bring their passages
     encoding: str | None = None
+    leave_out: Sequence[str] = ()  # files or folders, by the end of their paths; globs too
     turns: Literal["all", "last"] = "all"  # which of the model's turns in a chat become records
 
     def told(self) -> dict[str, str]:
@@ -66,10 +70,22 @@ class Wanted(NamedTuple):
         told = list(map(fold, self.told().values()))
         return names | {*told, *(path.partition(".")[0] for path in told)}
 
-    def is_text_blank(self, row: Row) -> bool:
+    def leaves_out(self, path: Path) -> bool:
+        ends = [f"/{Path(name).as_posix().lstrip('/')}" for name in self.leave_out]
+        places = (
+            [str(place) for place in (path.absolute(), *path.absolute().parents)] if ends else []
+        )
+        return any(p.endswith(end) or fnmatchcase(p, f"*{end}") for p in places for end in ends)
+
+    def is_text_blank(self, row: JsonObject) -> bool:
         """Whether the row has a column for the text, and nothing in it."""
         fields = matching([self.text_field] if self.text_field else self.usual["text"], row)
         return bool(fields) and not any(row[field] for field in fields)
+
+
+def how_to_leave_out(paths: Iterable[Path]) -> str:
+    flags = " ".join(f"--leave-out {shlex.quote(str(path))}" for path in paths)
+    return f"To go on without, add: {flags}"
 
 
 def fold(name: str) -> str:

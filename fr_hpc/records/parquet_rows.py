@@ -9,14 +9,14 @@ from typing import Any
 import orjson
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Rows, check_size, plain
+from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, NumberedRows, check_size, plain
 from fr_hpc.records.streams import unpacked
 
 MAGIC = b"PAR1"
 _BATCH_BYTES = 2**22
 
 
-def parquet_rows(path: Path, *, is_arrow: bool) -> Rows:
+def parquet_rows(path: Path, *, is_arrow: bool) -> NumberedRows:
     import pyarrow
 
     number = 1

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from fr_hpc.records.names import CHATS
-from fr_hpc.records.rows import Row, plain
+from fr_hpc.records.rows import JsonObject, plain
 
 MISSING: Any = object()
 _OFFERED = 5
@@ -46,7 +46,7 @@ def follow(value: Any, path: str) -> Any:
     return follow(value[int(step)], rest) if rest else value[int(step)]
 
 
-def without(row: Row, path: str) -> Row:
+def without(row: JsonObject, path: str) -> JsonObject:
     """A copy that lacks the value at `path`. A list on the way to it goes whole."""
     rest = {}
     for key, value in row.items():
@@ -71,7 +71,7 @@ def _may_be_passages(path: str, value: Any) -> bool:
     return is_list and path.rpartition(".")[2] not in _NOT_PASSAGES
 
 
-def offer(row: Row, role: str) -> str:
+def offer(row: JsonObject, role: str) -> str:
     """Advice that names the fields that could serve as `role`, and a flag that works."""
     fits = _may_be_passages if role == "contexts" else lambda _, value: isinstance(value, str)
     sizes = {path: len(str(value)) for path, value in paths_in(row) if value and fits(path, value)}

@@ -14,10 +14,16 @@ from fr_hpc.records.chats import is_chat
 from fr_hpc.records.columns import Columns
 from fr_hpc.records.forms import DocumentForm, Form, PromptForm, TaskForm
 from fr_hpc.records.json_rows import json_rows, jsonl_rows, looks_like_json, spans_lines
-from fr_hpc.records.names import DOCUMENT_COLUMNS, PROMPT_COLUMNS, RECORD_COLUMNS, Wanted
+from fr_hpc.records.names import (
+    DOCUMENT_COLUMNS,
+    PROMPT_COLUMNS,
+    RECORD_COLUMNS,
+    Wanted,
+    how_to_leave_out,
+)
 from fr_hpc.records.pages import read_page
 from fr_hpc.records.parquet_rows import MAGIC, parquet_rows
-from fr_hpc.records.rows import BadRow, Note, Row, Rows
+from fr_hpc.records.rows import BadRow, JsonObject, Note, NumberedRows
 from fr_hpc.records.seen import SeenIds
 from fr_hpc.records.sources import TABLE_SUFFIXES, Source, find_files
 from fr_hpc.records.streams import unpacked, utf8_pieces
@@ -36,7 +42,7 @@ def log_note(message: str) -> None:
 
 def read_records(
     sources: Sequence[str | Path], *, need_text: bool = True, note: Note = log_note, **told: Any
-) -> Iterator[Row]:
+) -> Iterator[JsonObject]:
     """The records in files, folders or globs, in normal form. docs/inputs.md has the rules.
 
     `told` holds fields of `Wanted`. `need_text=False` takes any object, for a user's task. `note`
@@ -50,7 +56,7 @@ def read_records(
 
 def read_prompts(
     sources: Sequence[str | Path], *, note: Note = log_note, **told: Any
-) -> Iterator[Row]:
+) -> Iterator[JsonObject]:
     """Records with a `question` and no answer yet. One from a chat log has its `turns` too."""
     wanted = Wanted(PROMPT_COLUMNS, need_text=False, **told)
     prompt_field = wanted.question_field or wanted.text_field
@@ -61,7 +67,7 @@ def read_prompts(
 
 def read_documents(
     sources: Sequence[str | Path], *, note: Note = log_note, **told: Any
-) -> Iterator[Row]:
+) -> Iterator[JsonObject]:
     """Documents as `{"id", "text", "title"?, "metadata"?}`. Those with no text go to `note`."""
     reader = _Reader(sources, Wanted(DOCUMENT_COLUMNS, **told), DocumentForm, note)
     without = 0
@@ -77,13 +83,13 @@ def read_documents(
         raise InputError(f"No document in {', '.join(map(str, sources))} has any text.")
 
 
-class _Part(NamedTuple):
+class _Batch(NamedTuple):
     """Rows of one file, in normal form."""
 
     path: Path
     unit: str  # "line" or "row"; empty where the file is one document
     numbers: Sequence[int]
-    rows: list[Row]
+    rows: list[JsonObject]
 
     def place(self, index: int) -> str:
         index -= sum(isinstance(row, EarlierTurn) for row in self.rows[:index])
@@ -103,7 +109,7 @@ class _Reader:
     count: int = 0  # of the rows before the present part
     last_choice: str = ""
 
-    def unique_parts(self, what: str) -> Iterator[_Part]:
+    def unique_parts(self, what: str) -> Iterator[_Batch]:
         seen, before = SeenIds(), 0
         for part in self._parts():
             ids = part.ids()
@@ -117,47 +123,51 @@ class _Reader:
             names = ", ".join(map(str, self.sources))
             raise InputError(f"There are no {what} in {names}: it is empty or has none to read.")
 
-    def _first_place(self, wanted_id: str, among: int) -> tuple[_Part, int] | None:
+    def _first_place(self, wanted_id: str, among: int) -> tuple[_Batch, int] | None:
         """Read again, so that the usual case needn't remember where each id was."""
         parts = replace(self, note=lambda _: None, count=0)._parts()
         rows = ((id_, part, index) for part in parts for index, id_ in enumerate(part.ids()))
         places = ((part, index) for id_, part, index in islice(rows, among) if id_ == wanted_id)
         return next(places, None)
 
-    def _parts(self) -> Iterator[_Part]:
-        files, left_out = find_files(self.sources), defaultdict(list)
+    def _parts(self) -> Iterator[_Batch]:
+        files, unreadable = self._files(), {}
         for source in files:
-            if reason := source.why_left_out(as_document=self.form is DocumentForm):
-                left_out[reason].append(source.name)
-        for reason, names in left_out.items():
-            self.note(f"Files left out, as {reason}: {', '.join(names)}")
-        for source in files:
-            if source.why_left_out(as_document=self.form is DocumentForm):
-                continue
-            if source.is_page and self.form is DocumentForm:
-                yield from self._page(source, is_alone=len(files) == 1)
+            before = self.count
+            try:
+                is_page = source.is_page and self.form is DocumentForm
+                yield from self._page(source) if is_page else self._rows(source)
+            except InputError as error:
+                if self.form is not DocumentForm or len(files) == 1:
+                    raise
+                unreadable[source.path] = error  # so that one attempt names them all
             else:
-                before = self.count
-                yield from self._rows(source)
                 if self.count == before and len(files) > 1:
                     self.note(f"{source.path} gave nothing.")
+        if unreadable:
+            causes = "\n".join(map(str, unreadable.values()))
+            raise InputError(f"{causes}\n{how_to_leave_out(unreadable)}")
 
-    def _page(self, source: Source, *, is_alone: bool) -> Iterator[_Part]:
-        try:
-            text, title = read_page(source, self.wanted.encoding, self.note)
-        except InputError as error:
-            if is_alone:
-                raise
-            self.note(f"{error} It gave no text and is left out.")
-        else:
-            document = {"id": source.name, "text": text} | ({"title": title} if title else {})
-            yield _Part(source.path, "", [1], [document])
-            self.count += 1
+    def _files(self) -> list[Source]:
+        by_reason = defaultdict(list)
+        for source in find_files(self.sources):
+            reason = source.why_left_out(as_document=self.form is DocumentForm)
+            by_reason["you asked" if self.wanted.leaves_out(source.path) else reason].append(source)
+        for reason, files in by_reason.items():
+            if reason:
+                self.note(f"Files left out, as {reason}: {', '.join(f.name for f in files)}")
+        return by_reason[None]
 
-    def _rows(self, source: Source) -> Iterator[_Part]:
+    def _page(self, source: Source) -> Iterator[_Batch]:
+        text, title = read_page(source, self.wanted.encoding, self.note)
+        document = {"id": source.name, "text": text} | ({"title": title} if title else {})
+        yield _Batch(source.path, "", [1], [document])
+        self.count += 1
+
+    def _rows(self, source: Source) -> Iterator[_Batch]:
         (layout, numbered), form = self._open(source), None
         for numbers, rows in _batches(numbered):
-            part = _Part(source.path, "row" if layout == "parquet" else "line", numbers, [])
+            part = _Batch(source.path, "row" if layout == "parquet" else "line", numbers, [])
             try:
                 form = form or self._form_for(source, layout, rows[0])
                 part.rows.extend(form.normal_rows(rows, self.count + 1))
@@ -167,18 +177,18 @@ class _Reader:
             yield part
             self.count += len(rows)
 
-    def _form_for(self, source: Source, layout: str, first_row: Row) -> Form:
+    def _form_for(self, source: Source, layout: str, first_row: JsonObject) -> Form:
         form = self.form(Columns(self.wanted, first_row), layout, source)
         if (choice := form.describe(first_row)) != self.last_choice:
             self.note(f"{source.path}: {choice}.")
             self.last_choice = choice
         return form
 
-    def _open(self, source: Source) -> tuple[str, Rows]:
+    def _open(self, source: Source) -> tuple[str, NumberedRows]:
         path, suffix = source.path, source.suffix
         if next(unpacked(path), b"").startswith(MAGIC) or suffix in TABLE_SUFFIXES:
             return "parquet", parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
-        pieces = utf8_pieces(path, self.wanted.encoding, self.note)
+        pieces = utf8_pieces(path, self.wanted.encoding)
         head = next(pieces, b"")
         pieces = chain([head], pieces)
         if suffix not in (".jsonl", ".ndjson", ".json") and not looks_like_json(head):
@@ -189,7 +199,7 @@ class _Reader:
         return "json", jsonl_rows(path, pieces)
 
 
-def _duplicate(*places: tuple[_Part, int]) -> InputError:
+def _duplicate(*places: tuple[_Batch, int]) -> InputError:
     here, there = (part.place(index) for part, index in places)
     rows = [part.rows[index] for part, index in places]
     message = (
@@ -201,7 +211,7 @@ def _duplicate(*places: tuple[_Part, int]) -> InputError:
     return InputError(message)
 
 
-def _batches(numbered: Rows) -> Iterator[tuple[Any, ...]]:
+def _batches(numbered: NumberedRows) -> Iterator[tuple[Any, ...]]:
     """The rows before an error still come out, since the caller may want no more than those."""
     for first in numbered:
         batch = [first]

@@ -13,9 +13,10 @@ MAX_RECORD_BYTES = 32 * 2**20
 MAX_WHOLE_FILE_BYTES = 256 * 2**20  # for one that can't be read a record at a time
 MAX_DEPTH = 100
 
-Row = dict[str, Any]
+JsonObject = dict[str, Any]
 Note = Callable[[str], None]
-Rows = Iterator[tuple[int, Row]]  # each with the line on which it starts; in Parquet, its number
+# Each with the line on which it starts; in Parquet, its number.
+NumberedRows = Iterator[tuple[int, JsonObject]]
 
 
 class BadRow(Exception):

@@ -1,7 +1,6 @@
 """Which files the user means by a file, a folder or a glob, and what kind each is."""
 
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -16,8 +15,6 @@ ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", *TABLE_SUFFIXES)
 OFFICE_SUFFIXES = (".docx", ".pptx", ".xlsx", ".xlsm")
 _CONVERTED = (".html", ".htm", ".xhtml", ".pdf", *OFFICE_SUFFIXES)
 PAGE_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_CONVERTED)
-# Raise it when such files come to give other text, so that a store made before isn't used again.
-_CONVERSION = b"2"
 
 
 class Source(NamedTuple):
@@ -71,25 +68,6 @@ def find_files(sources: Sequence[str | Path]) -> list[Source]:
         for file in _expand(Path(source).expanduser()):
             found.setdefault(os.path.abspath(file.path), file)  # noqa: PTH100 (links stay apart)
     return list(found.values())
-
-
-def fingerprint(sources: Sequence[str | Path], encoding: str | None = None) -> str:
-    """A digest that changes when the records or documents in `sources` may have."""
-    digest = hashlib.sha256((encoding or "").encode())
-    for source in find_files(sources):
-        if source.why_left_out(as_document=True) and not source.is_beir_extra():
-            continue
-        if source.is_page:
-            digest.update(
-                source.name.encode() + b"\0" + _CONVERSION * (source.suffix in _CONVERTED)
-            )
-        try:
-            with source.path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        except OSError as error:
-            if not (source.is_page and source.in_folder):  # those are reported when they are read
-                raise InputError(f"Can't read {source.path}: {error.strerror}.") from None
-    return digest.hexdigest()
 
 
 def _expand(path: Path) -> Iterator[Source]:

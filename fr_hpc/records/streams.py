@@ -1,9 +1,9 @@
 """A file's content in pieces of bounded size: unpacked, as UTF-8, with plain line ends."""
 
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ from fr_hpc.records.rows import BadRow, Note, check_size
 
 PIECE_BYTES = 2**17
 
-_UNICODE = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be"
-_COMMON = "cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp932 cp949 gb18030 big5 koi8-r"
-# ASCII reads the same in all of those, so such lines tell nothing, unless they declare a charset.
-_ASCII_LINES = re.compile(rb"^[^\0<\x80-\xff]*\n", re.MULTILINE)
+# How HTML and XML name their encoding.
+_DECLARATION = re.compile(
+    rb"""\s*(?=<).{0,4096}?<(?:meta\b[^<>]*?charset|\?xml\b[^<>]*?encoding)\s*=["'\s]*([\w-]+)""",
+    re.IGNORECASE | re.DOTALL,
+)
+_UNDECODED = re.compile("[\udc00-\udcff]")
 _OTHER_FORMATS = {
     rb"PK\x03\x04": "an Office file or a zip archive. Save it as CSV, or unpack it",
     rb"\xd0\xcf\x11\xe0": "an old Office file. Save it as CSV, or as .docx, .pptx or .xlsx",
@@ -41,44 +43,45 @@ def unpacked(path: Path, encoding: str | None = None) -> Iterator[Any]:
         raise InputError(f"Can't read {path}: {cause}.") from None
 
 
-def _encoding_of(path: Path, named: str | None) -> str:
-    """Unicode shows itself, so `named` is for the other files and a folder may hold both kinds."""
-    import chardet
+def _encoding_of(path: Path, head: bytes, named: str | None) -> str:
+    """Unicode, or else what the file declares, or else what the user named.
 
-    pieces = dropwhile(lambda p: p.isascii() and 0 not in p[:4], islice(unpacked(path), 1000))
-    sample = _ASCII_LINES.sub(b"", b"".join(islice(pieces, 2)))
-    among = f"{_UNICODE} {named or _COMMON}".split()
+    Unicode comes first, so that naming the encoding of one file doesn't garble the others.
+    """
+    import webencodings
+
     try:
-        found = chardet.detect(
-            sample, include_encodings=among, no_match_encoding=None, compat_names=False
-        )
-    except ValueError:
-        raise SettingsError(f"encoding: {named!r} is unknown. Name one such as cp1250.") from None
-    return found["encoding"] or named or "utf-8"
+        "text".encode(named or "utf-8")
+    except LookupError:
+        raise SettingsError(f"encoding: {named!r} is unknown. Name one such as cp1252.") from None
+    unicode = json.detect_encoding(head)
+    declared = (label := _DECLARATION.match(head)) and webencodings.lookup(label[1].decode())
+    other = declared.codec_info.name if declared and "utf" not in declared.name else named
+    if other and unicode == "utf-8" and any(map(_UNDECODED.search, unpacked(path, unicode))):
+        return str(other)
+    return unicode
 
 
-def utf8_pieces(path: Path, named: str | None, note: Note) -> Iterator[bytes]:
+def utf8_pieces(path: Path, named: str | None, note: Note | None = None) -> Iterator[bytes]:
     """The file's text. `named` is the user's `encoding` setting."""
     head = next(unpacked(path), b"")
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, head):
             raise InputError(f"{path} is {what}.")
-    encoding = _encoding_of(path, named)
-    in_doubt, line, blank = not (named or encoding.startswith("utf")), 1, 0
+    encoding, line, blank = _encoding_of(path, head, named), 1, 0
     for text in unpacked(path, encoding):
-        if in_doubt and (words := re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}", text)):
-            shown, in_doubt = ", ".join(map(repr, list(dict.fromkeys(words))[:5])), False
-            note(
-                f"Warning: {path} is not valid UTF-8. Read as {encoding}, it has {shown}. "
-                "If that is wrong, name its encoding with --encoding, such as cp1250 or cp1252."
-            )
         check_size(path, line, blank := blank + len(text) if text.isspace() else 0, "It is blank.")
         try:
-            yield text.encode()
+            yield (piece := text.encode())
         except UnicodeEncodeError as error:
-            problem = f"not {encoding.upper()}. Save it as UTF-8, or name its --encoding."
-            raise BadRow(problem).at(path, line + text.count("\n", 0, error.start)) from None
-        line += text.count("\n")
+            before, after = text[: error.start], text[error.start :]
+            near = before[-20:].rpartition("\n")[2] + after[:20].partition("\n")[0]
+            raise BadRow(
+                f"not {encoding.upper().removesuffix('-SIG')}, near "
+                f"{_UNDECODED.sub('?', near)!r}. If only that is damaged, mend it. Otherwise name "
+                "the file's encoding, such as --encoding cp1252 for a CSV from Excel in the West."
+            ).at(path, line + before.count("\n")) from None
+        line += piece.count(b"\n")
 
 
 def blocks(path: Path, pieces: Iterable[bytes], end: bytes = b"\n") -> Iterator[tuple[int, bytes]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fr_hpc.errors import InputError
 from fr_hpc.records.names import Wanted
-from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, Rows, check_size
+from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, NumberedRows, check_size
 from fr_hpc.records.streams import blocks
 
 _SAMPLE_LINES = 200
@@ -20,14 +20,14 @@ _NO_NAME = re.compile(r"[-\d.,]+$|.{80}")
 _TOTALS = re.compile(r"(?:grand )?totals?:?(?: [-+\d.,%\s]+)?", re.IGNORECASE)
 
 
-class _Line(NamedTuple):
+class _TableRow(NamedTuple):
     number: int
     cells: list[str]
 
 
 def table_rows(
     path: Path, pieces: Iterator[bytes], wanted: Wanted, note: Note, separator: str
-) -> Rows:
+) -> NumberedRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
     texts = (block.removesuffix(b"\n").split(b"\n") for _, block in blocks(path, pieces))
     text = (f"{line.decode()}\n" for line in chain.from_iterable(texts))
@@ -64,7 +64,7 @@ def table_rows(
         yield line.number, row
 
 
-def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_Line]:
+def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRow]:
     """The rows that hold anything, without the spaces around their cells."""
     number, taken, again = 1, list[str](), deque[str]()
 
@@ -81,7 +81,7 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_Line]:
             rows = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
             for cells in rows:
                 if "".join(cells).strip():
-                    yield _Line(number, [cell.strip(" ") for cell in cells])
+                    yield _TableRow(number, [cell.strip(" ") for cell in cells])
                 number += len(taken)
                 taken.clear()
             return
@@ -90,7 +90,7 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_Line]:
                 problem = 'a quote is never closed, or one inside a cell is not doubled ("").'
                 raise BadRow(problem).at(path, number) from None
         # Many programs write TSV with no quoting at all, so there a stray quote is just text.
-        yield _Line(number, [cell.strip(" \n") for cell in taken[0].split("\t")])
+        yield _TableRow(number, [cell.strip(" \n") for cell in taken[0].split("\t")])
         number += 1
         again.extendleft(reversed(taken[1:]))
         taken.clear()
@@ -101,7 +101,7 @@ def _find_layout(path: Path, sample: list[str], known: set[str], usual: str) -> 
     best, best_fit = (usual, 1), (-1, 0)
     told = re.fullmatch(r'"?sep=(.)"?\n', sample[0], re.IGNORECASE) if sample else None
     for separator in told[1] if told else dict.fromkeys(usual + ",;\t|"):
-        lines: list[_Line] = []
+        lines: list[_TableRow] = []
         with suppress(InputError):  # the wrong separator, or a sample that ends inside a cell
             lines.extend(_parse(path, iter(sample), separator))
         if lines and (told or lines[0].cells[0].startswith("```")):
@@ -115,11 +115,11 @@ def _find_layout(path: Path, sample: list[str], known: set[str], usual: str) -> 
     return best
 
 
-def _count_known(line: _Line, known: Collection[str]) -> int:
+def _count_known(line: _TableRow, known: Collection[str]) -> int:
     return len({name for cell in line.cells if (name := cell.strip().lower()) in known})
 
 
-def _find_header(lines: list[_Line], width: int, known: Collection[str]) -> _Line:
+def _find_header(lines: list[_TableRow], width: int, known: Collection[str]) -> _TableRow:
     """The row with the most names we know. Failing that the first full one, as a title isn't."""
     full = [line for line in lines if sum(map(bool, line.cells)) * 2 > width]
     first_full = full[0] if full else lines[0]
@@ -130,7 +130,7 @@ def _find_header(lines: list[_Line], width: int, known: Collection[str]) -> _Lin
     return best if _count_known(best, known) > is_inside and not is_data else first_full
 
 
-def _column_names(path: Path, header: _Line) -> list[str]:
+def _column_names(path: Path, header: _TableRow) -> list[str]:
     names = [cell.strip() for cell in header.cells]
     for name, count in Counter(filter(None, names)).items():
         if count > 1:

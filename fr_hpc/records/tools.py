@@ -15,10 +15,10 @@ from fr_hpc.records.names import (
     matching,
 )
 from fr_hpc.records.paths import MISSING, follow
-from fr_hpc.records.rows import Row
+from fr_hpc.records.rows import JsonObject
 
 # Gives the fields to add to a row.
-Lift = Callable[[Row], Row]
+Lift = Callable[[JsonObject], JsonObject]
 
 _ASKED_IN = ("user_input", "prompt", "input", "request.messages", "body.messages")
 _REPLY, _TURNS = "the reply", "the turns so far"
@@ -27,7 +27,7 @@ _REPLY, _TURNS = "the reply", "the turns so far"
 class Recognised:
     """`usual` and `told` give each role's names, once `lifts` have been applied to a row."""
 
-    def __init__(self, wanted: Wanted, first_row: Row) -> None:
+    def __init__(self, wanted: Wanted, first_row: JsonObject) -> None:
         self.usual, self.told = dict(wanted.usual), wanted.told()
         self.row = dict(first_row)
         self.lifts: list[Lift] = []
@@ -131,24 +131,24 @@ def _are_passages(value: object) -> bool:
     return bool(items) and isinstance(items[0], dict) and "text" in items[0]
 
 
-def _lift_path(path: str, row: Row) -> Row:
+def _lift_path(path: str, row: JsonObject) -> JsonObject:
     value = follow(row, path)
     return {} if value is MISSING else {path: value}
 
 
-def _fields_of(answer: chats.Answer, label: str) -> Row:
+def _fields_of(answer: chats.LoggedAnswer, label: str) -> JsonObject:
     marks = {"request_error": answer.error, "cut_off": answer.cut_off}
     return {label: answer.text} | {name: mark for name, mark in marks.items() if mark}
 
 
-def _lift_batch(label: str, row: Row) -> Row:
+def _lift_batch(label: str, row: JsonObject) -> JsonObject:
     answer = chats.answer_in_batch(row)
     if label != _REPLY and not answer.error and not isinstance(row.get(label), dict):
         return {}  # the user named the text's path
     return _fields_of(answer, label)
 
 
-def _lift_answer(field: str, label: str, row: Row) -> Row:
+def _lift_answer(field: str, label: str, row: JsonObject) -> JsonObject:
     """An empty `field` stands for the row itself."""
     value = row.get(field) if field else row
     if answer := chats.answer_in(value):
@@ -157,10 +157,10 @@ def _lift_answer(field: str, label: str, row: Row) -> Row:
         return {label: value}
     said = follow(row, "error.message")
     error = f"The request failed: {said}" if said is not MISSING else "There is no reply in it."
-    return _fields_of(chats.Answer(error=error), label)
+    return _fields_of(chats.LoggedAnswer(error=error), label)
 
 
-def _turns_to_question(chat: object, is_answered: bool) -> list[Row]:
+def _turns_to_question(chat: object, is_answered: bool) -> list[JsonObject]:
     """Up to the user's last turn; if the answer is in the chat, the last one before that."""
     turns = chats.turns_of(chat)
     if is_answered and (answer := chats.last_of(turns, "assistant")) >= 0:
@@ -168,13 +168,13 @@ def _turns_to_question(chat: object, is_answered: bool) -> list[Row]:
     return turns[: chats.last_of(turns, "user") + 1]
 
 
-def _lift_question(path: str, label: str, is_answered: bool, row: Row) -> Row:
+def _lift_question(path: str, label: str, is_answered: bool, row: JsonObject) -> JsonObject:
     turns = _turns_to_question(follow(row, path), is_answered)
     earlier = row.get("earlier_turns") or chats.recent(turns[:-1])
     asked = {label: turns[-1]["content"] if turns else None}
     return asked | {"earlier_turns": earlier} if earlier else asked
 
 
-def _lift_turns(path: str, row: Row) -> Row:
+def _lift_turns(path: str, row: JsonObject) -> JsonObject:
     turns = _turns_to_question(follow(row, path), False)
     return {_TURNS: [turn for turn in turns if turn["content"]]}

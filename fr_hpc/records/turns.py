@@ -10,21 +10,21 @@ from fr_hpc.records.columns import Columns
 from fr_hpc.records.forms import RecordForm
 from fr_hpc.records.names import ANSWERS, CHATS, TURN_OF, fold, matching
 from fr_hpc.records.paths import without
-from fr_hpc.records.rows import BadRow, Row
+from fr_hpc.records.rows import BadRow, JsonObject
 
 _OF_THE_LAST_TURN = re.compile(
     r"gold(_.*)?|claims|atoms|cut_off|request_error|(finish|stop|done)_reason"
 )
 
 
-class EarlierTurn(Row):
+class EarlierTurn(JsonObject):
     """A record that has no row of its own. It comes before that of its chat's last turn."""
 
 
 class TurnsForm(RecordForm):
     _other: "TurnsForm | None" = None  # for chats among plain records, or the reverse
 
-    def describe(self, first_row: Row) -> str:
+    def describe(self, first_row: JsonObject) -> str:
         columns = self.columns
         if columns.text and "text" not in columns.told and self._is_blank(first_row[columns.text]):
             for chat in matching(CHATS, first_row):
@@ -39,18 +39,18 @@ class TurnsForm(RecordForm):
     def _is_blank(self, value: object) -> bool:
         return value is None or (value == "" and self.layout == "table")
 
-    def converted(self, rows: Sequence[Row], first: int) -> Iterable[Row]:
+    def converted(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         if not self.columns.answered_in and all(map(methodcaller("get", self.columns.text), rows)):
             return super().converted(rows, first)
         return chain.from_iterable(map(self._records, rows, count(first)))
 
-    def _records(self, row: Row, position: int) -> list[Row]:
+    def _records(self, row: JsonObject, position: int) -> list[JsonObject]:
         form = self._form_for(row)
         row = form.columns.lift(row)
         earlier = form._earlier(row, position) if self.columns.wanted.turns != "last" else []
         return [*earlier, form.normal(row, position)]
 
-    def _form_for(self, row: Row) -> "TurnsForm":
+    def _form_for(self, row: JsonObject) -> "TurnsForm":
         """The row loses its blank field for the answer if it is of the other kind."""
         columns = self.columns
         usual = columns.answered_in or columns.text or ""
@@ -71,7 +71,7 @@ class TurnsForm(RecordForm):
                 raise BadRow("only one of this row and the first has an id. Give all ids, or none.")
         return self._other
 
-    def _earlier(self, row: Row, position: int) -> list[EarlierTurn]:
+    def _earlier(self, row: JsonObject, position: int) -> list[EarlierTurn]:
         field = self.columns.answered_in
         if not field or not (answers := chats.earlier_answers(row.get(field))):
             return []
@@ -88,5 +88,5 @@ class TurnsForm(RecordForm):
         ]
 
 
-def _has_chat(row: Row) -> bool:
+def _has_chat(row: JsonObject) -> bool:
     return any(chats.is_chat(row[name]) for name in matching(CHATS, row))

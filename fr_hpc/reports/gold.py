@@ -37,6 +37,7 @@ class Gold:
     sources_field: str = "gold_sources"
     hallucinated_field: str = "gold_hallucinated"
     spellings: Mapping[str, str] = field(default_factory=dict)  # the user's word to ours
+    encoding: str | None = None  # of the files of labels that aren't Unicode
 
     def __post_init__(self) -> None:
         meanings = [*CLAIM_LABELS, *ANSWER_LABELS, *_NO_LABEL]

@@ -43,7 +43,7 @@ class LabelFiles:
         self._names = ", ".join(map(str, paths))
         self._entries: dict[str, _Entry] = {}
         for path in paths:
-            for record in _records(path):
+            for record in _records(path, gold.encoding):
                 labels = gold.of({"id": record["id"], "input": record})
                 if labels.hallucinated is None and not record.get("unfinished"):
                     labels = labels._replace(hallucinated=is_hallucinated(labels.claims))
@@ -86,8 +86,8 @@ class LabelFiles:
             note(f"{message} They are left out.")
 
 
-def _records(path: Path) -> list[Row]:
-    records = list(read_records([path], need_text=False, id_field="id"))
+def _records(path: Path, encoding: str | None) -> list[Row]:
+    records = list(read_records([path], need_text=False, id_field="id", encoding=encoding))
     if not {SHEET_LABEL, "checksum"} <= records[0].keys():
         return records
     # A sheet has a row for each claim, with the id ANSWER#NUMBER, and may have been sorted.

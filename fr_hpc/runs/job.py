@@ -25,7 +25,10 @@ class JobFile(Settings, frozen=True, kw_only=True):
     id_field: str | None = None
     question_field: str | None = None
     contexts_field: str | None = None
+    corpus_text_field: str | None = None
+    corpus_id_field: str | None = None
     encoding: str | None = None
+    leave_out: tuple[str, ...] = ()
     turns: Literal["all", "last"] = "all"
     limit: Count | None = None
     task: str = "factcheck"
@@ -52,7 +55,12 @@ class Job(JobFile, frozen=True, kw_only=True):
     def reading(self) -> dict[str, Any]:
         """How `input` is read."""
         keys = ("text_field", "id_field", "question_field", "contexts_field", "encoding", "turns")
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in (*keys, "leave_out")}
+
+    def corpus_reading(self) -> dict[str, Any]:
+        """How documents are read."""
+        fields = {"text_field": self.corpus_text_field, "id_field": self.corpus_id_field}
+        return fields | {"encoding": self.encoding, "leave_out": self.leave_out}
 
     @property
     def timeout_s(self) -> float:
@@ -75,8 +83,9 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
     folder = file.absolute().parent if file else Path.cwd()
     table = read_table(file, overrides)
     table.pop("sweep", None)
-    if isinstance(table.get("input"), str):
-        table["input"] = [table["input"]]
+    for key in ("input", "leave_out"):
+        if isinstance(table.get(key), str):
+            table[key] = [table[key]]
     if isinstance(resources := table.get("resources", {}), dict):
         table["resources"] = {**site.resources, **resources}
     if isinstance(servers := table.get("servers", {}), dict):

@@ -42,12 +42,16 @@ class IndexTask(Task):
         super().__init__(job)
         self.options = self.read_table("index", IndexOptions)
         (self.store,) = absolute([self.options.store], job.folder)
+        # The input is the corpus, so `text_field` and `id_field` are about it too.
+        self._reading = {
+            key: value or getattr(job, key) for key, value in job.corpus_reading().items()
+        }
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
         from fr_hpc.store import build
 
         build.check_destination(self.store)
-        corpus_id = fingerprint(self.job.input, self.job.encoding)
+        corpus_id = fingerprint(self.job.input, **self._reading)
         job = self.job.with_table("index", fingerprint=corpus_id)
         limit_s = job.record_timeout_s or 0  # on a CPU, a shard may take hours
         return msgspec.structs.replace(job, slice_size=1, record_timeout_s=limit_s), None
@@ -117,13 +121,13 @@ class IndexTask(Task):
             self.store,
             self._documents(lambda _: None),
             embedding_model=self.options.embedding_model,
-            corpus=fingerprint(self.job.input, self.job.encoding),
+            corpus=fingerprint(self.job.input, **self._reading),
             approximate=self.options.approximate,
             progress=count,
         )
 
     def _documents(self, note: Note) -> Iterator[Record]:
-        return read_documents(self.job.input, note=note, **self.job.reading())
+        return read_documents(self.job.input, note=note, **self._reading)
 
 
 def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tuple[str, Job | None]:
@@ -134,7 +138,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     from fr_hpc.store import build
     from fr_hpc.store.manifest import READING
 
-    corpus_id = fingerprint(corpus, job.encoding)
+    corpus_id = fingerprint(corpus, **job.corpus_reading())
     key = hashlib.sha256(f"{model}\n{READING}\n{corpus_id}".encode()).hexdigest()[:12]
     name = Path(corpus[0]).name.partition(".")[0]
     store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
@@ -144,7 +148,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     return store, Job(
         task="index",
         input=tuple(corpus),
-        encoding=job.encoding,
+        **job.corpus_reading(),
         tables={"index": {"store": store, "embedding_model": model, "fingerprint": corpus_id}},
         slice_size=1,
         record_timeout_s=0,

@@ -68,7 +68,6 @@ SAVED = {
     "packed.jsonl.xz": lzma.compress(JSONL.encode()),
     "pzstd.jsonl.zst": b"\x50\x2a\x4d\x18\0\0\0\0" + zstandard.compress(JSONL.encode()),
     "utf-32.jsonl": JSONL.encode("utf-32"),
-    "python-on-windows.jsonl": JSONL.encode("cp1252"),
     "edited.json": '```json\n[ // {"id": 0}\n' + JSONL.replace("}\n", "}, // ok\n") + "]\n```\n",
     "list.json": json.dumps(RECORDS, indent=1),
     "really-lines.json": JSONL,
@@ -87,7 +86,7 @@ SAVED = {
     "totals.csv": table() + "Total,,\n",
     "header.csv": table().replace("id,text,sources", " ID , Response,SOURCES,", 1),
     "old-mac.csv": table().replace("\n", "\r"),
-    "excel.csv": table(delimiter=";").replace("\n", "\r\n").encode("cp1252"),
+    "excel.csv": table(delimiter=";").replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode.txt": table(delimiter="\t").encode("utf-16-le"),
     "python-lists.csv": table(spell=repr),
     "numpy-lists.csv": table(spell=lambda items: repr(items).replace(",", "")),
@@ -204,36 +203,29 @@ def test_values_that_json_cannot_hold_keep_their_meaning(read):
 @pytest.mark.parametrize(
     ("encoding", "text"),
     [
-        ("cp1252", "It costs £40."),
-        ("cp1252", "La tour a été bâtie en 1874 près de la rivière."),
-        ("cp1252", "El Niño warms the sea by 2 °C."),
+        ("cp1252", "5 µg at 20°C"),
+        ("mac_roman", "A café in Zürich"),
         ("cp1250", "Gdańsk leży nad morzem."),
-        ("cp1250", "Řeka teče přes město."),
-        ("cp1250", "Lech Wałęsa was president."),
-        ("cp1251", "Башня красная"),
         ("shift_jis", "塔は赤いです"),
     ],
 )
-def test_a_windows_encoding_is_read_with_a_warning_that_shows_the_words(read, encoding, text):
-    notes, english = [], "The tower is open on Mondays and closed in winter.\n" * 3000
-    records = read("a.csv", f"text\n{english}{text}\n".encode(encoding), note=notes.append)
-    assert records[-1]["text"] == text
-    word = next(word for word in text.split() if not word.isascii()).strip(".")
-    assert any(repr(word) in note and "--encoding" in note for note in notes)
+def test_another_encoding_is_refused_with_its_line_until_it_is_named(read, encoding, text):
+    content = f"text\n{'The tower is open on Mondays.' * 200}\n" + "Yes.\n" * 30_000 + text
+    with pytest.raises(InputError, match=r"a.csv, line 30003: not UTF-8, .*--encoding cp1252"):
+        read("a.csv", content.encode(encoding))
+    assert read("a.csv", content.encode(encoding), encoding=encoding)[-1]["text"] == text
 
 
-def test_a_python_caller_is_warned_too(read, caplog):
-    read("a.csv", "text\nIt is in Gdańsk.\n".encode("cp1250"))
-    assert "--encoding" in caplog.text
+def test_one_damaged_byte_is_shown(read):
+    with pytest.raises(InputError, match=r"line 3: not UTF-8, near '2,It\?s open.'"):
+        read("a.csv", "id,text\n1,A café.\n".encode() + b"2,It\x92s open.\n3,No.\n")
 
 
 def test_the_setting_names_the_encoding_of_files_that_are_not_unicode(read):
     text = "text\nIt is in Plzeň.\n"
     for saved, named in [("cp1250",) * 2, ("cp852",) * 2, ("utf-8", "cp1250"), ("utf-16", "ascii")]:
-        notes = []
-        [record] = read("a.csv", text.encode(saved), encoding=named, note=notes.append)
+        [record] = read("a.csv", text.encode(saved), encoding=named)
         assert record["text"] == "It is in Plzeň."
-        assert "Warning" not in str(notes)
     with pytest.raises(InputError, match="line 2: not UTF-8"):
         read("a.csv", text.encode("cp1250"), encoding="utf-8")
     with pytest.raises(SettingsError, match="'polish' is unknown"):

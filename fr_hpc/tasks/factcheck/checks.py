@@ -28,7 +28,7 @@ def check_stores(report: Report, job: Job) -> None:
             report.passed("store", f"{path} has {build.describe(path).documents:,} documents.")
     if options.corpus:
         with report.trying("store"):
-            count = sum(1 for _ in read_documents(options.corpus, encoding=job.encoding))
+            count = sum(1 for _ in read_documents(options.corpus, **job.corpus_reading()))
             report.passed("store", f"The corpus has {count:,} documents.")
 
 
@@ -46,7 +46,7 @@ def with_sample_store(report: Report, job: Job, path: Path) -> Job:
     from fr_hpc.store import build
 
     options = read_options(job)
-    documents = read_documents(options.corpus, encoding=job.encoding)
+    documents = read_documents(options.corpus, **job.corpus_reading())
     sample = itertools.islice(documents, _SAMPLE_DOCUMENTS)
     build.build_store(path, sample, embedding_model=options.embedding_model, corpus=None)
     report.skipped(
