@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 
 from fr_hpc.models.classifier import Classifier
-from fr_hpc.models.networks import Runner
+from fr_hpc.models.shared import Runner
 from fr_hpc.validation.judges.nli import NLIJudge
 
 PAIRS_PER_S = 867  # published for DeBERTa-large

@@ -8,7 +8,7 @@ from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from,
 from fr_hpc.cli.output import console, note
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.submit.submission import RUNS_FOLDER, submit
 from fr_hpc.schedulers import Site
 from fr_hpc.store.embedding import DEFAULT_MODEL

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fr_hpc.errors import BackendError, SettingsError
 from fr_hpc.models.loading import load_weights, pretrained
-from fr_hpc.models.networks import resolve
+from fr_hpc.models.shared import resolve
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,8 @@ from fr_hpc.preflight import smoke_setup
 from fr_hpc.preflight.smoke_job import CheckJobs
 from fr_hpc.preflight.smoke_trial import try_worker
 from fr_hpc.runs.findings import Report
-from fr_hpc.runs.job import Job, load_job
+from fr_hpc.runs.job import Job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import save
 from fr_hpc.runs.submit.planning import Plan, choose_cluster, plan_runs
 from fr_hpc.runs.task import Note, Record, load_task

@@ -15,7 +15,7 @@ from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.status import RunStatus, combine, statuses_now, watch
 from fr_hpc.runs.job import absolute, dotted
-from fr_hpc.runs.patience import patiently, wait_until
+from fr_hpc.runs.retry import patiently, wait_until
 from fr_hpc.runs.state.directory import Run, open_runs, with_needs
 from fr_hpc.runs.submit import submission
 

@@ -10,12 +10,12 @@ from fr_hpc.files import create_once
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.gather import gather
 from fr_hpc.runs.control.logs import explain_lost_gathers
-from fr_hpc.runs.patience import patiently, wait_until
+from fr_hpc.runs.retry import patiently, wait_until
 from fr_hpc.runs.state.directory import Run
 
 log = logging.getLogger(__name__)
 
-PATIENCE_S = 600  # for a round's workers to end; well inside the gather job's own time limit
+LONGEST_WAIT_S = 600  # for a round's workers to end; well inside the gather job's time limit
 GATHERS_LOST = 5  # in one round, before the run stops
 
 
@@ -48,7 +48,7 @@ def gather_or_go_on(run: Run, round_: int) -> int:
     """Be the job that follows a round's workers. Returns its exit status."""
     try:
         # LSF's open descendants may start a dependent job before the array has ended.
-        if not patiently(lambda: wait_until(lambda: rounds.has_ended(run, round_), PATIENCE_S)):
+        if not patiently(lambda: wait_until(lambda: rounds.has_ended(run, round_), LONGEST_WAIT_S)):
             rounds.follow_again(run, rounds.read_rounds(run)[round_ - 1])
             return 0
     except SchedulerError as error:

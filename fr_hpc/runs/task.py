@@ -16,12 +16,12 @@ import msgspec
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.registry import Registry
+from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, JobFile
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.settings import S, parse, suggest
 
 if TYPE_CHECKING:
-    from fr_hpc.runs.findings import Report
     from fr_hpc.servers import Server
 
 Record = dict[str, Any]
@@ -105,15 +105,15 @@ class Task:
     def models_to_stage(self) -> list[str]:
         return self.models()
 
-    def check_setup(self, report: "Report") -> None:
+    def check_setup(self, report: Report) -> None:
         """Report on what else a worker will need. Nothing is started."""
 
-    def trial_job(self, report: "Report", up: Mapping[str, "Server"], folder: Path) -> Job | None:
+    def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
         """The job to try with the servers that are `up`, if any. `folder` is for scratch files."""
         is_possible = len(up) == len(self.job.servers)
         return self.prepare(folder.parent, lambda _: None)[0] if is_possible else None
 
-    async def check_results(self, report: "Report", handler: Handler) -> None:
+    async def check_results(self, report: Report, handler: Handler) -> None:
         """Try records whose right results are known."""
 
     # In a worker's host processes; `error_fields` in its supervisor

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import BackendError
 from fr_hpc.models.loading import load_weights
-from fr_hpc.models.networks import Runner, resolve
+from fr_hpc.models.shared import Runner, resolve
 
 if TYPE_CHECKING:
     from fr_hpc.store.arrays import Vectors

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from fr_hpc.models import networks
+from fr_hpc.models import shared
 from fr_hpc.store.arrays import Array, Vectors
 from fr_hpc.store.best import Best
 from fr_hpc.store.manifest import Manifest, StoreFolder
@@ -42,10 +42,10 @@ def nearest(
 
 def _on_gpu(snapshot: Snapshot, queries: Vectors, k: int, device: str) -> Array | None:
     """None if the vectors don't fit. A worker's hosts share one copy, as they do of a model."""
-    if not networks.is_host():
+    if not shared.has_owner():
         return _in_half_precision(snapshot.views, queries, k, device)
     manifest = msgspec.json.encode(snapshot.manifest)
-    runner = networks.Runner(_SharedVectors, str(snapshot.folder.path), device, manifest)
+    runner = shared.Runner(_SharedVectors, str(snapshot.folder.path), device, manifest)
     rows: Array | None = runner.run_blocking([(queries, k)])[0]
     return rows
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from fr_hpc import SettingsError
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from fr_hpc.servers import Server

@@ -11,7 +11,7 @@ import pytest
 from fr_hpc import Worker
 from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.timings import Timings
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import Run, load
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker import attempt

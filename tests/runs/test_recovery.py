@@ -308,7 +308,7 @@ def test_waiting_ends_with_the_schedulers_words_when_no_round_can_be_submitted(b
     run = Run.open(bench.run)
     rounds.cancel_jobs(run)
     monkeypatch.setattr(rounds, "launch", refuse)
-    monkeypatch.setattr("fr_hpc.runs.patience.TRIES", 2)
+    monkeypatch.setattr("fr_hpc.runs.retry.TRIES", 2)
     with pytest.raises(SchedulerError, match="expired"):
         wait_for_rest([run])
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import fr_hpc
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from tests.support import frhpc, read_jsonl

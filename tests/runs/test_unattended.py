@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from fr_hpc.runs import patience, roles
+from fr_hpc.runs import retry, roles
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.state.directory import Run
 from tests.support import read_jsonl, wait_until
@@ -146,7 +146,7 @@ def failing_disk(bench, monkeypatch):
         return replace(path, target)
 
     monkeypatch.setattr(Path, "replace", replace_or_fail)
-    monkeypatch.setattr(patience.time, "sleep", lambda _: None)
+    monkeypatch.setattr(retry.time, "sleep", lambda _: None)
     return run, errors
 
 

@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from fr_hpc.preflight.starter import write_starter
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.schedulers import Site, get_scheduler, load_site
 from fr_hpc.schedulers.base import Queue
 from fr_hpc.schedulers.cluster import Cluster

@@ -7,7 +7,7 @@ import pytest
 
 from fr_hpc.preflight.smoke_setup import check_gpus
 from fr_hpc.runs.findings import Report
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.schedulers import Site
 from tests.servers.launching import starts, survivors, table, write_answers, write_job
 from tests.standins.nvml import Card

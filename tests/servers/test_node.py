@@ -6,7 +6,7 @@ import pytest
 
 from fr_hpc.errors import BackendError, ServerError
 from fr_hpc.preflight.smoke import check
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from fr_hpc.servers import Server, Servers, ServerSpec, node

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import threadpoolctl
 
-from fr_hpc.models.networks import Runner
+from fr_hpc.models.shared import Runner
 
 
 class Doubler:

@@ -11,7 +11,7 @@ import torch
 
 from fr_hpc import LocalVectorDB, StoreError
 from fr_hpc.loops import run_blocking
-from fr_hpc.models import networks
+from fr_hpc.models import shared
 from fr_hpc.store import approximate, build, keyword_search, search, vector_search
 from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
@@ -155,12 +155,12 @@ def test_a_host_has_its_supervisor_embed_and_hold_the_vectors(edited, monkeypatc
 
     async def call(key, rows):
         served.add(key[0].__name__)
-        return await networks.serve(*pickle.loads(pickle.dumps((key, rows))))
+        return await shared.serve(*pickle.loads(pickle.dumps((key, rows))))
 
     async def own_loop():
         return asyncio.get_running_loop()
 
-    monkeypatch.setattr(networks, "_owner", networks.Owner(call, run_blocking(own_loop()), True))
+    monkeypatch.setattr(shared, "_owner", shared.Owner(call, run_blocking(own_loop()), True))
     monkeypatch.setattr(Embedder, "gpu", "cpu")
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (10**9, 10**9))
     hosted = LocalVectorDB(edited.path)

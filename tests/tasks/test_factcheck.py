@@ -10,7 +10,7 @@ from fr_hpc import BackendError, FactChecker, LocalVectorDB
 from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.gather import gather
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.leases import take_lease
 from fr_hpc.runs.task import load_task

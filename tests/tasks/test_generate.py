@@ -6,7 +6,7 @@ import fr_hpc
 from fr_hpc import CheckError, InputError, SettingsError
 from fr_hpc.models.client import Reply
 from fr_hpc.records import read_records
-from fr_hpc.runs.job import load_job
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from tests.servers.launching import table, write_job

@@ -11,7 +11,7 @@ from fr_hpc.files import publish, publishing
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.control.timings_page import timings_page
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run, Summary, save
 from fr_hpc.runs.state.heartbeat import read_reports
 from fr_hpc.runs.state.history import History, read_history

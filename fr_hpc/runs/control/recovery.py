@@ -11,8 +11,8 @@ from fr_hpc.files import publish
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.gather import gather
 from fr_hpc.runs.control.logs import explain_round
-from fr_hpc.runs.job import load_job
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.job_file import load_job
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import (
     MANIFEST,
     Run,

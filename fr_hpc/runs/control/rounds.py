@@ -15,7 +15,7 @@ import msgspec
 from fr_hpc.errors import SchedulerError
 from fr_hpc.files import create_once, publish
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.patience import wait_until
+from fr_hpc.runs.retry import wait_until
 from fr_hpc.runs.state.directory import Run, load, save, with_needs
 from fr_hpc.runs.state.heartbeat import is_known_dead
 from fr_hpc.runs.submit.interrupts import Interrupts

@@ -12,7 +12,7 @@ import msgspec
 from fr_hpc.errors import FrhpcError, UsageError
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.logs import tail, worker_log
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import (
     Run,
     Summary,

@@ -12,7 +12,7 @@ import msgspec
 from fr_hpc.errors import FrhpcError, RunError, UsageError
 from fr_hpc.files import publish
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.patience import PASSING, patiently
+from fr_hpc.runs.retry import PASSING, patiently
 from fr_hpc.schedulers import Scheduler, Site, get_scheduler
 
 FORMAT = 2

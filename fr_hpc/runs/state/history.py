@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 import orjson
 
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_report
 

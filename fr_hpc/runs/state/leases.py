@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 from fr_hpc.files import create_once
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import (
     BEATS_UNTIL_STALE,

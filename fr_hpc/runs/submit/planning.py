@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.runs.job import Job, absolute, load_job, read_table
+from fr_hpc.runs.job import Job, absolute
+from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.submit import sweeps
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.schedulers import Site, detect, load_site

@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from fr_hpc.clock import BusyClock
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run, encodable, save
 from fr_hpc.runs.state.history import Company, History, read_history
 from fr_hpc.runs.task import Row, Task

@@ -22,9 +22,9 @@ from fr_hpc.errors import (
     TurnedAwayError,
     UntrustedError,
 )
-from fr_hpc.models import networks
+from fr_hpc.models import shared
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.patience import may_pass
+from fr_hpc.runs.retry import may_pass
 from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
 from fr_hpc.runs.task import Row, UserTask, load_task
 from fr_hpc.runs.worker.attempt import ROW_JSON
@@ -81,7 +81,7 @@ class Host:
             _share_the_core(job)
         if job.share_models or (job.share_models is None and count_hosts(job) > 1):
             call = partial(self._link.call, "network")
-            networks.share_through(networks.Owner(call, self._link.loop, bool(job.share_models)))
+            shared.share_through(shared.Owner(call, self._link.loop, bool(job.share_models)))
         servers = RemoteServers(
             (name, RemoteServer(name, spec, self._link, self._blocking))
             for name, spec in job.servers.items()
@@ -111,7 +111,7 @@ class Host:
             if fault := _not_the_records_fault(error):
                 raise _ending_the_worker(fault) from None
             outcome = _failure(error)
-        self._notepad[MODELS_MS] = int(1000 * networks.busy_s())
+        self._notepad[MODELS_MS] = int(1000 * shared.busy_s())
         return outcome or _row(record_id, result), self._task.stage_seconds()
 
     @types.coroutine

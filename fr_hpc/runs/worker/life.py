@@ -15,7 +15,7 @@ from fr_hpc.errors import FrhpcError, TurnedAwayError, UntrustedError
 from fr_hpc.runs.control import recovery
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import describe_worker
-from fr_hpc.runs.patience import patiently
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import NO_ROOM_ADVICE, Run, explain
 from fr_hpc.runs.state.heartbeat import Heartbeat
 from fr_hpc.runs.state.leases import Leases, withdraw_unfinished

@@ -13,7 +13,7 @@ import psutil
 
 from fr_hpc.errors import BackendError, UntrustedError
 from fr_hpc.loops import all_or_none
-from fr_hpc.models import networks
+from fr_hpc.models import shared
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.history import Company
 from fr_hpc.runs.worker.blame import Loss, Ticket, Trial, sort_out
@@ -39,7 +39,7 @@ STOPPED_S = 10  # for which a host may be suspended while its supervisor is not
 class Pool:
     def __init__(self, job: Job, nursery: Nursery, servers: Servers) -> None:
         self.is_closed = False  # starts no more records, and blames none
-        self.handlers = {**offer_servers(servers), "network": networks.serve}  # for hosts to call
+        self.handlers = {**offer_servers(servers), "network": shared.serve}  # for hosts to call
         self._job, self._nursery, self._servers = job, nursery, servers
         self._count = count_hosts(job)
         self._has_killers = False
@@ -256,7 +256,7 @@ class Pool:
             passed_s = min(time.monotonic() - began, 4 * TICK_S)
             for host in self.ready_hosts:
                 self._look_at(host, passed_s)
-            batches_s = {b: batches_s.get(b, 0) + passed_s for b in networks.batches_under_way()}
+            batches_s = {b: batches_s.get(b, 0) + passed_s for b in shared.batches_under_way()}
             if any(map(self._has_late_record, self._hosts)):
                 _require_moving(batches_s, self._job.timeout_s / 2)
                 await self._servers.recover()

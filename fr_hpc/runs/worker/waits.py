@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from fr_hpc.clock import BusyClock
-from fr_hpc.models import networks
+from fr_hpc.models import shared
 from fr_hpc.runs.worker.attempt import WRITING
 from fr_hpc.runs.worker.flight import Flight
 from fr_hpc.runs.worker.handle import HostHandle
@@ -27,11 +27,11 @@ class Waits:
         self.slices = BusyClock()  # leasing, reading and closing them
         self._pool, self._flight = pool, flight
         self._seconds: Counter[str] = Counter()
-        self._device_before_s = networks.busy_s()
+        self._device_before_s = shared.busy_s()
 
     def seconds(self) -> dict[str, float]:
         """Out of "measured", for how long each part of the worker was fully taken."""
-        shared_s = networks.busy_s() - self._device_before_s
+        shared_s = shared.busy_s() - self._device_before_s
         return {**self._seconds, "device": max(shared_s, self._pool.model_seconds())}
 
     async def measure(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fr_hpc.models.networks import is_large
+from fr_hpc.models.shared import is_large
 from fr_hpc.runs.job import Job
 from fr_hpc.tasks.factcheck.judging import Judging
 from fr_hpc.tasks.factcheck.options import FactCheckOptions

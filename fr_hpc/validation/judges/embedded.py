@@ -11,7 +11,7 @@ import numpy as np
 from fr_hpc.errors import RequestError
 from fr_hpc.models.classifier import Classifier, Row
 from fr_hpc.models.loading import load_weights, pretrained
-from fr_hpc.models.networks import Runner
+from fr_hpc.models.shared import Runner
 from fr_hpc.models.tokens import WordByWord
 from fr_hpc.validation.roles import Pair
 from fr_hpc.validation.settings import CheckSettings

@@ -1,4 +1,4 @@
-"""Where an embedded model runs: in this process, or as the one copy that a worker's hosts share.
+"""Where an embedded model runs: in this process, or as one copy for a worker's task processes.
 
 The caller tokenises. Rows from concurrent callers, in any process, are run in common batches.
 """
@@ -39,7 +39,7 @@ Key = tuple[Callable[..., Network], tuple[Hashable, ...]]
 
 
 class Owner(NamedTuple):
-    """The process that holds the shared models, as a host sees it."""
+    """The process that holds the shared models, as a task process sees it."""
 
     call: Callable[[Key, Sequence[Any]], Awaitable[list[Any]]]  # runs `serve` there, from any loop
     loop: asyncio.AbstractEventLoop  # the one that carries the calls
@@ -58,7 +58,7 @@ def share_through(owner: Owner | None) -> None:
     _owner = owner
 
 
-def is_host() -> bool:
+def has_owner() -> bool:
     """Whether another process holds the shared models."""
     return _owner is not None
 
