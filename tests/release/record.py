@@ -1,4 +1,4 @@
-"""How the samples in 0.1.0/ were made. They stand for users' files: never write them again.
+"""How each release's samples were made. They stand for users' files: never write them again.
 
 For a later release, run its Python in this checkout: `python -P tests/release/record.py FOLDER`.
 """
@@ -15,7 +15,6 @@ import fr_hpc
 
 sys.path.append(str(Path(__file__).parents[2]))  # last, so that fr_hpc stays the release's
 
-from tests.release import surface
 from tests.release.samples import marks, replace_in_files
 from tests.support import ROOT, frhpc, read_jsonl, wait_until, write_jsonl
 
@@ -86,12 +85,11 @@ if __name__ == "__main__":
         os.chdir(folder)
         os.environ["XDG_CONFIG_HOME"] = folder
         said = answers_of_the_release(write_runs())
-        said |= {"python": surface.python_surface(), "commands": surface.command_surface()}
-        said["homes"] = surface.homes()
         target.mkdir()
-        (target / "said.json").write_text(json.dumps(said, indent=1) + "\n")
+        Path("said.json").write_text(json.dumps(said, indent=1) + "\n")
         shutil.copytree(RELEASE / "jobs", "jobs", ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copytree(RELEASE / "envs/sites", "sites")
         neutral = {path: mark for mark, path in marks(folder).items()}
         replace_in_files(Path(folder), neutral | {f'"{socket.gethostname()}"': '"node1"'})
+        shutil.move("said.json", target)
         shutil.make_archive(target / "folder", "xztar", folder)

@@ -1,4 +1,4 @@
-"""The stores, runs, job files and site profiles of release 0.1.0 keep working."""
+"""The stores, runs, job files and site profiles of every release keep working."""
 
 import csv
 import json
@@ -9,16 +9,20 @@ import pytest
 
 import fr_hpc
 from fr_hpc.runs.state.directory import Run
-from tests.release.samples import SAMPLES, unpack
+from tests.release.samples import RELEASES, said_by, unpack
 from tests.support import call, frhpc, read_jsonl, wait_until
 
-SAID = json.loads((SAMPLES / "said.json").read_text())
 IDS = ["a1", "a2", "a3", "a4", "a5"]
 
 
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
-    unpack(tmp_path)
+def here(tmp_path, monkeypatch, release):
+    unpack(tmp_path, release)
     monkeypatch.chdir(tmp_path)
 
 
@@ -39,26 +43,27 @@ def keys_of(value, path=""):
     return {path}.union(*(keys_of(item, path) for item in items))
 
 
-def test_a_store_gives_the_same_hits():
+def test_a_store_gives_the_same_hits(release):
     (path,) = Path("runs/stores").glob("*/docs")
     store = fr_hpc.LocalVectorDB(path, create=False)
-    for kind, queries in SAID["hits"].items():
+    for kind, queries in said_by(release)["hits"].items():
         for query, before in queries.items():
             hits = store.query(query, search_type=kind, k=3)
             now = [[hit.id, hit.start, hit.end, hit.score] for hit in hits]
             assert keeps(now, before), (kind, query, now)
 
 
-def test_a_finished_run_is_read_scored_and_reported():
+def test_a_finished_run_is_read_scored_and_reported(release):
+    said = said_by(release)
     rows = read_jsonl(Path("runs/finished/results.jsonl"))
     assert keeps(list(fr_hpc.results("runs/finished")), rows)
     for row in rows:
         result = fr_hpc.FactCheckResult.from_dict(row)
         assert keeps(row | json.loads(json.dumps(result.to_dict())), row)
     status = json.loads(call("status", "runs/finished", "--json").stdout)
-    assert keys_of(SAID["status"]) <= keys_of(status)
+    assert keys_of(said["status"]) <= keys_of(status)
     assert (status["state"], status["done"]) == ("finished", fr_hpc.status("runs/finished").records)
-    assert keys_of(SAID["eval"]) <= keys_of(
+    assert keys_of(said["eval"]) <= keys_of(
         json.loads(call("eval", "runs/finished", "--json").stdout)
     )
 
@@ -93,8 +98,23 @@ def test_a_finished_run_is_gathered_again_and_at_other_thresholds():
 
 
 @pytest.mark.parametrize("name", ["served", "embedded"])
-def test_a_cancelled_run_resumes_to_the_full_result(name):
+def test_a_cancelled_run_gives_its_saved_rows(name):
     run = Path("runs", name)
+    saved = [row for path in sorted(run.glob("slices/*.jsonl")) for row in read_jsonl(path)]
+    call("gather", run, "--partial", expect=1)
+    (partial,) = run.glob("*partial*.jsonl")
+    assert keeps(read_jsonl(partial), saved)
+    call("report", partial, "--out", "page.html")
+    assert f"Partial results: {len(saved)} of 5" in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize("release", RELEASES[-1:])
+def test_a_run_begun_under_other_prompts_is_not_mixed_with_new_rows():
+    assert "the prompts" in call("resume", "runs/served", expect=2).stderr
+
+
+def test_a_cancelled_run_resumes_to_the_full_result():
+    run = Path("runs/embedded")
     saved = [row for path in sorted(run.glob("slices/*.jsonl")) for row in read_jsonl(path)]
     assert 0 < len(saved) < len(IDS)
     assert fr_hpc.status(run).state == "cancelled"
@@ -113,6 +133,7 @@ def test_a_cancelled_run_resumes_to_the_full_result(name):
     call("report", run)
 
 
+@pytest.mark.parametrize("release", RELEASES[-1:])
 @pytest.mark.parametrize("site", ["lsf", "openlava", "slurm"])
 @pytest.mark.parametrize("job", ["cpu", "h100-smoke", "ollama-decision", "vllm", "vllm-kev"])
 def test_each_job_file_renders_with_each_site_profile(job, site):
@@ -120,6 +141,7 @@ def test_each_job_file_renders_with_each_site_profile(job, site):
     assert ("#SBATCH" if site == "slurm" else "#BSUB") in shown
 
 
+@pytest.mark.parametrize("release", RELEASES[-1:])
 def test_every_key_of_a_job_file_and_a_site_profile_is_still_taken():
     for path in Path(__file__).parent.glob("every-key*.toml"):
         shutil.copy(path, ".")
