@@ -1,10 +1,15 @@
 """Files that appear whole or not at all, with no locks, and the files that ship with frhpc."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
+
+from fr_hpc.access import NOBODY, Access, Readers, readers_of
+
+_sources: ContextVar[tuple[Path, ...]] = ContextVar("sources", default=())
 
 
 def shipped(folder: str) -> Path:
@@ -24,13 +29,38 @@ def _draft_of(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def publishing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+def made_from(sources: Iterable[Path]) -> Iterator[None]:
+    """Each file published in this block is open only to those who can read all of `sources`."""
+    token = _sources.set((*_sources.get(), *sources))
+    try:
+        yield
+    finally:
+        _sources.reset(token)
+
+
+def _create_for(readers: Readers, draft: Path) -> None:
+    if readers is not None:
+        # An empty file shows what access this folder and the umask give. Whoever opened it
+        # meanwhile could go on reading, so the real one starts closed.
+        draft.touch()
+        usual = Access.of(draft)
+        draft.unlink()
+        draft.touch(0o600, exist_ok=False)
+        usual.only_for(readers).give_to(draft)
+
+
+@contextmanager
+def publishing(path: Path, *, durable: bool = True, private: bool = False) -> Iterator[BinaryIO]:
     """Write a file that replaces `path` only if the block ends without an error.
 
-    `durable` waits for the disk; a file that is rewritten every few seconds needn't.
+    `durable` waits for the disk; a file that is rewritten every few seconds needn't. A `private`
+    one is its owner's alone.
     """
+    if (sources := _sources.get()) and path.exists():  # the user may have closed the old one
+        sources = (*sources, path)
     with _draft_of(path) as draft:
-        with draft.open("wb") as file:
+        _create_for(NOBODY if private else readers_of(sources, path) if sources else None, draft)
+        with draft.open("wb", buffering=1 << 17) as file:
             yield file
             if durable:
                 file.flush()
@@ -38,8 +68,8 @@ def publishing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         draft.replace(path)
 
 
-def publish(path: Path, content: bytes, *, durable: bool = True) -> None:
-    with publishing(path, durable=durable) as file:
+def publish(path: Path, content: bytes, *, durable: bool = True, private: bool = False) -> None:
+    with publishing(path, durable=durable, private=private) as file:
         file.write(content)
 
 

@@ -14,6 +14,7 @@ from fr_hpc.cli.options import (
 )
 from fr_hpc.cli.output import note, print_json
 from fr_hpc.errors import UsageError
+from fr_hpc.files import made_from
 
 
 @click.command("calibrate")
@@ -49,6 +50,7 @@ def command(
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.reports.labels import LabelFiles
     from fr_hpc.runs.state.directory import save
+    from fr_hpc.runs.task import files_in
 
     results, *others = open_finished([run], note)
     if others:
@@ -57,7 +59,8 @@ def command(
     files = LabelFiles(label_files, gold) if label_files else None
     outcome = calibrate(results, gold, files, max_false_pass, note)
     out.parent.mkdir(parents=True, exist_ok=True)
-    save(out, outcome.fit)
+    with made_from([results.file, *files_in(map(str, label_files))]):
+        save(out, outcome.fit)
     if as_json:
         print_json(msgspec.to_builtins(outcome))
     else:

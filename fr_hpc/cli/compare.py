@@ -12,6 +12,7 @@ from fr_hpc.cli.options import (
     runs_argument,
 )
 from fr_hpc.cli.output import note, print_json
+from fr_hpc.files import made_from
 
 
 @click.command("compare")
@@ -50,12 +51,15 @@ def command(
     from fr_hpc.reports import comparison_views as views
     from fr_hpc.reports.comparison import compare_runs
     from fr_hpc.reports.finished import open_finished
+    from fr_hpc.runs.task import files_in
 
     for out in outs:
         views.check_suffix(out)
-    comparison = compare_runs(open_finished(runs, note), by, label_files, gold_from(**fields))
-    for out in outs:
-        views.write_view(comparison, out)
+    finished = open_finished(runs, note)
+    comparison = compare_runs(finished, by, label_files, gold_from(**fields))
+    with made_from([*(results.file for results in finished), *files_in(map(str, label_files))]):
+        for out in outs:
+            views.write_view(comparison, out)
     if as_json:
         print_json(msgspec.to_builtins(comparison))
     else:

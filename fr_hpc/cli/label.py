@@ -8,6 +8,7 @@ import click
 from fr_hpc.cli.options import COUNT, PATH, runs_argument
 from fr_hpc.cli.output import note, show
 from fr_hpc.errors import UsageError
+from fr_hpc.files import made_from
 
 if TYPE_CHECKING:
     from fr_hpc.reports.sample import Drawn, Progress
@@ -46,9 +47,11 @@ def command(
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.reports.sample import Progress, draw, write_sheet
 
-    drawn = draw(open_finished(runs, note), sample, seed)
+    finished = open_finished(runs, note)
+    drawn, sources = draw(finished, sample, seed), [results.file for results in finished]
     if sheet:
-        write_sheet(drawn, sheet)
+        with made_from(sources):
+            write_sheet(drawn, sheet)
         note(
             f"Wrote {len(drawn):,} answers to {sheet}. In its first column, write supports, "
             "contradicts or unrelated for each claim, and save it as CSV."
@@ -57,7 +60,8 @@ def command(
         out = out or (runs[0] if len(runs) == 1 and runs[0].is_dir() else Path()) / "labels.jsonl"
         if out.suffix != ".jsonl":
             raise UsageError(f"--out {out} must end in .jsonl. For a spreadsheet, use --sheet.")
-        left = _ask(drawn, Progress(out))
+        with made_from(sources):
+            left = _ask(drawn, Progress(out))
         note(f"\nClaims left to label: {left:,}." + " The same command carries on." * bool(left))
     if (written := sheet or out) and written.exists():
         words = ["frhpc", "compare", *map(str, runs), "--labels", str(written)]

@@ -7,6 +7,7 @@ from fr_hpc.cli.gate import fail_under_option, gate_status
 from fr_hpc.cli.options import COUNT, runs_argument
 from fr_hpc.cli.output import note
 from fr_hpc.errors import UsageError
+from fr_hpc.files import made_from
 
 
 @click.command("report")
@@ -57,16 +58,17 @@ def command(
         raise UsageError(f"--out {out} must end in .html, .csv, .parquet or .xml.")
     finished = open_finished(runs, note)
     out.parent.mkdir(parents=True, exist_ok=True)
-    if out.suffix.lower().startswith(".htm"):
-        write_page(finished, out, answers=answers, group_by=group_by)
-    elif out.suffix.lower() == ".xml":
-        write_junit(finished, out)
-    else:
-        totals = export_claims(finished, out)
-        note(
-            f"Wrote {totals.claims:,} claims. Records without a row: {totals.errors:,} errors "
-            f"and {totals.without_claims:,} answers that have no claim."
-        )
+    with made_from(results.file for results in finished):
+        if out.suffix.lower().startswith(".htm"):
+            write_page(finished, out, answers=answers, group_by=group_by)
+        elif out.suffix.lower() == ".xml":
+            write_junit(finished, out)
+        else:
+            totals = export_claims(finished, out)
+            note(
+                f"Wrote {totals.claims:,} claims. Records without a row: {totals.errors:,} errors "
+                f"and {totals.without_claims:,} answers that have no claim."
+            )
     click.echo(out)
     if fail_under is not None:
         sys.exit(gate_status(finished, fail_under))

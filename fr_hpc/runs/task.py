@@ -7,14 +7,14 @@ import inspect
 import re
 import sys
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from fr_hpc.errors import SettingsError
+from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.registry import Registry
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, JobFile
@@ -71,6 +71,10 @@ class Task:
 
         whole = self.job.reading() | {"turns": "last"}
         return read_records(self.job.input, need_text=self.needs_text, note=note, **whole)
+
+    def sources(self) -> list[Path]:
+        """The files whose text may reach its rows. A run is open only to those who can read all."""
+        return files_in(self.job.input)
 
     def default_in_flight(self) -> int:
         """Enough that a request is waiting for each slot of a server that falls free."""
@@ -167,6 +171,20 @@ class Task:
     def device_advice(self) -> str:
         """What to change when an embedded model is too slow."""
         return "Raise resources.workers." if self.job.resources.gpus else "Set resources.gpus = 1."
+
+
+def files_in(patterns: Iterable[str], *, stores: Iterable[str] = ()) -> list[Path]:
+    """The files that are read for these files, folders and globs, and those of the stores."""
+    from fr_hpc.records.sources import find_files
+
+    files = [path for store in stores for path in Path(store).glob("data/*.segment")]
+    for pattern in patterns:
+        try:
+            found = [s.path for s in find_files([pattern]) if not s.why_left_out(as_document=True)]
+        except InputError:  # which reading it will report
+            found = [Path(pattern)]
+        files += found
+    return files
 
 
 class UserTask(Task):

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import orjson
 
-from fr_hpc.errors import InputError, StoreError
+from fr_hpc.access import keep_within, readers_of
+from fr_hpc.errors import InputError, StoreError, UsageError
 from fr_hpc.records import fingerprint, read_documents
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.runs.task import Handler, Note, Record, Row, Task
+from fr_hpc.runs.task import Handler, Note, Record, Row, Task, files_in
 from fr_hpc.settings import Settings
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
 
@@ -74,6 +75,7 @@ class IndexTask(Task):
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         from fr_hpc.store import build
 
+        self._make_store()
         embedder = Embedder(self.options.embedding_model)
         await asyncio.to_thread(embedder.load)
 
@@ -117,6 +119,7 @@ class IndexTask(Task):
         # Read through first: a broken last line shouldn't be found after hours of embedding.
         if not sum(1 for _ in self._documents(note)):
             raise InputError(f"{', '.join(self.job.input)}: there is no document in it.")
+        self._make_store()
         return build.build_store(
             self.store,
             self._documents(lambda _: None),
@@ -125,6 +128,13 @@ class IndexTask(Task):
             approximate=self.options.approximate,
             progress=count,
         )
+
+    def _make_store(self) -> None:
+        """Its folder, open only to those who can read the corpus."""
+        from fr_hpc.store.manifest import StoreFolder
+
+        (folder := StoreFolder(self.store)).prepare()
+        keep_within(folder.path, readers_of(self.sources(), folder.path))
 
     def _documents(self, note: Note) -> Iterator[Record]:
         return read_documents(self.job.input, note=note, **self._reading)
@@ -144,6 +154,8 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
     with suppress(StoreError):
         if build.describe(store).corpus == corpus_id:
+            with suppress(UsageError):  # a colleague's, made from a copy that they chose to share
+                keep_within(Path(store), readers_of(files_in(corpus), Path(store)))
             return store, None
     return store, Job(
         task="index",

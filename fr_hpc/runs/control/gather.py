@@ -7,7 +7,7 @@ from typing import BinaryIO
 import orjson
 
 from fr_hpc.errors import RunError
-from fr_hpc.files import publish, publishing
+from fr_hpc.files import made_from, publish, publishing
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.control.timings_page import timings_page
@@ -91,7 +91,7 @@ def gather(run: Run) -> Summary:
 def _gather(run: Run) -> Summary:
     merge = _Merge(run)
     try:
-        with publishing(run.results) as file:
+        with made_from([run.input]), publishing(run.results) as file:
             merge.write(file)
             merge.require_whole()
     except FileNotFoundError:
@@ -112,6 +112,6 @@ def _gather(run: Run) -> Summary:
 def gather_partial(run: Run) -> tuple[Path, Summary]:
     """Write the rows that exist so far, under a name that can't be taken for the result."""
     merge = _Merge(run)
-    with publishing(run.partial_results) as file:
+    with made_from([run.input]), publishing(run.partial_results) as file:
         merge.write(file)
     return run.partial_results, merge.summary

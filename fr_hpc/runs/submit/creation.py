@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import shutil
 import tempfile
 import time
@@ -14,8 +13,9 @@ from pathlib import Path
 import msgspec
 import orjson
 
+from fr_hpc.access import keep_within, readers_of
 from fr_hpc.errors import InputError, UsageError
-from fr_hpc.files import create_once
+from fr_hpc.files import create_once, publishing
 from fr_hpc.runs.state.directory import (
     MANIFEST,
     SWEEP_MANIFEST,
@@ -74,6 +74,8 @@ def create_runs(
                 _write_run(draft, plan, scheduler, written, note)
             if variants := [plan.name for plan in plans if plan.variant]:
                 save(draft / SWEEP_MANIFEST, SweepManifest(variants=variants))
+            sources = {file for plan in plans for file in load_task(plan.given).sources()}
+            keep_within(top, readers_of(sources, top))
             interrupts.hold()
             _move_in(draft, top)
     finally:
@@ -123,11 +125,9 @@ def _write_input(path: Path, task: Task, note: Note) -> tuple[int, int, list[int
     """Returns the number of records, the slice size, and the slices' offsets."""
     job = task.job
     records = itertools.islice(task.records(note), job.limit)
-    with path.open("wb", buffering=1 << 20) as file:
+    with publishing(path) as file:
         write, dumps, newline = file.write, orjson.dumps, orjson.OPT_APPEND_NEWLINE
         sizes = array("L", (write(dumps(record, None, newline)) for record in records))
-        file.flush()
-        os.fsync(file.fileno())
     if not sizes:
         raise InputError(f"{', '.join(job.input)}: there is nothing in it.")
     fair_size = math.ceil(len(sizes) / (SLICES_PER_WORKER * job.resources.workers))

@@ -1,7 +1,7 @@
 """From a job file and flags to the runs that will be made. Nothing is written here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Plan:
     overrides: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     variant: dict[str, Any] = field(default_factory=dict)
+    given: Job  # before its task prepared it
     needs: list[str] = field(default_factory=list)  # by name
     reuses: str | None = None
 
@@ -82,7 +83,10 @@ def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> Plan:
     if not job.input:
         raise SettingsError("No input. Give --input FILE, or a job file (`frhpc init` writes one).")
     job_file = file.absolute() if file else None
-    return Plan(name=".", job=job, job_file=job_file, overrides=overrides, settings=task.settings())
+    settings = task.settings()
+    return Plan(
+        name=".", job=job, given=job, job_file=job_file, overrides=overrides, settings=settings
+    )
 
 
 def _prerequisite(job: Job, of: Plan, known: list[Plan]) -> Plan:
@@ -91,5 +95,5 @@ def _prerequisite(job: Job, of: Plan, known: list[Plan]) -> Plan:
             return plan
     name = job.task + (f"-{len(known) + 1}" if known else "")
     # With the job file, so that `resume` gives it new resources too.
-    known.append(Plan(name=name, job=job, job_file=of.job_file, overrides=of.overrides))
+    known.append(replace(of, name=name, job=job, settings={}, needs=[]))
     return known[-1]

@@ -9,7 +9,7 @@ import msgspec
 import orjson
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.files import publishing
+from fr_hpc.files import made_from, publishing
 from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Row, load_task
@@ -61,7 +61,7 @@ def derive_results(
     target = source.with_name(f"{source.stem}.{label}.jsonl")
     rows = failed = 0
     counts: Counter[str] = Counter()
-    with source.open("rb") as lines, publishing(target) as file:
+    with source.open("rb") as lines, made_from([source]), publishing(target) as file:
         for row in map(orjson.loads, lines):
             rows += 1
             if row["status"] == "ok":

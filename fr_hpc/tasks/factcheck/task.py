@@ -18,7 +18,7 @@ from fr_hpc.records.paths import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task
+from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, files_in
 from fr_hpc.servers import node
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
@@ -83,6 +83,9 @@ class FactCheckTask(Task):
         alone = not (self.options.stores or self.options.corpus)
         records = read_records(self.job.input, need_contexts=alone, note=note, **self.job.reading())
         return require_contexts(records) if alone else records
+
+    def sources(self) -> list[Path]:
+        return super().sources() + files_in(self.options.corpus, stores=self.options.stores)
 
     def default_in_flight(self) -> int:
         if self.job.servers:

@@ -14,7 +14,7 @@ from fr_hpc.records import read_prompts
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.runs.task import Handler, Note, Record, Row, Task
+from fr_hpc.runs.task import Handler, Note, Record, Row, Task, files_in
 from fr_hpc.tasks.factcheck.task import FactCheckTask, require_contexts
 from fr_hpc.tasks.generate.options import GenerateOptions, checking_servers, writing_server
 from fr_hpc.tasks.generate.writer import PLACEHOLDER, Writer
@@ -99,6 +99,9 @@ class GenerateTask(Task):
             for sample in range(1, writing.samples + 1):
                 name = f"{row['id']}#{sample}"
                 yield prompt | {"id": name, "prompt_id": row["id"], "sample": sample}
+
+    def sources(self) -> list[Path]:
+        return super().sources() + files_in(self._paths("corpus"), stores=self._paths("stores"))
 
     def models(self) -> list[str]:
         models = super().models()
