@@ -9,6 +9,8 @@ import stat
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,7 +70,7 @@ class Access(NamedTuple):
         is_folder = stat.S_ISDIR(status.st_mode)
         entries = {(_OWNER, _NO_ID): owner, (_OWNING_GROUP, _NO_ID): group, (_OTHERS, _NO_ID): 0}
         if named:
-            entries |= named | {(_MASK, _NO_ID): 7 if is_folder else 6}
+            entries |= named | {(_MASK, _NO_ID): reduce(or_, self.parties.values())}
         acl = b"".join(_ENTRY.pack(tag, entries[tag, id_], id_) for tag, id_ in sorted(entries))
         path.chmod(owner << 6 | group << 3 | (stat.S_ISGID if is_folder and group else 0))
         with suppress(*_NO_ACLS):  # the folder's mode then guards what is in it

@@ -19,9 +19,9 @@ from fr_hpc.runs.control.rounds import worker_variables
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import load, save
-from fr_hpc.runs.submit.fitting import fit_to_site, require_places
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan
+from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note
 from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, State, get_scheduler, log_path
 

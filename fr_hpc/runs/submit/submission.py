@@ -16,9 +16,9 @@ from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.recovery import stop
 from fr_hpc.runs.state.directory import UNSUBMITTED, Run, explain, open_runs, with_needs
 from fr_hpc.runs.submit.creation import create_runs, require_free
-from fr_hpc.runs.submit.fitting import fit_to_site, require_places
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan, choose_cluster, plan_runs
+from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.schedulers import Scheduler, get_scheduler
 
