@@ -346,16 +346,32 @@ def test_no_proxy_catches_a_call_to_this_machine(api, kind, monkeypatch):
         assert complete(ProviderSpec(kind, "m", api.url).connect()) == "Hi"
 
 
-def test_the_usual_variable_serves_and_an_own_url_needs_no_key(api, monkeypatch):
-    pytest.importorskip("openai")
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_makers_key_goes_to_no_other_url(api, kind, monkeypatch):
+    connect(kind, api.url)
     api.script = [Says("Hi")]
+    for maker in ("OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE", "OLLAMA"):
+        monkeypatch.setenv(f"{maker}_API_KEY", "s3cret")
+        monkeypatch.setenv(f"{maker}_AUTH_TOKEN", "s3cret")
+        monkeypatch.setenv(f"{maker}_CUSTOM_HEADERS", "Authorization: Bearer s3cret")
+    monkeypatch.setenv("OLLAMA_HOST", api.url)
+    for url in [api.url, None] if kind == "ollama" else [api.url]:
+        assert complete(ProviderSpec(kind, "m", url).connect()) == "Hi"
+    assert "s3cret" not in str(api.requests)
+
+
+def test_the_usual_variable_serves_the_maker_alone(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     with pytest.raises(SettingsError, match="export OPENAI_API_KEY"):
         ProviderSpec("openai").key()
-    assert complete(ProviderSpec("openai", url=api.url).connect()) == "Hi"
     monkeypatch.setenv("OPENAI_API_KEY", "s3cret")
-    complete(ProviderSpec("openai", url=api.url).connect())
-    assert api.requests[-1]["headers"]["Authorization"] == "Bearer s3cret"
+    urls = [
+        None,
+        "https://api.openai.com/v1",
+        "http://api.openai.com",
+        "https://api.openai.com.test",
+    ]
+    assert [ProviderSpec("openai", url=url).key() for url in urls] == ["s3cret"] * 2 + [None] * 2
 
 
 @pytest.mark.parametrize(

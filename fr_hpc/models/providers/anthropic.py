@@ -12,6 +12,7 @@ class AnthropicProvider(Provider):
     label = "Anthropic model"
     sdk = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
+    maker_host = "api.anthropic.com"
     default_model = "claude-haiku-4-5-20251001"
     optional = {
         "schema": "output.config|output.format|structured output|schema",

@@ -34,7 +34,9 @@ class Provider(Client, ABC):
     _failure, _lasting_failure = ProviderError, TurnedAwayError
     label: ClassVar[str]
     sdk: ClassVar[str]  # its module
-    key_variable: ClassVar[str | None] = None
+    key_variable: ClassVar[str]  # the usual one, which goes only to `maker_host`
+    maker_host: ClassVar[str]
+    is_local: ClassVar[bool] = False  # where no `url` is given
     default_model: ClassVar[str | None] = None
     # Parts of a request that some models refuse, and the words by which the refusal names them.
     optional: ClassVar[Mapping[str, str]] = {}

@@ -13,6 +13,7 @@ class GeminiProvider(Provider):
     label = "Gemini model"
     sdk = "google.genai"
     key_variable = "GEMINI_API_KEY"
+    maker_host = "generativelanguage.googleapis.com"
     default_model = "gemini-3.5-flash"
     optional = {
         "schema": "schema|json mode",

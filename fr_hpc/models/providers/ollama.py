@@ -12,6 +12,9 @@ class OllamaProvider(Provider):
 
     label = "Ollama model"
     sdk = "ollama"
+    key_variable = "OLLAMA_API_KEY"
+    maker_host = "ollama.com"
+    is_local = True
     optional = {"logprobs": "logprobs", "think": "think"}
 
     def __init__(

@@ -18,6 +18,7 @@ class OpenAIProvider(Provider):
     label = "OpenAI model"
     sdk = "openai"
     key_variable = "OPENAI_API_KEY"
+    maker_host = "api.openai.com"
     default_model = "gpt-5.4-mini"
     optional = {
         "schema": "response.format|json.schema|structured output",

@@ -1,8 +1,9 @@
 """A provider as a job file names it. Only the name of its key's variable is ever stored."""
 
 import os
+from functools import partial
 from importlib import import_module
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
@@ -46,12 +47,20 @@ class ProviderSpec(Settings, frozen=True):
         return {"kind": self.kind, "model": model, "url": self.url}
 
     def key(self) -> str | None:
-        """The key, from the environment. A `url` of the user's own may need none."""
-        variable = self.key_env or ADAPTERS[self.kind].key_variable
-        key = os.environ.get(variable, "").strip() if variable else None
-        if not key and variable and (self.key_env or not self.url):
+        """The key, from the environment. Only the maker gets the usual one without `key_env`."""
+        adapter, url = ADAPTERS[self.kind], urlsplit(self._url or "")
+        is_maker = (url.scheme, url.hostname) == ("https", adapter.maker_host)
+        is_elsewhere = (self.url or adapter.is_local) and not is_maker
+        if is_elsewhere and not self.key_env:
+            return None
+        variable = self.key_env or adapter.key_variable
+        if not (key := os.environ.get(variable, "").strip()):
             raise SettingsError(f"The {self.kind} provider needs its API key: export {variable}.")
-        return key or None
+        return key
+
+    @property
+    def _url(self) -> str | None:
+        return self.url or (os.environ.get("OLLAMA_HOST") if self.kind == "ollama" else None)
 
     def connect(self) -> Provider:
         given = {name: getattr(self, name) for name in ("concurrency", "timeout_s", "retries")}
@@ -63,8 +72,16 @@ class ProviderSpec(Settings, frozen=True):
             raise SettingsError(
                 f"The {self.kind} provider needs its SDK: pip install 'frhpc[{self.kind}]'."
             ) from error
-        # No proxy may catch a local call. A provider without a key of its own is local by default.
-        host = urlsplit(self.url or "").hostname
-        is_local = host in ("localhost", "127.0.0.1", "::1") if host else not adapter.key_variable
-        client = adapter.open_client(sdk, self.url, self.key(), trust_env=not is_local)
+        # No proxy may catch a local call.
+        host, key = urlsplit(self.url or "").hostname, self.key()
+        is_local = host in ("localhost", "127.0.0.1", "::1") if host else adapter.is_local
+        hooks = {"request": [partial(_send_only, key)]} if self.url or adapter.is_local else {}
+        client = adapter.open_client(sdk, self.url, key, trust_env=not is_local, event_hooks=hooks)
         return adapter(client, self.model, **limits)
+
+
+def _send_only(key: str | None, request: Any) -> None:
+    """The SDKs add keys that they find in the environment themselves, wherever a request goes."""
+    for name in ("authorization", "x-api-key", "x-goog-api-key", "api-key"):
+        if request.headers.get(name, "").removeprefix("Bearer ") != (key or "none"):
+            request.headers.pop(name, None)
