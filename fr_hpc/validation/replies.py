@@ -16,7 +16,7 @@ Ask = Callable[[Request], Awaitable[Reply]]
 ATTEMPTS = 3
 
 _JSON_START = re.compile(r'\{\s*"|\[\s*[\[\]{"]')
-_DECODER = json.JSONDecoder(strict=False)  # models leave raw line breaks in strings
+_FILLED_LIST = re.compile(r'\[\s*[{"]')
 
 
 class UnreadableError(ValueError):
@@ -25,7 +25,6 @@ class UnreadableError(ValueError):
 
 class _Value(NamedTuple):
     value: Any
-    text: str
     alone: bool  # no prose shares its lines
 
 
@@ -48,20 +47,19 @@ async def ask_until_read(
     )
 
 
-def read_list(reply: str, key: str, quoted: str = "") -> list[Any]:
+def read_list(reply: str, key: str) -> list[Any]:
     """The reply's one list, bare or under `key`, amid any thoughts, fences and prose.
 
-    Where it has several values, those that also stand in `quoted` are taken as quotations.
+    Of two that differ, either may be a quotation of the user's text, so neither is taken.
     """
-    found = _json_values(_after_thoughts(reply))
-    if len(found) > 1:
-        found = [each for each in found if each.text not in quoted] or found
-        found = [each for each in found if each.alone] or found
+    found = _json_values(after_thoughts(reply))
+    # An aside may show what an empty reply would look like.
+    found = [each for each in found if each.alone or each.value not in ([], {key: []})] or found
     if not found:
         raise UnreadableError("it holds no JSON")
     if any(each.value != found[0].value for each in found):
         raise UnreadableError("it holds several JSON values")
-    value, _, alone = found[0]
+    value, alone = found[0].value, any(each.alone for each in found)
     items = value.get(key) if isinstance(value, dict) else value
     if not isinstance(items, list):
         raise UnreadableError(f'it has no list under "{key}"')
@@ -71,11 +69,25 @@ def read_list(reply: str, key: str, quoted: str = "") -> list[Any]:
     return items
 
 
-def _after_thoughts(reply: str) -> str:
+def after_thoughts(reply: str) -> str:
     """Only what opens the reply is taken off, since a claim in its JSON may quote a tag."""
-    if _JSON_START.match(reply.lstrip()) or reply.lstrip().startswith("`"):
+    if _JSON_START.match(reply := reply.lstrip()) or reply.startswith("`"):
         return reply
-    return reply[len(reply) - len(without_thinking(reply).lstrip()) :]
+    start = len(reply) - len(without_thinking(reply).lstrip())
+    # Where no tag opened them, the closing one may be a quotation that follows the real answer.
+    is_in_doubt = not reply.startswith(("<", "[", "◁")) and _FILLED_LIST.search(reply, 0, start)
+    return reply if is_in_doubt else reply[start:]
+
+
+def _with_each_key_once(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    once = dict(fields)
+    if any(once[key] != value for key, value in fields):
+        raise UnreadableError("it gives one key two values")
+    return once
+
+
+# Models leave raw line breaks in strings.
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_with_each_key_once)
 
 
 def _json_values(text: str) -> list[_Value]:
@@ -84,11 +96,13 @@ def _json_values(text: str) -> list[_Value]:
         before = text[position : start.start()].rpartition("\n")[2]
         try:
             value, position = _DECODER.raw_decode(text, start.start())
+        except UnreadableError:
+            raise
         except (ValueError, RecursionError):
             # Reading on would find the whole parts of a reply that was cut off.
             raise UnreadableError("its JSON is broken or unfinished") from None
         line_end = text.find("\n", position)
         after = text[position : line_end if line_end >= 0 else None]
         alone = (before + after).replace("`", " ").strip().lower() in ("", "json")
-        values.append(_Value(value, text[start.start() : position], alone))
+        values.append(_Value(value, alone))
     return values

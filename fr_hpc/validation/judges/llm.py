@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from fr_hpc.errors import CheckError, JudgeError
@@ -12,7 +13,7 @@ from fr_hpc.loops import all_or_none
 from fr_hpc.models.client import Reply, Request, Token
 from fr_hpc.models.providers import LLMProvider, as_provider
 from fr_hpc.validation import prompts
-from fr_hpc.validation.replies import UnreadableError, ask_until_read, read_list
+from fr_hpc.validation.replies import UnreadableError, after_thoughts, ask_until_read, read_list
 from fr_hpc.validation.roles import Pair, Probabilities
 
 PASSAGES_PER_REQUEST = 10
@@ -21,7 +22,9 @@ TOKENS_PER_VERDICT = 48  # about twice what one takes
 LEAST_LABEL_MASS = 0.1
 
 _LABELS = list(prompts.LABELS)
-_HAS_LABEL = re.compile("|".join([*_LABELS, "polarity"]), re.I)
+_LABEL = re.compile("|".join(_LABELS))
+_HAS_LABEL = re.compile(f"{_LABEL.pattern}|polarity", re.I)
+_VERDICT = re.compile(rf"polarity\W+(?:{_LABEL.pattern})", re.I)
 _LABEL_IN_REPLY = re.compile(r'"polarity"\s*:\s*"')
 
 
@@ -40,7 +43,7 @@ class LLMJudge:
         judged: dict[Pair, Probabilities] = {}
 
         async def judge_claim(claim: tuple[str, str], own: dict[str, Pair]) -> None:
-            for group in _groups(list(own)):
+            for group in _groups(list(own), is_each_alone=any(map(_VERDICT.search, claim))):
                 answers = await self._judge_group(group, *claim)
                 judged.update(zip([own[passage] for passage in group], answers, strict=True))
 
@@ -57,30 +60,33 @@ class LLMJudge:
             schema=prompts.JUDGE_SCHEMA,
             logprobs=True,
         )
+        may_quote = any(map(_VERDICT.search, (*passages, claim, subject)))
+        read = partial(_read, count=len(passages), may_quote=may_quote)
         try:
-            return await ask_until_read(
-                self._ask, request, lambda reply: _read(reply, passages), JudgeError, "verdict"
-            )
+            return await ask_until_read(self._ask, request, read, JudgeError, "verdict")
         except CheckError:
             if len(passages) == 1:
                 raise
         return [(await self._judge_group([passage], claim, subject))[0] for passage in passages]
 
 
-def _groups(passages: Sequence[str]) -> list[list[str]]:
+def _groups(passages: Sequence[str], is_each_alone: bool) -> list[list[str]]:
     """A passage that could pass for a verdict goes alone, where it can answer for no other."""
+    if is_each_alone:
+        return [[passage] for passage in passages]
     alone = [[passage] for passage in passages if _HAS_LABEL.search(passage)]
     rest = [passage for passage in passages if not _HAS_LABEL.search(passage)]
     starts = range(0, len(rest), PASSAGES_PER_REQUEST)
     return [rest[start : start + PASSAGES_PER_REQUEST] for start in starts] + alone
 
 
-def _read(reply: Reply, passages: Sequence[str]) -> list[Probabilities]:
-    verdicts = read_list(reply.text, "verdicts", quoted="\n".join(passages))
+def _read(reply: Reply, count: int, may_quote: bool) -> list[Probabilities]:
+    """`may_quote` says that the user's own text holds a verdict."""
+    verdicts = read_list(reply.text, "verdicts")
     if not all(isinstance(verdict, dict) for verdict in verdicts):
         raise UnreadableError("an entry is not an object")
     indices = [str(verdict.get("index")) for verdict in verdicts]
-    expected = [str(index) for index in range(len(passages))]
+    expected = [str(index) for index in range(count)]
     if len(indices) == len(expected) == 1:  # whatever the model calls it
         indices = expected
     if sorted(indices) != sorted(expected):
@@ -94,7 +100,16 @@ def _read(reply: Reply, passages: Sequence[str]) -> list[Probabilities]:
         if label not in _LABELS:
             raise UnreadableError(f"a polarity is none of {', '.join(_LABELS)}")
         answers[index] = probabilities or _from_word(label, verdict.get("confidence"))
+    _refuse_rivals(reply.text, {str(v["polarity"]).strip().lower() for v in verdicts}, may_quote)
     return [answers[index] for index in expected]
+
+
+def _refuse_rivals(reply: str, labels: set[str], may_quote: bool) -> None:
+    """The words around the JSON may hold the model's own verdict, and the JSON a quoted one."""
+    if labels == {"unrelated"} and not may_quote:  # "It neither supports nor contradicts it."
+        return
+    if set(_LABEL.findall((reply if may_quote else after_thoughts(reply)).lower())) - labels:
+        raise UnreadableError("it names rival verdicts")
 
 
 def _from_word(label: str, stated: Any) -> Probabilities:

@@ -6,7 +6,7 @@ from fr_hpc.errors import JudgeError
 from fr_hpc.validation.judges.large import LargeJudge, chance_of
 from fr_hpc.validation.roles import Pair
 
-_SCORE = re.compile(r"<score>\s*(yes|no)\s*</score>", re.IGNORECASE)
+_SCORE = re.compile(r"<score>\s*(yes|no)\s*</score>")
 
 
 class GraniteGuardian(LargeJudge):
@@ -26,9 +26,10 @@ class GraniteGuardian(LargeJudge):
             logprobs=True,
             top_logprobs=5,
         )
-        if not (scores := _SCORE.findall(reply.text)):
-            raise JudgeError(f"{self.name} answered {reply.text!r}, with no <score>.", reply.text)
-        score = scores[-1].lower()
+        if len(scores := set(_SCORE.findall(reply.text.lower()))) != 1:
+            problem = "rival scores" if scores else "no <score>"
+            raise JudgeError(f"{self.name} answered {reply.text!r}, with {problem}.", reply.text)
+        (score,) = scores
         for token in reversed(reply.tokens):
             if token.text.strip().lower() == score:
                 grounded, ungrounded = chance_of("no", token), chance_of("yes", token)
