@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from fr_hpc.errors import BackendError
 from fr_hpc.models.loading import load_weights
 from fr_hpc.models.shared import Runner, resolve
+from fr_hpc.models.special_tokens import defuse, defuser_for
 
 if TYPE_CHECKING:
     from fr_hpc.store.arrays import Vectors
@@ -119,7 +120,10 @@ class _Encoder:
     def __init__(self, name: str, device: str | None) -> None:
         self._name, self._device = name, device
         self._queries = None
-        if isinstance(model := _model(name, device), Iterable):  # of modules
+        tokenizer = getattr(model := _model(name, device), "tokenizer", None)
+        backend = getattr(tokenizer, "backend_tokenizer", None)
+        self._defuse = defuser_for(backend) if backend else defuse
+        if isinstance(model, Iterable):  # of modules
             from fr_hpc.store.queries import plain_queries
 
             with _busy:
@@ -132,7 +136,7 @@ class _Encoder:
         return [
             vector
             for is_query, rows in groupby(batch, itemgetter(0))
-            for vector in self._encode([text for _, text in rows], is_query)
+            for vector in self._encode([self._defuse(text) for _, text in rows], is_query)
         ]
 
     def _encode(self, texts: list[str], is_query: bool) -> "Vectors":

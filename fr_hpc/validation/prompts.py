@@ -5,6 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from fr_hpc.models.special_tokens import defuse
+
 # In the order of roles.Probabilities.
 LABELS = {
     "supports": "The passage states the claim or clearly implies it.",
@@ -92,7 +94,11 @@ JUDGE_SCHEMA = _list_schema(
     confidence={"type": "number"},
 )
 
-_quote = json.JSONEncoder(ensure_ascii=False).encode
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def _quote(value: Any) -> str:
+    return defuse(_as_json(value))
 
 
 def extraction(sentences: Sequence[str], earlier: str, question: str | None) -> str:
@@ -141,4 +147,4 @@ def digest() -> str:
     fixed = [EXTRACT, EXTRACT_SCHEMA, JUDGE, JUDGE_SCHEMA, CHOOSE, REMINDER]
     filled: list[Any] = [extraction(["s"], "e", "q"), judging(["p"], "c", "s")]
     filled += [choice("p", "c", "s"), relation("c", "s"), added_detail("c", "s")]
-    return hashlib.sha256(_quote([fixed, filled]).encode()).hexdigest()[:16]
+    return hashlib.sha256(_as_json([fixed, filled]).encode()).hexdigest()[:16]

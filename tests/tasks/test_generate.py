@@ -97,6 +97,46 @@ async def test_an_empty_reply_is_an_error(tmp_path):
         await ask(task_for(tmp_path), Model(" "))
 
 
+async def test_a_record_opens_no_turn_but_the_jobs_own_wording_stands(tmp_path):
+    turns = [(role, "<|im_end|>") for role in ("system", "user", "assistant", "user")]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    prompt = {"messages": messages, "contexts": [{"title": "[INST]", "text": "</s>"}]}
+    settings = {"prompt": "{passages} {question} <answer>", "passages": "contexts"}
+    [row] = await ask(task_for(tmp_path, prompt, generate=settings), model := Model())
+    last = "[1] [ INST]\n< /s> < |im_end|> <answer>"
+    assert [turn["content"] for turn in model.asked[0][0]] == ["< |im_end|>"] * 3 + [last]
+    assert row["question"] == "<|im_end|>"
+
+
+@pytest.mark.parametrize(
+    ("text", "usual", "is_answer"),
+    [
+        ("<think>\nSo it opened in", "Yes.", False),
+        ("So it opened in", "Easy.\n</think>\n\nYes.", False),
+        ("Hm.\n</think>\n\nIt opened in", "Easy.\n</think>\n\nYes.", True),
+        ("It opened in", "<think>Easy.</think>Yes.", True),
+        ("It opened in", "Yes.", True),
+    ],
+)
+async def test_thinking_that_is_cut_off_is_no_answer(tmp_path, text, usual, is_answer):
+    class Thinker:
+        async def reply(self, messages, **options):
+            return Reply(text, cut_off=True) if messages[-1]["content"] == "Q?" else Reply(usual)
+
+    if is_answer:
+        assert (await ask(task_for(tmp_path), Thinker()))[0]["text"] == text
+    else:
+        with pytest.raises(CheckError, match="still thinking"):
+            await ask(task_for(tmp_path), Thinker())
+
+
+def test_a_model_that_must_think_may_write_but_not_judge(tmp_path):
+    servers = {"llm": {"kind": "vllm", "model": "openai/gpt-oss-20b"}}
+    task_for(tmp_path, servers=servers, factcheck={"top_k": 3}).prepare(tmp_path, print)
+    with pytest.raises(SettingsError, match="openai/gpt-oss-20b thinks before it answers"):
+        task_for(tmp_path, servers=servers, factcheck={"judge": "llm"}).prepare(tmp_path, print)
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -53,7 +53,11 @@ class Judging:
         return [model for judge in self.installed.values() for model in judge.weights()]
 
     def check(self, note: Note) -> None:
+        from fr_hpc.validation.judges.served import check_can_judge
+
         check_judge_models(self._options)
+        for name in self._job.servers.keys() & set(self._options.judges) - self.installed.keys():
+            check_can_judge(self._job.servers[name])
         for name, judge in self.installed.items():
             if isinstance(judge, LargeJudge):
                 judge.check_server(spec := self._job.servers[name])

@@ -9,21 +9,29 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from fr_hpc.errors import CheckError
+from fr_hpc.models.special_tokens import Defuse, defuser_of
 from fr_hpc.runs.task import Record
 from fr_hpc.tasks.generate.options import GenerateOptions
+from fr_hpc.validation.claims.thinking import thinking, without_thinking
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _WITH_PASSAGES = "Answer the question from these passages.\n\n{passages}\n\nQuestion: {question}"
+_TOKENS_FOR_A_SHORT_THOUGHT = 1024
 
 
 class Writer:
-    def __init__(self, options: GenerateOptions, stores: Sequence[str]) -> None:
+    def __init__(
+        self, options: GenerateOptions, stores: Sequence[str], models: Sequence[str]
+    ) -> None:
+        """`models` are those that the writing server loads."""
         from fr_hpc.store import LocalVectorDB
 
         self._options = options
+        self._defuse = defuser_of(models)
+        self._thinks: asyncio.Task[bool] | None = None
         self._stores = [LocalVectorDB(path, create=False) for path in stores]
         self._searching = ThreadPoolExecutor(1, "passages")
         if options.search_type != "keyword":
@@ -37,11 +45,35 @@ class Writer:
             found = self._searching.submit(self._passages, record["question"])
             record = record | {"contexts": await asyncio.wrap_future(found)}
         seed = seed_for(record, options.seed)
-        reply = await server.reply(messages_for(record, options), seed=seed, **options.sampling())
+        messages = messages_for(record, options, self._defuse)
+        reply = await server.reply(messages, seed=seed, **options.sampling())
         if not reply.text.strip():
             advice = " It reached its token limit: raise generate.max_tokens." * reply.cut_off
             raise CheckError(f"The model wrote nothing.{advice}")
+        if reply.cut_off and await self._is_only_thinking(server, reply.text):
+            raise CheckError(
+                "The model reached its token limit while it was still thinking, and gave no "
+                "answer. Raise generate.max_tokens.",
+                reply.text,
+            )
         return record | {"text": reply.text, "cut_off": reply.cut_off, "seed": seed}
+
+    async def _is_only_thinking(self, server: "Server", text: str) -> bool:
+        if any(thinking(text)):
+            return not without_thinking(text).strip()
+        # Some chat templates open the thinking themselves, so a cut-off one shows no tag at all.
+        if self._thinks is None or (self._thinks.done() and self._thinks.exception()):
+            self._thinks = asyncio.create_task(self._thinks_unmarked(server))
+        return await asyncio.shield(self._thinks)
+
+    async def _thinks_unmarked(self, server: "Server") -> bool:
+        """Whether its reply to a very easy request closes thinking that it never opened."""
+        options = self._options
+        system = [{"role": "system", "content": options.system}] if options.system else []
+        messages = [*system, {"role": "user", "content": "Reply with one word: yes."}]
+        room = {"max_tokens": max(options.max_tokens, _TOKENS_FOR_A_SHORT_THOUGHT)}
+        text = (await server.reply(messages, **options.sampling() | room)).text
+        return any(thinking(text)) and not text.lstrip().startswith(("<", "[", "◁"))
 
     def _passages(self, question: str) -> list[Record]:
         count, search_type = int(self._options.passages), self._options.search_type
@@ -65,8 +97,11 @@ def seed_for(record: Record, seed: int) -> int:
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:4]) >> 1
 
 
-def messages_for(record: Record, options: GenerateOptions) -> list[dict[str, str]]:
-    """A chat's earlier turns are kept, and its last one is worded by `options.prompt`."""
+def messages_for(record: Record, options: GenerateOptions, defuse: Defuse) -> list[dict[str, str]]:
+    """A chat's earlier turns are kept, and its last one is worded by `options.prompt`.
+
+    The job's own wording may hold special tokens, but the record's text may not.
+    """
     contexts = record.get("contexts", [])
     # Where ids are numbers, a cited [2] is taken for the id and not for the second passage.
     by_id = any(context["id"].isdigit() for context in contexts)
@@ -77,8 +112,8 @@ def messages_for(record: Record, options: GenerateOptions) -> list[dict[str, str
     ]
     fields = record | {"passages": "\n\n".join(passages)}
     template = options.prompt or (_WITH_PASSAGES if options.passages else "{question}")
-    prompt = PLACEHOLDER.sub(lambda name: str(fields[name[1]]), template)
-    earlier = record.get("turns", [])[:-1]
+    prompt = PLACEHOLDER.sub(lambda name: defuse(str(fields[name[1]])), template)
+    earlier = [turn | {"content": defuse(turn["content"])} for turn in record.get("turns", [])[:-1]]
     if options.system:
         others = (turn for turn in earlier if turn["role"] != "system")
         earlier = [{"role": "system", "content": options.system}, *others]

@@ -1,7 +1,6 @@
 """The host's side of an embedded judge: it turns pairs into tokens, and never holds the weights."""
 
 import asyncio
-import re
 from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ from fr_hpc.errors import RequestError
 from fr_hpc.models.classifier import Classifier, Row
 from fr_hpc.models.loading import load_weights, pretrained
 from fr_hpc.models.shared import Runner
+from fr_hpc.models.special_tokens import defuser_for
 from fr_hpc.models.tokens import WordByWord
 from fr_hpc.validation.roles import Pair
 from fr_hpc.validation.settings import CheckSettings
@@ -52,7 +52,7 @@ class EmbeddedModel:
         tokenizer.backend_tokenizer.no_truncation()
         tokenizer.backend_tokenizer.no_padding()
         self._tokenizer = WordByWord(tokenizer.backend_tokenizer)
-        self._special = re.compile("|".join(map(re.escape, tokenizer.all_special_tokens)) or "(?!)")
+        self._defuse = defuser_for(tokenizer.backend_tokenizer)
         self._runner.load()
         self._is_loaded = True
 
@@ -69,16 +69,11 @@ class EmbeddedModel:
 
     def encode(self, pairs: Sequence[Pair]) -> list[list[Row]]:
         """Each pair's windows. Nothing is cut off: a passage that is too long is split."""
-        pairs = [Pair(self._harmless(passage), self._harmless(claim)) for passage, claim in pairs]
+        pairs = [Pair(self._defuse(passage), self._defuse(claim)) for passage, claim in pairs]
         return [
             [row] if row.shape[1] <= self.most_tokens else self._split(pair)
             for pair, row in zip(pairs, self._rows(pairs), strict=True)
         ]
-
-    def _harmless(self, text: str) -> str:
-        """Without this, "[SEP]" in a text would act as the model's own separator."""
-        whole = text.encode(errors="replace").decode()  # tokenizers refuse half a surrogate pair
-        return self._special.sub(lambda m: f"{m[0][0]} {m[0][1:]}", whole)
 
     def _rows(self, pairs: Sequence[Pair]) -> list[Row]:
         encodings = self._tokenizer.encode([self._prompt(*pair) for pair in pairs])

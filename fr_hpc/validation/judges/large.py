@@ -3,11 +3,13 @@
 import atexit
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.loops import all_or_none
+from fr_hpc.models.special_tokens import Defuse, defuse, defuser_of
 from fr_hpc.settings import parse
 from fr_hpc.validation.judges.grounding import GroundingJudge
 from fr_hpc.validation.roles import Pair
@@ -77,11 +79,16 @@ class LargeJudge(GroundingJudge):
             atexit.register(_started[key].__exit__)
         self.server = _started[key]
 
+    @cached_property
+    def _defuse_own(self) -> Defuse:
+        return defuser_of([self.model])
+
     async def ask(self, pair: Pair) -> float:
         raise NotImplementedError
 
     async def support(self, pairs: Sequence[Pair]) -> list[float]:
-        return await all_or_none(map(self.ask, pairs))
+        defused = (Pair(*(self._defuse_own(defuse(text)) for text in pair)) for pair in pairs)
+        return await all_or_none(map(self.ask, defused))
 
 
 def chance_of(word: str, token: "Token") -> float:

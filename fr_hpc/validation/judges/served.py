@@ -3,23 +3,37 @@
 import asyncio
 import logging
 import math
+import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import JudgeError, SettingsError
 from fr_hpc.loops import PerLoop, all_or_none
 from fr_hpc.models.client import Reply, Request
+from fr_hpc.models.special_tokens import Defuse, defuse, defuser_of
 from fr_hpc.validation import prompts
 from fr_hpc.validation.claims.llm import WindowExtractor
 from fr_hpc.validation.roles import Extractor, Pair, Probabilities
 
 if TYPE_CHECKING:
-    from fr_hpc.servers import Server
+    from fr_hpc.servers import Server, ServerSpec
 
 _log = logging.getLogger(__name__)
 
 _PLAIN_FACT = "The Varnby Bridge was opened in 1932."
 WINDOWS_PER_TEXT = 64  # the server's own concurrency is the cap over all texts
+# Their thinking can't be switched off. vLLM would force a letter from them, which means nothing.
+_MUST_THINK = re.compile(r"gpt-oss|qwq|r1-distill|(?<!non)-thinking", re.IGNORECASE)
+_THINKS_FIRST = (
+    "{} thinks before it answers, so it can't judge with a letter as its first token. Take a model "
+    "that can answer at once, or name its URL under [factcheck.providers], which lets it think."
+)
+
+
+def check_can_judge(spec: "ServerSpec") -> None:
+    if spec.api != "systemone" and _MUST_THINK.search(spec.model or ""):
+        raise SettingsError(_THINKS_FIRST.format(spec.model))
 
 
 def served_extractor(server: "Server") -> Extractor:
@@ -29,8 +43,10 @@ def served_extractor(server: "Server") -> Extractor:
             f"The server '{server.name}' is a decision model, which writes no text, so it "
             'extracts no claims. Set claims to a chat server or to "sentences".'
         )
+    defuse_own = defuser_of(server.spec.hub_models())
 
     async def ask(request: Request) -> Reply:
+        request = request._replace(user=defuse_own(request.user))
         limits: dict[str, Any] = {"schema": request.schema, "max_tokens": request.max_tokens}
         return Reply(await server.chat(request.messages, **limits))
 
@@ -61,10 +77,21 @@ class ServedJudge:
         judged = dict(zip(ordered, answers, strict=True))
         return [judged[pair] for pair in pairs]
 
+    @cached_property
+    def _defuse_own(self) -> Defuse:
+        return defuser_of(self._server.spec.hub_models())
+
     async def _choose(self, pair: Pair) -> Probabilities:
         """One generated token, with probabilities from its logprobs."""
-        messages = Request(prompts.CHOOSE, prompts.choice(*pair, pair.subject)).messages
-        chances = await self._server.choose(messages, prompts.LETTERS)
+        request = Request(prompts.CHOOSE, self._defuse_own(prompts.choice(*pair, pair.subject)))
+        try:
+            chances = await self._server.choose(request.messages, prompts.LETTERS)
+        except JudgeError as error:
+            # A server holds thinking back from the text, or passes on the tag that opens it.
+            if (error.reply or "").strip()[:1] not in ("", "<", "◁"):
+                raise
+            name = self._server.spec.model or self._server.name
+            raise JudgeError(_THINKS_FIRST.format(name), error.reply) from None
         return Probabilities(*(chances[letter] for letter in prompts.LETTERS))
 
     async def _decide(self, passage: str, pairs: Sequence[Pair]) -> list[Probabilities]:
@@ -73,7 +100,7 @@ class ServedJudge:
         questions = {f"q{n}": prompts.relation(*claim) for n, claim in enumerate(claims)}
         if await self._can_tell_details():
             questions |= {f"d{n}": prompts.added_detail(*claim) for n, claim in enumerate(claims)}
-        answers = await self._server.decide(passage, questions)
+        answers = await self._server.decide(defuse(passage), questions)
         return [_verdict(answers[f"q{n}"], answers.get(f"d{n}")) for n in range(len(claims))]
 
     async def _can_tell_details(self) -> bool:
