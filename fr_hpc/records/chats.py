@@ -1,12 +1,12 @@
-"""A model's answer and its question, out of a chat log, an API's reply or a batch's output."""
+"""The turns of a chat, in the forms in which APIs and tools log them."""
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any
 
 from fr_hpc.records.lists import as_list
-from fr_hpc.records.paths import MISSING, follow, opened
+from fr_hpc.records.paths import follow, opened
 from fr_hpc.records.rows import BadRow, JsonObject
 
 _SPEAKERS = {
@@ -16,34 +16,59 @@ _SPEAKERS = {
 }
 _NO_MODEL = re.compile(r"tool|function|observation|python|context|document|knowledge", re.I)
 _SPEAKER_FIELDS = ("role", "from", "speaker", "type")
-_CONTENT_FIELDS = ("content", "value", "parts", "text", "message")
-# Where the text is: OpenAI's chat and Responses APIs, then Gemini and Ollama.
-_REPLY_PATHS = ("choices.0.message", "output", "candidates.0.content", "message")
-_ENDINGS = (
-    "choices.0.finish_reason",
-    "stop_reason",
-    "incomplete_details.reason",
-    "candidates.0.finishReason",
-    "done_reason",
+_CONTENT_FIELDS = ("content", "value", "parts", "contents", "text", "message")
+_CALL_FIELDS = ("tool_calls", "function_call", "functionCall")
+_CALL_TYPES = ("tool_use", "tool_call", "function_call", "custom_tool_call")
+# A sentence that says what the model is about to do. Whatever else it says is checked.
+_ANNOUNCES = re.compile(
+    r"(?:[^\d,]{0,30}, )?(?:(?:now|first|next) )?(?:let me|let['’]s|I['’]ll|I will|I need to"
+    r"|I(?:['’]m| am) (?:now )?\w+ing|I can (?:help|check|look)|I['’]d be happy"
+    r"|(?:check|search|look|fetch|call|retriev)ing)\b"
+    r"|(?:sure|of course|certainly|ok|okay|(?:one|just a) (?:moment|second)\W*(?:please)?)\W*$",
+    re.IGNORECASE,
 )
 # Enough to tell what a question is about. All of it would make a long chat's records quadratic.
 _EARLIER_TURNS, _EARLIER_CHARS = 6, 2000
 
 
-class LoggedAnswer(NamedTuple):
-    text: str = ""
-    error: str | None = None  # why there is none
-    cut_off: bool = False
-
-
 def turns_of(value: Any) -> list[JsonObject]:
-    """`{"role", "content"}` for each turn of the user, the model and the system."""
-    with suppress(BadRow):
-        turns = [(_speaker(turn), turn) for turn in as_list(value)]
-        if any(role == "user" for role, _ in turns):  # then other names are those of models
-            turns = [(role or _named_model(turn), turn) for role, turn in turns]
-        return [{"role": role, "content": _words(turn)} for role, turn in turns if role]
-    return []
+    """`{"role", "content"}` for each turn of the user, the model and the system.
+
+    A turn that only announces a tool call has no content, and has `announces`.
+    """
+    try:
+        items = as_list(value)
+    except BadRow:
+        return []
+    if len(items) == 1 and isinstance(items[0], dict) and "role" not in items[0]:
+        items = inner if isinstance(inner := items[0].get("messages"), list) else items  # a request
+    if len(items) == 1 and isinstance(items[0], list):  # LangChain's batch of one
+        items = items[0]
+    logged = [_unwrapped(item) for item in items if isinstance(item, dict)]
+    roles = list(map(_speaker, logged))
+    if "user" in roles:  # then other names are those of models
+        roles = [role or _named_model(turn) for role, turn in zip(roles, logged, strict=True)]
+    followers = [*logged[1:], {}]
+    return [_turn(*each) for each in zip(roles, logged, followers, strict=False) if each[0]]
+
+
+def question_in(value: Any) -> JsonObject:
+    """The `question` and any `earlier_turns` in a text, a request or a chat."""
+    value = opened(value)
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
+        value = opened(value[0])
+    turns = turns_of(value)
+    if (last := last_of(turns, "user")) < 0:
+        return {"question": value} if isinstance(value, str) and value else {}
+    earlier = recent(turns[:last])
+    return {"question": turns[last]["content"]} | ({"earlier_turns": earlier} if earlier else {})
+
+
+def parts_of(turn: Any) -> list[Any]:
+    """A refusal is what the model said, too."""
+    fields = map(turn.get, (*_CONTENT_FIELDS, "refusal")) if isinstance(turn, dict) else ()
+    content: Any = next(filter(None, fields), [])
+    return content if isinstance(content, list) else [content]
 
 
 def is_chat(value: Any) -> bool:
@@ -88,68 +113,66 @@ def _shortened(turn: JsonObject) -> JsonObject:
     return turn | {"content": f"{words[: half - 3]} … {words[-half:]}"}
 
 
-def answer_in(value: Any) -> LoggedAnswer | None:
-    """None if `value` is neither a chat, a message nor an API's reply."""
-    value = opened(value)
-    endings = {str(follow(value, path)).lower() for path in _ENDINGS}
-    cut_off = bool(endings & {"length", "max_tokens", "max_output_tokens"})
-    if isinstance(value, dict) and not _speaker(value):
-        if isinstance(text := follow(value, "choices.0.text"), str):
-            return LoggedAnswer(text, None, cut_off)
-        for inner in (follow(value, path) for path in _REPLY_PATHS):
-            if isinstance(inner, dict | list) and (answer := answer_in(inner)):
-                return answer._replace(cut_off=cut_off)
-    if not is_chat(value):
-        return None
-    turns = turns_of(value)
-    if (last := last_of(turns, "assistant")) < 0:
-        return LoggedAnswer(error="The model has no turn in this chat.")
-    if not turns[last]["content"].strip():
-        return LoggedAnswer(error="The model's last turn has no text.", cut_off=cut_off)
-    return LoggedAnswer(turns[last]["content"], None, cut_off)
+def _unwrapped(turn: JsonObject) -> JsonObject:
+    """A message as LangChain or Phoenix logs it, in the usual form."""
+    if "role" in turn:
+        return turn
+    if isinstance(inner := turn.get("kwargs"), dict) and isinstance(turn.get("id"), list):
+        kind = "".join(map(str, turn["id"][-1:])).partition("Message")[0]  # such as AIMessage
+        return inner | {"role": inner.get("role") or kind}
+    if isinstance(inner := turn.get("data"), dict) and "type" in turn:
+        return inner | {"role": turn["type"]}
+    if isinstance(role := follow(turn, "message.role"), str) and len(turn) == 1:
+        return {"role": role, **turn.get("message", {})}
+    if "message.role" in turn:
+        return {key.removeprefix("message."): value for key, value in turn.items()}
+    return turn
 
 
-def is_batch_output(row: JsonObject) -> bool:
-    results = (opened(row.get(field)) for field in ("response", "result", "error"))
-    return "custom_id" in row and any(isinstance(result, dict) for result in results)
-
-
-def answer_in_batch(row: JsonObject) -> LoggedAnswer:
-    """A line of OpenAI's or Anthropic's batch output, or of vLLM's, which follows OpenAI's."""
-    for path in ("error", "response.body.error", "result.error.error", "result.error"):
-        if (error := follow(row, path)) is not MISSING and error:
-            said = follow(error, "message")
-            return LoggedAnswer(error=f"The request failed: {error if said is MISSING else said}")
-    for path, success in (("response.status_code", 200), ("result.type", "succeeded")):
-        if (state := follow(row, path)) not in (MISSING, None, success, str(success)):
-            return LoggedAnswer(error=f"The request failed: {path} is {state}.")
-    bodies = (follow(row, path) for path in ("response.body", "result.message", "response"))
-    found = next(filter(None, map(answer_in, bodies)), None)
-    return found or LoggedAnswer(error="The request gave no reply with a text.")
-
-
-def _speaker(turn: Any) -> str | None:
-    if not isinstance(turn, dict) or not turn.keys() & {*_CONTENT_FIELDS, "tool_calls"}:
+def _speaker(turn: JsonObject) -> str | None:
+    if not turn.keys() & {*_CONTENT_FIELDS, *_CALL_FIELDS, "refusal"}:
         return None
     name = next((turn[field] for field in _SPEAKER_FIELDS if turn.get(field)), "")
     return _SPEAKERS.get(str(name).strip().lower())
 
 
-def _named_model(turn: Any) -> str | None:
-    name = isinstance(turn, dict) and (turn.get("role") or turn.get("from"))
+def _named_model(turn: JsonObject) -> str | None:
+    name = turn.get("role") or turn.get("from")
     return "assistant" if name and not _NO_MODEL.search(str(name)) else None
 
 
-def _words(turn: JsonObject) -> str:
-    """Its text, without pictures, thoughts or tool calls. A refusal is what the model said."""
-    content = next(filter(None, map(turn.get, (*_CONTENT_FIELDS, "refusal"))), "")
-    text = ""
-    for part in content if isinstance(content, list) else [content]:
-        if isinstance(part, dict):
-            is_said = part.get("type") not in ("thinking", "reasoning") and not part.get("thought")
-            part = is_said and (part.get("text") or part.get("refusal"))
-        if isinstance(part, str):
-            # Anthropic starts a new part at each citation, also in the middle of a sentence.
-            is_apart = re.fullmatch(r"\S[^\s.,;:!?)]", text[-1:] + part[:1])
-            text += f"\n{part}" if is_apart else part
-    return text
+def _turn(role: str | None, logged: JsonObject, following: JsonObject) -> JsonObject:
+    parts = parts_of(logged)
+    words = _words(parts, "" if role == "assistant" else "\n")
+    # In the Responses API the call is an item of its own.
+    calls = any(map(_is_call, [logged, *parts])) or following.get("type") in _CALL_TYPES
+    if role == "assistant" and calls and words.strip():
+        sentences = re.split(r"(?<=[.!?:…])\s+|\n+", words.strip())
+        if all(map(_ANNOUNCES.match, sentences)):
+            return {"role": role, "content": "", "announces": True}
+    return {"role": role, "content": words}
+
+
+def _is_call(part: Any) -> bool:
+    return isinstance(part, dict) and (
+        part.get("type") in _CALL_TYPES or any(map(part.get, _CALL_FIELDS))
+    )
+
+
+def _words(parts: list[Any], between: str) -> str:
+    """Without pictures, thoughts or tool calls.
+
+    A model's parts are joined as they are, since a citation starts a new one even within a word.
+    Only those with something else between them, such as a search, are paragraphs.
+    """
+    stretches = (between.join(filter(None, said)) for _, said in groupby(map(_said, parts), type))
+    return "\n\n".join(filter(None, stretches))
+
+
+def _said(part: Any) -> str | None:
+    if isinstance(part, dict):
+        if part.get("type") in ("thinking", "reasoning") or part.get("thought"):
+            return None
+        texts = map(part.get, ("text", "refusal", "message_content.text"))
+        part = next((text for text in texts if isinstance(text, str)), None)
+    return part if isinstance(part, str) else None

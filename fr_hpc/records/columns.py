@@ -2,10 +2,11 @@
 
 import shlex
 
+from fr_hpc.records.advice import offer
+from fr_hpc.records.lifts import Lifting
 from fr_hpc.records.names import NUMBERED, Wanted, fold, matching
-from fr_hpc.records.paths import offer, paths_in
+from fr_hpc.records.paths import paths_in
 from fr_hpc.records.rows import BadRow, JsonObject
-from fr_hpc.records.tools import Recognised
 from fr_hpc.settings import suggest
 
 
@@ -16,11 +17,11 @@ class Columns:
     """
 
     def __init__(self, wanted: Wanted, first_row: JsonObject) -> None:
-        known = Recognised(wanted, first_row)
+        known = Lifting(wanted, first_row)
         self.wanted, self.first_row, self._remarks = wanted, known.row, known.remarks
         self._usual, self.told, self._lifts = known.usual, known.told, known.lifts
         self.answered_in = known.answered_in  # the field whose chat or reply holds the answer
-        self.is_adapted = bool(known.lifts or known.told) or known.usual != wanted.usual
+        self.is_adapted = bool(known.lifts or known.told) or bool(wanted.layout)
         self._by_shape: dict[tuple[str, ...], dict[str, str]] = {}
         if self.told.get("id") == NUMBERED:
             del self.told["id"], self._usual["id"]
@@ -56,29 +57,31 @@ class Columns:
 
     def describe(self) -> str:
         found = self.of(tuple(self.first_row))
-        parts = [f"{role} from {field!r}" for role, field in found.items() if "turns" not in role]
-        if self.id is None:
-            parts.insert(0, "no ids, so numbered")
+        layout = self.wanted.layout
+        parts = [f"read as {layout}"] * bool(layout) + ["no ids, so numbered"] * (self.id is None)
+        for role, field in found.items():
+            if "turns" not in role and field != f"{layout}: {role}":
+                parts.append(f"{role} from {field!r}")
         remarks = list(self._remarks)
         others = matching(self.wanted.usual["text"], self.first_row.keys() - found.values())
-        if others and "text" not in self.told:
+        if others and "text" not in self.told and not layout:
             remarks.append(f"To take {others[0]!r} as the text, use --text-field")
         return ". ".join([", ".join(parts), *remarks])
 
     def _choose(self, role: str) -> str | None:
-        told, row = self.told.get(role), self.first_row
+        told, row, flag = self.told.get(role), self.first_row, self.wanted.flag(role)
         matches = matching([told] if told else self._usual.get(role, ()), row)
         if told and not matches:
             advice = suggest(told, [path for path, _ in paths_in(row)] if "." in told else row)
-            advice += f" {offer(row, role)}"
-            raise BadRow(f"there is no field {told!r} (--{role}-field). {advice}")
+            advice += f" {offer(row, role, flag)}"
+            raise BadRow(f"there is no field {told!r} ({flag}). {advice}")
         if not matches or told in matches or _is_clear(role, matches):
             return matches[0] if matches else None
         if role == "text" and not self.wanted.need_text:
             return None
         raise BadRow(
             f"the {role} could be {' or '.join(map(repr, matches))}. "
-            f"Choose one, as in --{role}-field {shlex.quote(matches[0])}."
+            f"Choose one, as in {flag} {shlex.quote(matches[0])}."
         )
 
 

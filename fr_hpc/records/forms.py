@@ -7,23 +7,32 @@ from typing import Annotated, Any
 
 import msgspec
 
+from fr_hpc.records.advice import offer
 from fr_hpc.records.columns import Columns
 from fr_hpc.records.lists import (
     as_claims,
     as_contexts,
     as_id,
-    as_json,
-    as_list,
     as_sources,
     as_turns,
+    between_bars,
 )
 from fr_hpc.records.names import ANSWERS, DEEPEVAL_PASSAGES
-from fr_hpc.records.paths import offer
 from fr_hpc.records.rows import BadRow, JsonObject, kind_of
 from fr_hpc.records.sources import Source
 
 # Names that are also used for other things: such a field is taken only where its value fits.
-_LOOSE_NAMES = ("user_input", "prompt", "input", "query", "context", "docs", "retrieved_context")
+_LOOSE_NAMES = (
+    "user_input",
+    "prompt",
+    "input",
+    "query",
+    "context",
+    "docs",
+    "retrieved_context",
+    "inputs",
+    "source_documents",
+)
 # A field that was passed over, such as ALCE's ideal `claims`, must not keep one of these names.
 _CHECKED = ("text", "question", "claims", "contexts", "sources")
 _Filled = Annotated[str, msgspec.Meta(min_length=1)]
@@ -43,12 +52,15 @@ class _NormalRecord(_HasId):
 
 
 class Form:
-    """Turns the rows of one file into the normal form. `layout` is "json", "table" or "parquet"."""
+    """Turns the rows of one file into the normal form.
+
+    `container` is "json", "table" or "parquet".
+    """
 
     shape: Any = None  # of rows that are in normal form already
 
-    def __init__(self, columns: Columns, layout: str, source: Source) -> None:
-        self.columns, self.layout, self.source = columns, layout, source
+    def __init__(self, columns: Columns, container: str, source: Source) -> None:
+        self.columns, self.container, self.source = columns, container, source
 
     def describe(self, first_row: JsonObject) -> str:
         """What was chosen. It raises BadRow if a field that this form needs wasn't found."""
@@ -63,7 +75,7 @@ class Form:
 
     def are_normal(self, rows: Sequence[JsonObject]) -> bool:
         """Whether all rows can pass as they are. Checking many at once is much quicker."""
-        if self.layout == "table" or self.columns.id != "id" or self.shape is None:
+        if self.container == "table" or self.columns.id != "id" or self.shape is None:
             return False
         if self.columns.is_adapted:
             return False
@@ -104,17 +116,17 @@ class Form:
     def _optional(self, row: JsonObject, role: str, field: str) -> Any:
         """None where the row leaves the field blank."""
         value = row[field]
-        if value is None or (value == "" and (role != "question" or self.layout == "table")):
+        if value is None or (value == "" and (role != "question" or self.container == "table")):
             return None
         if role == "question":
             if isinstance(value, dict | list):
                 raise BadRow(f"must be text, not {kind_of(value)}. {offer(row, role)}")
             return str(value)
         if role == "sources":
-            return as_sources(value, split=self.layout == "table")
+            return as_sources(value, split=self.container == "table")
         if role == "contexts":
-            if field.lower() in DEEPEVAL_PASSAGES and as_list(value) == [str(value)]:
-                value = value.split("|")  # as DeepEval saves a list
+            if field.lower() in DEEPEVAL_PASSAGES and self.columns.wanted.layout == "DeepEval":
+                value = between_bars(value)
             return as_contexts(value, row.get("retrieved_context_ids"))
         if role == "turns":
             return value
@@ -142,7 +154,7 @@ class RecordForm(Form):
         record = {
             "id": self._id(row, found.get("id"), position),
             # Parquet has no way to leave a field out, and pandas saves an empty cell as null.
-            "text": self._text(row, found.get("text"), null_is_empty=self.layout == "parquet"),
+            "text": self._text(row, found.get("text"), null_is_empty=self.container == "parquet"),
         }
         return self._with_the_rest(record, row, found)
 
@@ -160,7 +172,7 @@ class RecordForm(Form):
                     raise BadRow(f"{field!r} {problem}") from None
             if field.lower() != "atoms":  # they hold labels too
                 del row[field]
-        return _joined(record, row, _CHECKED)
+        return joined(record, row, _CHECKED)
 
 
 class PromptForm(RecordForm):
@@ -188,7 +200,7 @@ class TaskForm(Form):
         found = self.columns.of(tuple(row))
         record: JsonObject = {"id": self._id(row, found.get("id"), position)}
         for role, field in found.items():
-            if role == "text" or (role == field and self.layout != "table"):
+            if role == "text" or (role == field and self.container != "table"):
                 record.setdefault(role, row[field])
             elif role != "id":
                 with suppress(BadRow):
@@ -196,51 +208,10 @@ class TaskForm(Form):
                         record[role] = value
             if role in record and field.strip().lower() == role:
                 del row[field]
-        return _joined(record, row)
+        return joined(record, row)
 
 
-class DocumentForm(Form):
-    """A row without a text, such as a product's data, is a document too: its text is its JSON."""
-
-    _done = 0
-
-    def describe(self, first_row: JsonObject) -> str:
-        if self.columns.text:
-            return super().describe(first_row)
-        advice = offer(first_row, "text").removesuffix(".")
-        return f"no field has a text's name, so each row is read whole, as JSON. {advice}"
-
-    def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
-        documents = super().normal_rows(rows, first)
-        if self.columns.text or (self.columns.id and not self.source.in_folder):
-            return documents
-        # Named after the file, since the ids of unrelated tables in a folder would clash.
-        name, start, self._done = self.source.name, self._done + 1, self._done + len(rows)
-        return (
-            {"id": f"{name}#{number}" if self._done > 1 else name, "text": as_json(row)}
-            for number, row in enumerate(rows, start)
-        )
-
-    def normal(self, row: JsonObject, position: int) -> JsonObject:
-        found = self.columns.of(tuple(row))
-        document: JsonObject = {"id": str(self._id(row, found.get("id"), position))}
-        if ("text" not in found and self.layout != "table") or not self.columns.text:
-            return document | {"text": as_json(row)}
-        if isinstance(row.get(found.get("text", "")), dict):
-            row[found["text"]] = as_json(row[found["text"]])
-        document["text"] = self._text(row, found.get("text"), null_is_empty=True)
-        if "title" in found and row[found["title"]] not in (None, ""):
-            document["title"] = str(row[found["title"]])
-            if not document["text"].strip():  # as some in BEIR's corpora are
-                document["text"] = document["title"]
-        for field in found.values():
-            del row[field]
-        if isinstance(row.get("metadata"), dict):
-            row = _joined(row.pop("metadata"), row)
-        return {**document, "metadata": row} if row else document
-
-
-def _joined(record: JsonObject, others: JsonObject, reserved: Container[str] = ()) -> JsonObject:
+def joined(record: JsonObject, others: JsonObject, reserved: Container[str] = ()) -> JsonObject:
     """`record` with the other fields; one whose name is taken becomes `original_NAME`."""
     for name, value in others.items():
         if name in record or name in reserved:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import orjson
 
 from fr_hpc.errors import InputError
 from fr_hpc.records.chats import is_chat
-from fr_hpc.records.names import CHATS, matching
+from fr_hpc.records.names import Wanted
 from fr_hpc.records.rows import (
     MAX_DEPTH,
     MAX_RECORD_BYTES,
@@ -25,6 +25,7 @@ from fr_hpc.records.rows import (
     plain,
 )
 from fr_hpc.records.streams import blocks
+from fr_hpc.records.wrappers import rows_in
 
 # What may stand between records: also byte-order marks left by `cat`, comments and a code fence.
 _FILLER = rb"(?:[\s,]++|\xef\xbb\xbf|(?://|```).*+)*+"
@@ -68,13 +69,16 @@ def _read_leniently(path: Path, first: int, lines: list[bytes]) -> NumberedRows:
             raise _explained(error).at(path, number) from None
 
 
-def json_rows(path: Path, pieces: Iterator[bytes], known: Collection[str]) -> NumberedRows:
-    """`known` holds the column names, in lower case, that tell a record from a wrapper."""
+def json_rows(path: Path, pieces: Iterator[bytes], wanted: Wanted) -> NumberedRows:
     stream = _Stream(path, pieces)
     rows = stream.rows()
     first = list(islice(rows, 1))
     if first and not stream.in_list and len(first := first + list(islice(rows, 1))) == 1:
-        first = [(line, row) for line, whole in first for row in _unwrap(whole, known)]
+        [(line, whole)] = first
+        try:
+            first = [(line, row) for row in rows_in(whole, wanted)]
+        except BadRow as problem:
+            raise problem.at(path, line) from None
     yield from chain(first, rows)
 
 
@@ -92,7 +96,7 @@ class _Stream:
                 self.in_list = isinstance(value, json_stream.base.StreamingJSONList)
                 for item in value if self.in_list else [value]:
                     start, self.in_record = self.line, True
-                    row, self.in_record = _as_row(json_stream.to_standard_types(item)), False
+                    row, self.in_record = _as_row(_built(item)), False
                     yield start, row
         except (BadRow, ValueError, OSError) as error:
             raise self.failure or _explained(error).at(self.path, self.line) from None
@@ -117,6 +121,23 @@ class _Stream:
         return _WITHIN if self.in_record else _BETWEEN
 
 
+def _built(value: Any, depth: int = 1) -> Any:
+    """The whole of a streamed value. Any parser would let a repeated key replace the first."""
+    if not isinstance(value, json_stream.base.StreamingJSONBase):
+        return value
+    if depth > MAX_DEPTH:
+        raise BadRow(f"this record is nested past the limit of {MAX_DEPTH} levels.")
+    if isinstance(value, json_stream.base.StreamingJSONList):
+        return [_built(item, depth + 1) for item in value]
+    built: JsonObject = {}
+    for key, streamed in value.items():
+        item = _built(streamed, depth + 1)
+        if key in built and (built[key] != item or isinstance(item, dict)):
+            raise BadRow(f"duplicate id or field {key!r} in one object. Rename or remove one.")
+        built[key] = item
+    return built
+
+
 def _without_halves(escapes: re.Match[bytes]) -> bytes:
     return orjson.dumps(plain(json.loads(b'"%s"' % escapes[0])))[1:-1]
 
@@ -136,23 +157,3 @@ def _as_row(value: Any) -> JsonObject:
     if not isinstance(value, dict):
         raise BadRow(f'expected an object such as {{"text": "..."}}, not {kind_of(value)}.')
     return plain(value)  # type: ignore[no-any-return]
-
-
-def _unwrap(whole: JsonObject, known: Collection[str]) -> list[JsonObject]:
-    """The rows of a file that is one object: by column, by id, under one key, or just itself."""
-    values = list(whole.values())
-    are_objects = all(isinstance(value, dict) for value in values)
-    if any(is_chat(whole[name]) for name in matching(CHATS, whole)):
-        return [whole]
-    if any(name.lower() in known for name in whole):
-        if are_objects and all(value.keys() == values[0].keys() for value in values):  # pandas
-            return [{name: whole[name][index] for name in whole} for index in values[0]]
-        if all(isinstance(value, list) and len(value) == len(values[0]) for value in values):
-            return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
-        return [whole]
-    if are_objects:
-        return [{"id": key, **row} for key, row in whole.items()]
-    lists = [v for v in values if isinstance(v, list) and v and set(map(type, v)) == {dict}]
-    if len(lists) > 1:  # such as test cases beside their metrics
-        lists = [rows for rows in lists if any(name.lower() in known for name in rows[0])]
-    return lists[0] if len(lists) == 1 else [whole]

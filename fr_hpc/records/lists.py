@@ -10,6 +10,7 @@ from fr_hpc.records.rows import BadRow, JsonObject, kind_of, plain
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _NUMPY_LIST = re.compile(rf"\[(?:\s*+(?:{_QUOTED}))++\s*\]")
+_TABLE = re.compile(r"\|[ :]*+-++[ :]*+(?:\||$)|^ *+\|.*\| *+$", re.MULTILINE)
 _PASSAGE_FIELDS = ("text", "content", "contents", "page_content", "passage", "snippet")
 
 
@@ -41,6 +42,14 @@ def _is_by_column(value: JsonObject) -> bool:
 def _split(text: str) -> list[str]:
     separator = next((mark for mark in "\n;|" if mark in text), ",")
     return [item.strip() for item in text.split(separator) if item.strip()]
+
+
+def between_bars(value: Any) -> list[Any]:
+    """DeepEval joins passages with a bare `|`. One beside a space or in a table is text."""
+    items = as_list(value)
+    if not isinstance(value, str) or items != [value] or _TABLE.search(value):
+        return items
+    return re.split(r"(?<![ |])\|(?![ |])", value)
 
 
 def _spelled_list(text: str, split: bool) -> list[Any]:

@@ -35,11 +35,13 @@ PROMPT_COLUMNS = {
     "contexts": RECORD_COLUMNS["contexts"],
     "earlier_turns": ("earlier_turns",),
 }
+PLAIN_TEXTS = ("text", "contents", "page_content")  # names that tables use for nothing else
 DOCUMENT_COLUMNS = {
     "id": (*_IDS, "docid"),
-    "text": (*ANSWERS, "contents", "content", "page_content", "body", "passage", "abstract"),
+    "text": (*PLAIN_TEXTS, "content", "body", "passage", "abstract", "sections", "paragraphs"),
     "title": ("title",),
 }
+WHOLE_ROW = "*"  # as a corpus's text field
 NUMBERED = "#"  # as the id field: number the rows, whatever columns they have
 
 
@@ -56,6 +58,14 @@ class Wanted(NamedTuple):
     encoding: str | None = None
     leave_out: Sequence[str] = ()  # files or folders, by the end of their paths; globs too
     turns: Literal["all", "last"] = "all"  # which of the model's turns in a chat become records
+    layout: str = ""  # the name of the file's known layout
+
+    @property
+    def is_corpus(self) -> bool:
+        return "title" in self.usual
+
+    def flag(self, role: str) -> str:
+        return f"--{'corpus-' * self.is_corpus}{role}-field"
 
     def told(self) -> dict[str, str]:
         """Role to field, for the roles that the user named."""
@@ -65,7 +75,7 @@ class Wanted(NamedTuple):
     def known_names(self) -> set[str]:
         """In lower case. They tell a header from data, and a record from a wrapper."""
         names = {name for names in self.usual.values() for name in names}
-        if "question" in self.usual:
+        if not self.is_corpus:
             names |= {*DEEPEVAL_ANSWERS, "custom_id"}
         told = list(map(fold, self.told().values()))
         return names | {*told, *(path.partition(".")[0] for path in told)}

@@ -1,22 +1,14 @@
-"""Dotted paths into a row, such as `choices.0.text`, and those worth offering to the user."""
+"""Dotted paths into a row, such as `choices.0.text`."""
 
 import json
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from fr_hpc.records.names import CHATS
 from fr_hpc.records.rows import JsonObject, plain
 
 MISSING: Any = object()
-_OFFERED = 5
-# Lists that hold the answer itself, which would ground every claim, or only ids.
-_NOT_PASSAGES = (
-    *(*CHATS, "earlier_turns", "choices", "content", "output", "parts"),
-    *("claims", "atoms", "sources"),
-)
 
 
 def opened(value: Any) -> Any:
@@ -33,13 +25,21 @@ def follow(value: Any, path: str) -> Any:
     if isinstance(value, dict):
         if path in value:
             return value[path]
-        key = next((key for key in value if path.startswith(f"{key}.")), None)
-        return MISSING if key is None else follow(value[key], path[len(key) + 1 :])
+        dot = -1
+        while (dot := path.find(".", dot + 1)) >= 0:  # a key may have dots of its own
+            if (
+                path[:dot] in value
+                and (found := follow(value[path[:dot]], path[dot + 1 :])) is not MISSING
+            ):
+                return found
+        return MISSING
     if not isinstance(value, list):
         return MISSING
     step, _, rest = path.partition(".")
+    if path == "*":
+        return value
     if not re.fullmatch(r"-?[0-9]+", step):
-        found = [follow(item, path) for item in value]
+        found = [follow(item, path.removeprefix("*.")) for item in value]
         return MISSING if MISSING in found else found
     if not -len(value) <= int(step) < len(value):
         return MISSING
@@ -64,19 +64,3 @@ def paths_in(value: Any, above: str = "") -> Iterator[tuple[str, Any]]:
     for key, item in value.items() if isinstance(value, dict) else items:
         yield f"{above}{key}", opened(item)
         yield from paths_in(item, f"{above}{key}.")
-
-
-def _may_be_passages(path: str, value: Any) -> bool:
-    is_list = isinstance(value, list) and isinstance(value[0], str | dict)
-    return is_list and path.rpartition(".")[2] not in _NOT_PASSAGES
-
-
-def offer(row: JsonObject, role: str) -> str:
-    """Advice that names the fields that could serve as `role`, and a flag that works."""
-    fits = _may_be_passages if role == "contexts" else lambda _, value: isinstance(value, str)
-    sizes = {path: len(str(value)) for path, value in paths_in(row) if value and fits(path, value)}
-    best = sorted(sizes, key=lambda path: -sizes[path])[:_OFFERED]
-    if not best or role == "id":
-        return f"Name the right one with --{role}-field."
-    names = ", ".join(map(repr, best))
-    return f"The {role} could be in {names}. Name it, as in --{role}-field {shlex.quote(best[0])}."

@@ -12,12 +12,16 @@ from typing import Any, NamedTuple
 from fr_hpc.errors import InputError
 from fr_hpc.records.chats import is_chat
 from fr_hpc.records.columns import Columns
-from fr_hpc.records.forms import DocumentForm, Form, PromptForm, TaskForm
+from fr_hpc.records.corpus_rows import DocumentForm
+from fr_hpc.records.forms import Form, PromptForm, TaskForm
 from fr_hpc.records.json_rows import json_rows, jsonl_rows, looks_like_json, spans_lines
+from fr_hpc.records.layouts import Layout, layout_of
+from fr_hpc.records.logs import Log
 from fr_hpc.records.names import (
     DOCUMENT_COLUMNS,
     PROMPT_COLUMNS,
     RECORD_COLUMNS,
+    WHOLE_ROW,
     Wanted,
     how_to_leave_out,
 )
@@ -69,7 +73,10 @@ def read_documents(
     sources: Sequence[str | Path], *, note: Note = log_note, **told: Any
 ) -> Iterator[JsonObject]:
     """Documents as `{"id", "text", "title"?, "metadata"?}`. Those with no text go to `note`."""
-    reader = _Reader(sources, Wanted(DOCUMENT_COLUMNS, **told), DocumentForm, note)
+    wanted = Wanted(DOCUMENT_COLUMNS, need_text=False, **told)
+    if wanted.text_field == WHOLE_ROW:
+        wanted = wanted._replace(usual=DOCUMENT_COLUMNS | {"text": ()}, text_field=None)
+    reader = _Reader(sources, wanted, DocumentForm, note)
     without = 0
     for part in reader.unique_parts("documents"):
         for index, document in enumerate(part.rows):
@@ -116,7 +123,7 @@ class _Reader:
             for index in seen.add(ids):
                 if first := self._first_place(ids[index], before + index):
                     yield part._replace(rows=part.rows[:index])
-                    raise _duplicate((part, index), first)
+                    raise _duplicate(self.wanted.flag("id"), (part, index), first)
             yield part
             before += len(ids)
         if not self.count:
@@ -136,7 +143,9 @@ class _Reader:
             before = self.count
             try:
                 is_page = source.is_page and self.form is DocumentForm
-                yield from self._page(source) if is_page else self._rows(source)
+                yield from (
+                    self._page(source) if is_page else self._rows(source, is_alone=len(files) == 1)
+                )
             except InputError as error:
                 if self.form is not DocumentForm or len(files) == 1:
                     raise
@@ -164,12 +173,23 @@ class _Reader:
         yield _Batch(source.path, "", [1], [document])
         self.count += 1
 
-    def _rows(self, source: Source) -> Iterator[_Batch]:
-        (layout, numbered), form = self._open(source), None
+    def _rows(self, source: Source, *, is_alone: bool) -> Iterator[_Batch]:
+        (container, numbered), form, wanted = self._open(source), None, self.wanted
+        unit = "row" if container == "parquet" or source.suffix == ".eval" else "line"
+        if self.form is TurnsForm and (first := next(numbered, None)):
+            numbered, layout = chain([first], numbered), layout_of(first[1])
+            if layout and layout.refusal and not wanted.text_field:
+                raise BadRow(layout.refusal).at(source.path, first[0], unit)
+            if layout or "*" in (wanted.text_field or ""):
+                log = Log(layout or Layout("", ()), wanted, "" if is_alone else f"{source.name}/")
+                numbered = log.rows(numbered, lambda said: self.note(f"{source.path}: {said}"))
+                wanted = log.wanted
         for numbers, rows in _batches(numbered):
-            part = _Batch(source.path, "row" if layout == "parquet" else "line", numbers, [])
+            part = _Batch(source.path, unit, numbers, [])
             try:
-                form = form or self._form_for(source, layout, rows[0])
+                if form is None:
+                    form = self.form(Columns(wanted, rows[0]), container, source)
+                    self._tell_choice(source, form.describe(rows[0]))
                 part.rows.extend(form.normal_rows(rows, self.count + 1))
             except BadRow as problem:
                 yield part
@@ -177,15 +197,17 @@ class _Reader:
             yield part
             self.count += len(rows)
 
-    def _form_for(self, source: Source, layout: str, first_row: JsonObject) -> Form:
-        form = self.form(Columns(self.wanted, first_row), layout, source)
-        if (choice := form.describe(first_row)) != self.last_choice:
+    def _tell_choice(self, source: Source, choice: str) -> None:
+        if choice != self.last_choice:
             self.note(f"{source.path}: {choice}.")
             self.last_choice = choice
-        return form
 
     def _open(self, source: Source) -> tuple[str, NumberedRows]:
         path, suffix = source.path, source.suffix
+        if suffix == ".eval":
+            from fr_hpc.records.inspect_rows import inspect_rows
+
+            return "json", inspect_rows(path)
         if next(unpacked(path), b"").startswith(MAGIC) or suffix in TABLE_SUFFIXES:
             return "parquet", parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
         pieces = utf8_pieces(path, self.wanted.encoding)
@@ -195,16 +217,16 @@ class _Reader:
             separator = "\t" if suffix == ".tsv" else ","
             return "table", table_rows(path, pieces, self.wanted, self.note, separator)
         if suffix == ".json" or (spans_lines(head) and not is_chat(head.split(b"\n")[0].decode())):
-            return "json", json_rows(path, pieces, self.wanted.known_names())
+            return "json", json_rows(path, pieces, self.wanted)
         return "json", jsonl_rows(path, pieces)
 
 
-def _duplicate(*places: tuple[_Batch, int]) -> InputError:
+def _duplicate(flag: str, *places: tuple[_Batch, int]) -> InputError:
     here, there = (part.place(index) for part, index in places)
     rows = [part.rows[index] for part, index in places]
     message = (
         f"{here}: duplicate id {rows[0]['id']!r}, first seen at {there}. "
-        "Make the ids unique, or name another field with --id-field."
+        f"Make the ids unique, name another field with {flag}, or number the rows with {flag} '#'."
     )
     if any(isinstance(row, EarlierTurn) for row in rows):
         message += " The model's earlier turns in the chat ID take the ids ID#1, ID#2 and so on."

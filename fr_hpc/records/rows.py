@@ -19,6 +19,10 @@ Note = Callable[[str], None]
 NumberedRows = Iterator[tuple[int, JsonObject]]
 
 
+class OuterFields(JsonObject):
+    """What a JSON file holds beside its list of documents. It is a document too."""
+
+
 class BadRow(Exception):
     """What is wrong with one row. Whoever knows the file and the line adds them with `at`."""
 

@@ -11,7 +11,7 @@ from fr_hpc.errors import InputError
 
 _COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 TABLE_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
-ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", *TABLE_SUFFIXES)
+ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".eval", *TABLE_SUFFIXES)
 OFFICE_SUFFIXES = (".docx", ".pptx", ".xlsx", ".xlsm")
 _CONVERTED = (".html", ".htm", ".xhtml", ".pdf", *OFFICE_SUFFIXES)
 PAGE_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_CONVERTED)

@@ -66,7 +66,7 @@ def table_rows(
 
 def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRow]:
     """The rows that hold anything, without the spaces around their cells."""
-    number, taken, again = 1, list[str](), deque[str]()
+    number, width, taken, again = 1, 0, list[str](), deque[str]()
 
     def feed() -> Iterator[str]:
         size = 0
@@ -80,11 +80,15 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRo
         try:
             rows = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
             for cells in rows:
+                if separator == "\t" and _has_stray_quotes(taken, cells, width):
+                    break
+                width = max(width, len(cells))
                 if "".join(cells).strip():
                     yield _TableRow(number, [cell.strip(" ") for cell in cells])
                 number += len(taken)
                 taken.clear()
-            return
+            else:
+                return
         except csv.Error:
             if separator != "\t":
                 problem = 'a quote is never closed, or one inside a cell is not doubled ("").'
@@ -94,6 +98,19 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRo
         number += 1
         again.extendleft(reversed(taken[1:]))
         taken.clear()
+
+
+def _has_stray_quotes(lines: list[str], cells: list[str], width: int) -> bool:
+    """Whether two quotes that are only text made one cell of several, as `"It is` and `12"` do."""
+    if "\t" not in (text := "".join(cells)) or text.isspace():
+        return False
+    first, *others = (line.count("\t") + 1 for line in lines if line.strip())
+    if not others:
+        return len(cells) < first == width
+    # The lines of a cell that is really quoted don't each look like a row.
+    are_rows = first <= width and all(1 < count <= width for count in others)
+    is_indented = all(line.startswith("\t") for line in lines[1:])
+    return are_rows and not is_indented and (first == width or len(cells) != width)
 
 
 def _find_layout(path: Path, sample: list[str], known: set[str], usual: str) -> tuple[str, int]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from operator import methodcaller
+from typing import TypeGuard
 
-from fr_hpc.records import chats
+from fr_hpc.records import chats, replies
 from fr_hpc.records.columns import Columns
 from fr_hpc.records.forms import RecordForm
 from fr_hpc.records.names import ANSWERS, CHATS, TURN_OF, fold, matching
@@ -13,7 +14,7 @@ from fr_hpc.records.paths import without
 from fr_hpc.records.rows import BadRow, JsonObject
 
 _OF_THE_LAST_TURN = re.compile(
-    r"gold(_.*)?|claims|atoms|cut_off|request_error|(finish|stop|done)_reason"
+    r"gold(_.*)?|claims|atoms|cut_off|ended_by|request_error|(finish|stop|done)_reason"
 )
 
 
@@ -36,8 +37,18 @@ class TurnsForm(RecordForm):
                     )
         return super().describe(first_row)
 
+    def normal(self, row: JsonObject, position: int) -> JsonObject:
+        """A cell of any row may spell a message. Only under the name `text` is that the answer."""
+        field = self.columns.text or ""
+        if field != "text" and _may_be_json(text := row.get(field)):
+            row |= answer.as_fields(field) if (answer := replies.spelled_answer(text)) else {}
+        record = super().normal(row, position)
+        if _may_be_json(question := record.get("question")):
+            record |= chats.question_in(question)
+        return record
+
     def _is_blank(self, value: object) -> bool:
-        return value is None or (value == "" and self.layout == "table")
+        return value is None or (value == "" and self.container == "table")
 
     def converted(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         if not self.columns.answered_in and all(map(methodcaller("get", self.columns.text), rows)):
@@ -65,7 +76,7 @@ class TurnsForm(RecordForm):
             return self
         row.pop(usual, None)
         if self._other is None:
-            self._other = TurnsForm(Columns(columns.wanted, row), self.layout, self.source)
+            self._other = TurnsForm(Columns(columns.wanted, row), self.container, self.source)
             self._other.describe(row)
             if (self._other.columns.id is None) != (columns.id is None):
                 raise BadRow("only one of this row and the first has an id. Give all ids, or none.")
@@ -86,6 +97,10 @@ class TurnsForm(RecordForm):
             EarlierTurn(shared | answer | {"id": f"{shared['id']}#{number}", TURN_OF: shared["id"]})
             for number, answer in enumerate(answers, 1)
         ]
+
+
+def _may_be_json(value: object) -> TypeGuard[str]:
+    return isinstance(value, str) and value.startswith(("{", "["))
 
 
 def _has_chat(row: JsonObject) -> bool:

@@ -4,11 +4,13 @@ from tests.servers.launching import table, write_job
 from tests.support import frhpc, read_jsonl, write_jsonl
 
 
-def test_the_encoding_holds_for_the_input_and_the_corpus(tmp_path):
+def test_the_flags_for_reading_reach_the_input_and_the_corpus(tmp_path):
     text = "It is in Plzeň."
-    for name in ("answers.csv", "docs.csv"):
-        (tmp_path / name).write_text(f"text\n{text}\n", "cp1250")
+    for name, column in (("answers.csv", "text"), ("docs.csv", "words")):
+        (tmp_path / name).write_text(f"{column}\n{text}\n", "cp1250")
+    (tmp_path / "bad.json").write_text("{")
     files = "--input answers.csv --corpus docs.csv --run run --scheduler local --dry-run"
+    files += " --corpus-text-field words --corpus bad.json --leave-out bad.json"
     frhpc("submit", *files.split(), "--encoding", "cp1250", cwd=tmp_path)
     assert read_jsonl(tmp_path / "run/input.jsonl") == [{"id": 1, "text": text}]
     [shard] = read_jsonl(next(tmp_path.glob("run/*/input.jsonl")))

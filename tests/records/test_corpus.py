@@ -1,5 +1,7 @@
 """A corpus loses no file, and its tables lose no field."""
 
+import json
+
 import pytest
 from click.testing import CliRunner
 
@@ -45,3 +47,66 @@ def test_the_fingerprint_follows_names_and_settings(tmp_path):
 def test_a_page_is_read_as_it_declares(tmp_path, start, saved, named):
     (tmp_path / "a.html").write_text(f"{start}<p>A café – €5</p>", saved)
     assert next(read_documents([tmp_path], encoding=named))["text"] == "A café – €5"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **told):
+        (tmp_path / name).write_text(content if isinstance(content, str) else json.dumps(content))
+        return list(read_documents([tmp_path / name], **told))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"id": "1", "question": "How long is leave?", "answer": "12 weeks"},
+        {"sku": "P1", "name": "Aqua pump", "output": "500 W"},
+        {"model": "Rover", "body": "saloon", "price": "9000"},
+        {"name": "Shampoo", "content": "500 ml"},
+    ],
+)
+def test_a_row_with_no_plain_text_is_read_whole(read, row):
+    [document] = read("a.csv", ",".join(row) + "\n" + ",".join(row.values()))
+    assert json.loads(document["text"]) == row
+
+
+def test_an_object_keeps_what_stands_beside_its_list(read):
+    company = {"company": "Acme", "offices": [{"city": "Oslo"}, {"city": "Lima"}]}
+    assert [json.loads(document["text"]) for document in read("a.json", company)] == [company]
+    pages = {"version": 2, "pages": [{"id": "p", "text": "It is red."}]}
+    assert read("a.json", pages) == pages["pages"]
+    outer = {"id": "a.json", "text": '{"owner": "Ann"}'}
+    assert read("a.json", pages | {"owner": "Ann"}) == [*pages["pages"], outer]
+
+
+def test_every_text_of_a_row_is_kept_unless_one_is_named(read):
+    paper = {"id": "p", "abstract": "Short one.", "body": "All of it.", "limits": "It is small."}
+    paper |= {"year": 2020}
+    notes = []
+    [document] = read("a.jsonl", paper, note=notes.append)
+    assert document == {
+        "id": "p",
+        "text": "## abstract\n\nShort one.\n\n## body\n\nAll of it.\n\n## limits\n\nIt is small.",
+        "metadata": {"year": 2020},
+    }
+    assert "metadata: year. To check against every field, use --corpus-text-field '*'" in notes[0]
+    assert json.loads(read("a.jsonl", paper, text_field="*")[0]["text"]) == paper
+    assert read("a.jsonl", paper, text_field="body")[0]["text"] == "All of it."
+    with pytest.raises(InputError, match=r"--corpus-text-field\)\. Did you mean 'body'"):
+        read("a.jsonl", paper, text_field="bodi")
+
+
+@pytest.mark.parametrize(
+    ("sections", "text"),
+    [
+        (["One.", "", "Two."], "One.\n\nTwo."),
+        ('["One.", "Two."]', "One.\n\nTwo."),
+        ("[1] is a note.", "[1] is a note."),
+        ([{"heading": "Fees", "paragraphs": ["One.", "Two."]}], "## Fees\n\nOne.\n\nTwo."),
+        ({"title": ["Fees"], "text": ["One."], "page": [3]}, '## Fees\n\n{"page": 3}\n\nOne.'),
+    ],
+)
+def test_a_text_may_be_a_list_of_sections(read, sections, text):
+    assert read("a.jsonl", {"text": sections}) == [{"id": "1", "text": text}]

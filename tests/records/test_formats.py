@@ -74,6 +74,7 @@ SAVED = {
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "columns.json": json.dumps(BY_COLUMN),
     "pandas.json": json.dumps({name: dict(enumerate(v)) for name, v in BY_COLUMN.items()}),
+    "split.json": json.dumps({"columns": [*BY_COLUMN], "data": [[*r.values()] for r in RECORDS]}),
     "by-id.json": json.dumps({r["id"]: {k: r[k] for k in ("text", "sources")} for r in RECORDS}),
     "plain.csv": table(),
     "plain.tsv": table(delimiter="\t"),
@@ -106,6 +107,8 @@ REFUSED = {
     "broken.jsonl": (JSONL + '\n{"id": 4, "text": "cut', "line 5: not valid JSON"),
     "scalar.jsonl": (JSONL + "42\n", "line 4: expected an object"),
     "broken.json": ('[\n{"text": "a"},\n{"text": "b",\n"x": one}]', "line 4: not valid JSON"),
+    "twice.json": ('{"a": {"text": "x"},\n"a": {"text": "y"}}', "line 2: duplicate id .*'a'"),
+    "cut.eval": (b"PK\x03\x04", "a log of Inspect's"),
     "cut.json": ('[{"text": "a"},\n', "cut short"),
     "empty.jsonl": ("", "no records"),
     "header-only.csv": ("id,text\n", "no records"),
@@ -246,9 +249,16 @@ def test_a_record_in_a_json_list_is_named_by_its_first_line(read):
 
 
 def test_tsv_without_quoting_keeps_its_quotes(read):
-    texts = ['"Red" is its colour.', '"Never closed', "plain"]
+    texts = ['"Red" is its colour.', '"Opened', "plain", 'It is 12"', '"Never closed', "end"]
     content = "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts))
     assert [record["text"] for record in read("a.tsv", content)] == texts
+
+
+def test_quotes_in_tsv_hold_a_cell_together_only_where_they_are_meant_to(read):
+    assert read("a.tsv", 'text\tsize\n"It is\t12"\n')[0]["size"] == '12"'
+    for text in ("Two\nlines", "def f():\n\treturn 1", "a\tb\tc\n1\t2\t3", "One\ttab"):
+        for record in ({"id": "1", "text": text}, {"id": "1", "text": text, "n": "2"}):
+            assert read("a.tsv", table([record], delimiter="\t")) == [record]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import msgspec
 from fr_hpc.errors import BackendError, CheckError, InputError, SettingsError, StoreError
 from fr_hpc.models import gpus
 from fr_hpc.records import read_records
-from fr_hpc.records.paths import offer
+from fr_hpc.records.advice import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary

@@ -1,12 +1,11 @@
-"""What a file's first row says of the tool that wrote it, and so where its fields are."""
+"""Where a file's first row has a chat, a reply or a path, and so what to lift out of each row."""
 
 from collections.abc import Callable
 from functools import partial
 
-from fr_hpc.records import chats
+from fr_hpc.records import chats, replies
 from fr_hpc.records.lists import as_list
 from fr_hpc.records.names import (
-    ANSWERS,
     CHATS,
     DEEPEVAL_ANSWERS,
     PROMPT_COLUMNS,
@@ -20,25 +19,32 @@ from fr_hpc.records.rows import JsonObject
 # Gives the fields to add to a row.
 Lift = Callable[[JsonObject], JsonObject]
 
-_ASKED_IN = ("user_input", "prompt", "input", "request.messages", "body.messages")
+_ASKED_IN = (
+    "user_input",
+    "prompt",
+    "input",
+    "request.messages",
+    "body.messages",
+    "request.contents",
+)
 _REPLY, _TURNS = "the reply", "the turns so far"
 
 
-class Recognised:
+class Lifting:
     """`usual` and `told` give each role's names, once `lifts` have been applied to a row."""
 
     def __init__(self, wanted: Wanted, first_row: JsonObject) -> None:
         self.usual, self.told = dict(wanted.usual), wanted.told()
-        self.row = dict(first_row)
+        self.row, self._is_laid_out = dict(first_row), bool(wanted.layout)
         self.lifts: list[Lift] = []
         self.remarks: list[str] = []
         self.answered_in: str | None = None
         for path in self.told.values():
-            if "." in path and not self._has(path):
+            if "." in path:
                 self._add(partial(_lift_path, path))
         if wanted.usual is PROMPT_COLUMNS:
             self._find_prompt()
-        elif wanted.need_text and "question" in self.usual:
+        elif wanted.need_text:
             self._find_passages(wanted.need_contexts)
             self.answered_in = self._find_answer()
             self._find_question(self.answered_in)
@@ -52,14 +58,7 @@ class Recognised:
         self.told |= labels
 
     def _find_passages(self, need_contexts: bool) -> None:
-        """These tools keep the ideal answer or context beside the real one, under usual names."""
-        if self._has(*DEEPEVAL_ANSWERS):
-            self.usual |= {"text": ("text", *DEEPEVAL_ANSWERS), "contexts": RETRIEVED}
-        elif self._has("query_id") and self._has("retrieved_context"):  # RAGChecker
-            self.usual["id"] = self.usual["id"] if self._has(*self.usual["id"]) else ("query_id",)
-        elif self._has("output") and _are_passages(self.row.get("docs")):  # ALCE
-            self.usual |= {"text": ("output",), "contexts": ("docs",), "claims": ()}
-        elif self._has("reference") and not self._has(*self.usual["contexts"], "user_input"):
+        if self._has("reference") and not self._has(*self.usual["contexts"], "user_input"):
             # RefChecker's passages. To most other tools, `reference` is the ideal answer.
             if need_contexts and self._has("response") and not self._has("reference_contexts"):
                 self.usual["contexts"] = ("reference",)
@@ -69,25 +68,20 @@ class Recognised:
     def _find_answer(self) -> str | None:
         """Returns the field whose chat or reply holds the answer, if one does."""
         told = self.told.get("text")
-        if chats.is_batch_output(self.row) and not any(map(self._is_text, self._has(*ANSWERS))):
-            self.usual["id"], label = ("custom_id",), told or _REPLY
-            self._add(partial(_lift_batch, label), text=label)
-            return None
         named = self._has(told) if told else self._has(*self.usual["text"])
         chat = self._chat(*CHATS)
         if (
             named
             and chat
-            and not told
+            and not (told or self._is_laid_out)
             and chats.last_of(chats.turns_of(self.row[chat]), "assistant") > 0
         ):
             self.remarks.append(f"To take the answers in {chat!r}, use --text-field {chat}")
         fields = named or ([] if told else [chat] if chat else [""])
         if len(fields) == 1:
             value = self.row.get(fields[0], self.row)
-            # An answer that is a text stays one, even if it spells a message in JSON.
-            answer = (fields[0] == chat or not isinstance(value, str)) and chats.answer_in(value)
-            if answer and (fields[0] or answer.text):
+            answer = (fields[0] == chat or not isinstance(value, str)) and replies.answer_in(value)
+            if answer and (fields[0] or answer.text or answer.ending or _is_reply(value)):
                 label = f"{fields[0]}: the model's last turn" if fields[0] else _REPLY
                 self._add(partial(_lift_answer, fields[0], label), text=label)
                 return fields[0]
@@ -123,7 +117,12 @@ class Recognised:
 
     def _is_text(self, field: str) -> bool:
         value = self.row[field]
-        return isinstance(value, str) and value != "" and not chats.answer_in(value)
+        return isinstance(value, str) and value != "" and not replies.spelled_answer(value)
+
+
+def _is_reply(row: JsonObject) -> bool:
+    """Whether a row without a text in it is still a reply, such as one that calls a tool."""
+    return bool(row.keys() & {"choices", "candidates", "stop_reason", "done"})
 
 
 def _are_passages(value: object) -> bool:
@@ -136,28 +135,16 @@ def _lift_path(path: str, row: JsonObject) -> JsonObject:
     return {} if value is MISSING else {path: value}
 
 
-def _fields_of(answer: chats.LoggedAnswer, label: str) -> JsonObject:
-    marks = {"request_error": answer.error, "cut_off": answer.cut_off}
-    return {label: answer.text} | {name: mark for name, mark in marks.items() if mark}
-
-
-def _lift_batch(label: str, row: JsonObject) -> JsonObject:
-    answer = chats.answer_in_batch(row)
-    if label != _REPLY and not answer.error and not isinstance(row.get(label), dict):
-        return {}  # the user named the text's path
-    return _fields_of(answer, label)
-
-
 def _lift_answer(field: str, label: str, row: JsonObject) -> JsonObject:
     """An empty `field` stands for the row itself."""
     value = row.get(field) if field else row
-    if answer := chats.answer_in(value):
-        return _fields_of(answer, label)
+    if answer := replies.answer_in(value):
+        return answer.as_fields(label)
     if isinstance(value, str):
         return {label: value}
     said = follow(row, "error.message")
     error = f"The request failed: {said}" if said is not MISSING else "There is no reply in it."
-    return _fields_of(chats.LoggedAnswer(error=error), label)
+    return replies.LoggedAnswer(error=error).as_fields(label)
 
 
 def _turns_to_question(chat: object, is_answered: bool) -> list[JsonObject]:
@@ -171,6 +158,8 @@ def _turns_to_question(chat: object, is_answered: bool) -> list[JsonObject]:
 def _lift_question(path: str, label: str, is_answered: bool, row: JsonObject) -> JsonObject:
     turns = _turns_to_question(follow(row, path), is_answered)
     earlier = row.get("earlier_turns") or chats.recent(turns[:-1])
+    if not turns and isinstance(plain := follow(row, path), str) and not chats.is_chat(plain):
+        return {label: plain}
     asked = {label: turns[-1]["content"] if turns else None}
     return asked | {"earlier_turns": earlier} if earlier else asked
 

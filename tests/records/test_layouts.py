@@ -208,6 +208,44 @@ def test_in_doubt_the_message_has_a_flag_that_works(read, row, told):
     assert read(row, text_field=field)[0]["text"] == "The first answer."
 
 
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"prompt_text": "A long prompt, longer than any answer?", "gens": ["A.", "B.", "C."]},
+        {
+            "run": {
+                "items": [{"ask": "A long question?", "said": said} for said in ("A.", "B.", "C.")]
+            }
+        },
+        {"question": "Q?", "outputs": {"small": "A.", "large": "B.", "ours": "C."}},
+        {"q1": "A.", "q2": "B.", "q3": "C."},
+        {"id": 7, "answer": [{"text": "A."}, {"text": "B."}, {"text": "C."}], "gold": "The ideal."},
+    ],
+)
+def test_the_flag_that_is_offered_loses_no_answer(tmp_path, whole):
+    (tmp_path / "a.json").write_text(json.dumps(whole))
+    with pytest.raises(InputError) as error:
+        list(read_records([tmp_path]))
+    [field] = shlex.split(re.search(r"as in --text-field (.*)\.$", str(error.value))[1])
+    records = list(read_records([tmp_path], text_field=field))
+    assert [record["text"] for record in records] == ["A.", "B.", "C."]
+    assert "B." not in json.dumps(records[0])
+    assert "id" not in whole or [record["id"] for record in records] == ["7#1", "7#2", "7#3"]
+
+
+def test_no_flag_is_offered_where_each_would_lose_answers(read):
+    with pytest.raises(InputError, match=r"'answer_a' \(A.\), 'answer_b' \(B.\).*a run for each"):
+        read({"prompt": "Which is it?", "answer_a": "A.", "answer_b": "B."})
+
+
+@pytest.mark.parametrize("name", ["text", "actual_output"])
+@pytest.mark.parametrize(
+    "passage", ["| Plan | Fee |\n|---|---|\n| Gold | 55 |", "a|b\n-|-\n1|2", "Home | Fees"]
+)
+def test_a_bar_in_a_passage_does_not_cut_it(read, name, passage):
+    assert texts(read({name: "A.", "retrieval_context": passage})[0]) == [passage]
+
+
 def test_an_object_without_a_text_is_passed_on_as_json(read, tmp_path):
     shop = {"name": "Zoë's", "wifi": False}
     spelled = '{"name": "Zoë\'s", "wifi": false}'
@@ -230,7 +268,7 @@ def test_a_folder_saved_by_hugging_face(tmp_path):
     expected = [{"id": f"data-0000{n}-of-00002", "text": "A."} for n in (0, 1)]
     notes = []
     assert list(read_records([tmp_path], note=notes.append)) == expected
-    assert list(read_documents([split])) == expected
+    assert list(read_documents([split], text_field="answer")) == expected
     assert "test/cache-1f.arrow" in notes[0]
 
 
