@@ -12,12 +12,13 @@ from pathlib import Path
 
 from benchmarks.labelled import check_all, records_of, store_of
 from fr_hpc import FactChecker
-from fr_hpc.reports.accuracy import score
+from fr_hpc.reports.scoring.accuracy import score
 from fr_hpc.runs.job import parse_assignments
+from fr_hpc.tasks.factcheck.rows import ResultRow
 
 
 def report(name, checker, records):
-    accuracy = score(check_all(checker, records))
+    accuracy = score(map(ResultRow.from_dict, check_all(checker, records)))
     figures = {}
     if claims := accuracy.claims:
         figures["Three-way macro-F1"] = claims.macro_f1

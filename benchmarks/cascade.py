@@ -14,7 +14,8 @@ from transformers import AutoConfig, AutoTokenizer
 
 from benchmarks.labelled import check_all, records_of, store_of
 from fr_hpc import FactChecker
-from fr_hpc.reports.accuracy import score
+from fr_hpc.reports.scoring.accuracy import score
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.memory import PairMemory
 from fr_hpc.validation.settings import CheckSettings
@@ -46,7 +47,7 @@ def report(name, store, records, doubt):
         verdicts = [claim["polarity"] for row in rows for claim in row.get("claims", ())]
         default_cost, default_verdicts = default_cost or cost.total(), default_verdicts or verdicts
         same = sum(a == b for a, b in zip(verdicts, default_verdicts, strict=True)) / len(verdicts)
-        accuracy = score(rows)
+        accuracy = score(map(ResultRow.from_dict, rows))
         figure = accuracy.claims.macro_f1 if accuracy.claims else accuracy.answers.balanced_accuracy
         print(
             f"| {name}, {len(verdicts)} claims | {', '.join(names)} | {figure.value:.3f} "

@@ -1,10 +1,11 @@
 """How often the 95% intervals of `frhpc compare` hold the truth, on simulated answers."""
 
 import argparse
+from collections import Counter
 
 import numpy as np
 
-from fr_hpc.reports.comparison import CORRECTED, Answer, Group, compare
+from fr_hpc.reports.comparing.figures import CORRECTED, Group, compare
 
 # Each model's true hallucination rate, and how often the judge flags its bad and its good answers.
 MODELS = {"missed": (0.40, 0.60, 0.05), "harsh": (0.20, 0.95, 0.35), "rare": (0.05, 0.90, 0.05)}
@@ -24,8 +25,9 @@ def simulate(random, models, answers, labels):
         for number, (is_bad, is_flagged) in enumerate(
             zip(bad.tolist(), flagged.tolist(), strict=True)
         ):
-            row = {"status": "ok", "claims": [{"grounded": not is_flagged}]}
-            group.add(Answer.of(row, is_bad if labelled[number] else None), "", str(number))
+            counts = Counter(["answers", "with_claims", "claims"])
+            counts["flagged" if is_flagged else "grounded"] = 1
+            group.add(counts, is_bad if labelled[number] else None, "", str(number))
     return compare(groups)
 
 

@@ -11,7 +11,6 @@ import argparse
 from collections import Counter
 from dataclasses import replace
 
-from fr_hpc import FactCheckResult
 from fr_hpc.reports.finished import open_finished
 from fr_hpc.validation.judges.doubts import DOUBTED
 from fr_hpc.validation.roles import Claim
@@ -39,11 +38,11 @@ def passes_without(name, claim) -> bool:
 def gains(rows) -> Counter:
     """By a rule's name and the claim's truth."""
     counts = Counter()
-    for row in (row for row in rows if row["status"] == "ok"):
-        for number, claim in enumerate(FactCheckResult.from_dict(row).claims):
+    for row in rows:
+        for number, claim in enumerate(row.claims):
             for name in {name for item in claim.evidence for name in item.doubts}:
                 if not claim.grounded and passes_without(name, claim):
-                    counts[name, is_true(row["input"], number, claim)] += 1
+                    counts[name, is_true(row.input, number, claim)] += 1
     return counts
 
 

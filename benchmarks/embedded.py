@@ -18,7 +18,8 @@ from sentence_transformers import CrossEncoder
 
 from benchmarks.labelled import check_all, documents_of, records_of, store_of
 from fr_hpc import FactChecker
-from fr_hpc.reports.accuracy import score
+from fr_hpc.reports.scoring.accuracy import score
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.settings import NLI_MODELS
 
 CLAIMS_PER_TURN = 10
@@ -69,7 +70,8 @@ def report(pipelines, records):
     print("| --- | --- | --- | --- |")
     for name, spent in seconds.items():
         rate, ratio = len(records) / spent, seconds["plain"] / spent
-        print(f"| {name} | {rate:.2f} | {ratio:.1f} | {score(rows[name]).claims.macro_f1} |")
+        macro_f1 = score(map(ResultRow.from_dict, rows[name])).claims.macro_f1
+        print(f"| {name} | {rate:.2f} | {ratio:.1f} | {macro_f1} |")
 
 
 def main():

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from fr_hpc.reports.calibrating import examples_in
-from fr_hpc.reports.fitting import fit_to, using
-from fr_hpc.reports.gold import Gold
+from fr_hpc.reports.fit.gains import examples_in
+from fr_hpc.reports.fit.regression import fit_to, using
+from fr_hpc.reports.scoring.gold import Gold
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.settings import CheckSettings
 
 SETTINGS = CheckSettings()
@@ -46,8 +47,8 @@ def main():
         f"| False passed before | After | With a limit of {RATE:.0%} |"
     )
     for path in options.results:
-        rows = map(orjson.loads, path.read_bytes().splitlines())
-        unit, examples = examples_in(((row, Gold().of(row)) for row in rows), print)
+        rows = map(ResultRow.from_dict, map(orjson.loads, path.read_bytes().splitlines()))
+        unit, examples = examples_in(((row, Gold().of(row.id, row.input)) for row in rows), print)
         found = np.array([trial(examples, options.labels, seed) for seed in range(options.trials)])
         (before, passed), (after, passed_after), (_, passed_aiming) = found.mean(0)
         gains = 100 * (found[:, 1, 0] - found[:, 0, 0])

@@ -46,9 +46,9 @@ def command(
     """
     import msgspec
 
-    from fr_hpc.reports.calibrating import calibrate, describe
     from fr_hpc.reports.finished import open_finished
-    from fr_hpc.reports.labels import LabelFiles
+    from fr_hpc.reports.fit.gains import describe, fit_run
+    from fr_hpc.reports.labelling.labels import LabelFiles
     from fr_hpc.runs.state.directory import save
     from fr_hpc.runs.task import files_in
 
@@ -57,13 +57,13 @@ def command(
         raise UsageError(f"{run} is a sweep, and a fit is for one judge. Name a run inside it.")
     gold = gold_from(**fields)
     files = LabelFiles(label_files, gold) if label_files else None
-    outcome = calibrate(results, gold, files, max_false_pass, note)
+    gains = fit_run(results, gold, files, max_false_pass, note)
     out.parent.mkdir(parents=True, exist_ok=True)
     with made_from([results.file, *files_in(map(str, label_files))]):
-        save(out, outcome.fit)
+        save(out, gains.fit)
     if as_json:
-        print_json(msgspec.to_builtins(outcome))
+        print_json(msgspec.to_builtins(gains))
     else:
-        click.echo("\n\n".join(describe(outcome, max_false_pass)))
+        click.echo("\n\n".join(describe(gains, max_false_pass)))
     use = shlex.join(["frhpc", "gather", str(run), "--set", f"factcheck.calibration={out}"])
     note(f"Wrote {out}. To apply it: {use}")

@@ -48,8 +48,8 @@ def command(
     """
     import msgspec
 
-    from fr_hpc.reports import comparison_views as views
-    from fr_hpc.reports.comparison import compare_runs
+    from fr_hpc.reports.comparing import views
+    from fr_hpc.reports.comparing.figures import compare_runs
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.runs.task import files_in
 

@@ -23,8 +23,8 @@ def command(run: Path, as_json: bool, **fields: Any) -> None:
     """
     import msgspec
 
-    from fr_hpc.reports.evaluation import describe, evaluate
     from fr_hpc.reports.finished import open_finished
+    from fr_hpc.reports.scoring.evaluation import describe, evaluate
     from fr_hpc.runs.state.directory import SWEEP_MANIFEST
 
     gold = gold_from(**fields)

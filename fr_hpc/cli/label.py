@@ -11,7 +11,7 @@ from fr_hpc.errors import UsageError
 from fr_hpc.files import made_from
 
 if TYPE_CHECKING:
-    from fr_hpc.reports.sample import Drawn, Progress
+    from fr_hpc.reports.labelling.sample import Drawn, LabelsSoFar
 
 _KEYS = {"s": "supports", "c": "contradicts", "u": "unrelated", "k": "skip"}
 _PROMPT = "[s]upported  [c]ontradicted  [u]nsupported  s[k]ip  [b]ack  [q]uit: "
@@ -45,7 +45,7 @@ def command(
       frhpc label runs/first --sheet to-label.csv
     """
     from fr_hpc.reports.finished import open_finished
-    from fr_hpc.reports.sample import Progress, draw, write_sheet
+    from fr_hpc.reports.labelling.sample import LabelsSoFar, draw, write_sheet
 
     finished = open_finished(runs, note)
     drawn, sources = draw(finished, sample, seed), [results.file for results in finished]
@@ -61,14 +61,14 @@ def command(
         if out.suffix != ".jsonl":
             raise UsageError(f"--out {out} must end in .jsonl. For a spreadsheet, use --sheet.")
         with made_from(sources):
-            left = _ask(drawn, Progress(out))
+            left = _ask(drawn, LabelsSoFar(out))
         note(f"\nClaims left to label: {left:,}." + " The same command carries on." * bool(left))
     if (written := sheet or out) and written.exists():
         words = ["frhpc", "compare", *map(str, runs), "--labels", str(written)]
         note(f"To use the labels: {shlex.join(words)}")
 
 
-def _ask(sample: list["Drawn"], progress: "Progress") -> int:
+def _ask(sample: list["Drawn"], progress: "LabelsSoFar") -> int:
     """Returns how many claims are still without a label."""
     claims = [(n, answer, at) for n, answer in enumerate(sample) for at in range(len(answer.items))]
 

@@ -9,7 +9,7 @@ import click
 from fr_hpc.errors import SettingsError
 
 if TYPE_CHECKING:
-    from fr_hpc.reports.gold import Gold
+    from fr_hpc.reports.scoring.gold import Gold
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -107,7 +107,7 @@ def gold_options(command: F) -> F:
 
 
 def gold_from(spellings: Sequence[str], **fields: str) -> "Gold":
-    from fr_hpc.reports.gold import Gold
+    from fr_hpc.reports.scoring.gold import Gold
 
     for label in spellings:
         if "=" not in label:

@@ -48,10 +48,10 @@ def command(
       frhpc report runs/first --out claims.csv
       frhpc report runs/first --out junit.xml --fail-under 0.9
     """
-    from fr_hpc.reports.export import export_claims
+    from fr_hpc.reports.exports.claims import export_claims
+    from fr_hpc.reports.exports.junit import write_junit
     from fr_hpc.reports.finished import open_finished
-    from fr_hpc.reports.junit import write_junit
-    from fr_hpc.reports.page import write_page
+    from fr_hpc.reports.page.writing import write_page
 
     out = out or (runs[0] if len(runs) == 1 and runs[0].is_dir() else Path()) / "report.html"
     if out.suffix.lower() not in (".html", ".htm", ".csv", ".parquet", ".xml"):
@@ -64,10 +64,10 @@ def command(
         elif out.suffix.lower() == ".xml":
             write_junit(finished, out)
         else:
-            totals = export_claims(finished, out)
+            counts = export_claims(finished, out)
             note(
-                f"Wrote {totals.claims:,} claims. Records without a row: {totals.errors:,} errors "
-                f"and {totals.without_claims:,} answers that have no claim."
+                f"Wrote {counts['claims']:,} claims. Records without a row: {counts['errors']:,} "
+                f"errors and {counts['without_claims']:,} answers that have no claim."
             )
     click.echo(out)
     if fail_under is not None:

@@ -97,7 +97,7 @@ def print_outcome(path: Path) -> int:
             click.echo(f"{short(run.path)}: the first error is {summary.first_error[:300]}")
             hints.update(_retry_hint(run, summary))
     if is_sweep(path):
-        from fr_hpc.reports.sweep import format_sweep, sweep_table
+        from fr_hpc.reports.comparing.sweep import format_sweep, sweep_table
 
         click.echo(format_sweep(sweep_table(path)))
     for hint in sorted(hints):

@@ -12,14 +12,14 @@ from fr_hpc.cli.gate import TOO_FEW_GROUNDED, fail_under_option
 from fr_hpc.cli.options import PATH, json_option, set_option
 from fr_hpc.cli.output import note, print_json, show
 from fr_hpc.errors import InputError
-from fr_hpc.reports.cards import claim_view, clip
-from fr_hpc.reports.finished import Row
 from fr_hpc.reports.gate import Grounding
+from fr_hpc.reports.tables import clip
 from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
-from fr_hpc.validation import FactCheckResult
-from fr_hpc.validation.fits import with_fit
+from fr_hpc.tasks.factcheck.rows import marks_of, quotations_of, verdict_of
+from fr_hpc.validation import ClaimResult, FactCheckResult
+from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.settings import CheckSettings
 
 _COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
@@ -93,7 +93,7 @@ def _read(text: str) -> str:
 
 def _show(result: FactCheckResult, stores: Sequence[LocalVectorDB]) -> None:
     for claim in result.claims:
-        _show_claim(claim.to_dict(), stores)
+        _show_claim(claim, stores)
     row = result.to_dict()
     for part in row.get("unchecked", ()):
         show((f"unchecked ({part['reason']}): {clip(' '.join(part['text'].split()), 200)}", "dim"))
@@ -110,18 +110,18 @@ def _show(result: FactCheckResult, stores: Sequence[LocalVectorDB]) -> None:
         show(f"\n{result.annotated_text}")
 
 
-def _show_claim(claim: Row, stores: Sequence[LocalVectorDB]) -> None:
-    view = claim_view(claim)
-    colour = _COLOURS[view.verdict]
-    notes = f" {claim['confidence']:.2f}" * claim["grounded"]
-    notes += f" ({', '.join(view.marks)})" * bool(view.marks)
-    show((f"{view.verdict}{notes}: ", f"bold {colour}"), (" ".join(claim["claim"].split()), colour))
-    if view.cited:
-        show((f"  Not every source that it cites supports it: {view.cited}.", "yellow"))
-    for number, quoted in enumerate(view.quotations if view.verdict != "ungrounded" else ()):
-        store = next(s for s in stores if s.name == quoted.database and quoted.source in s)
-        document = store.get(quoted.source).content
-        parts = " … ".join(" ".join(document[start:end].split()) for start, end in quoted.spans)
-        lead = f"  but this {quoted.side} it: " if number else "  "
-        show(lead, f'"{parts}"', (f" {quoted.source} ({quoted.database})", "dim"))
+def _show_claim(claim: ClaimResult, stores: Sequence[LocalVectorDB]) -> None:
+    verdict, marks = verdict_of(claim), marks_of(claim)
+    colour = _COLOURS[verdict]
+    notes = f" {claim.confidence:.2f}" * claim.grounded + f" ({', '.join(marks)})" * bool(marks)
+    show((f"{verdict}{notes}: ", f"bold {colour}"), (" ".join(claim.claim.split()), colour))
+    if claim.miscited:
+        cited = ", ".join(claim.cited)
+        show((f"  Not every source that it cites supports it: {cited}.", "yellow"))
+    for number, (quoted, side) in enumerate(quotations_of(claim) if claim.source_id else ()):
+        store = next(s for s in stores if s.name == quoted.database_name and quoted.source_id in s)
+        document = store.get(quoted.source_id).content
+        parts = " … ".join(" ".join(document[a:b].split()) for a, b in quoted.excerpt_spans)
+        lead = f"  but this {side} it: " if number else "  "
+        show(lead, f'"{parts}"', (f" {quoted.source_id} ({quoted.database_name})", "dim"))
     show()

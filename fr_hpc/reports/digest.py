@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from fr_hpc.errors import InputError
-from fr_hpc.reports.accuracy import Scorer
-from fr_hpc.reports.finished import Finished, Row, marks_of
-from fr_hpc.reports.scores import BINS, Groups, Scores
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.scoring.accuracy import Scorer
+from fr_hpc.reports.totals import Totals, TotalsByField
+from fr_hpc.tasks.factcheck.rows import ResultRow
 
+BINS = 10
 ERRORS_SHOWN = 100
 _ERROR_KINDS = 20
 _Badness = tuple[float, int, int, int]
@@ -27,8 +29,9 @@ class _Selector:
         self._sample: list[tuple[float, _Badness]] = []
         self._random = random.Random(0)
 
-    def add(self, offset: int, scores: Scores) -> None:
-        badness = (-scores.score_sum, scores.contradicted, scores.ungrounded, -offset)
+    def add(self, offset: int, row: ResultRow) -> None:
+        counts = row.counts
+        badness = (-row.overall_score, counts["contradicted"], counts["ungrounded"], -offset)
         if other := _keep_largest(self._worst, self._worst_size, badness):
             _keep_largest(self._sample, self._sample_size, (self._random.random(), other))
 
@@ -50,44 +53,40 @@ class Digest:
     def __init__(self, results: Finished, answers: int = 0, group_by: Sequence[str] = ()) -> None:
         self.results = results
         self.timings = results.timings()
-        self.scores = Scores()
+        self.totals = Totals()
         self.histogram = [0] * BINS
-        self.groups = Groups(group_by)
-        self.marks: Counter[str] = Counter()
+        self.groups = TotalsByField(group_by)
         self.error_kinds: Counter[str] = Counter()
         self.first_errors: list[tuple[Any, str]] = []
         self.label_problem: str | None = None
         self._selector, self._scorer = _Selector(answers), Scorer()
         for offset, row in results.rows_with_offsets():
-            if row["status"] != "ok":
+            self.totals.add(row)
+            if not row.ok:
                 self._add_error(row)
             if results.is_factcheck:
                 self._add_check(offset, row, for_page=answers > 0)
-            else:
-                self.scores.add(Scores(answers=1) if row["status"] == "ok" else Scores(errors=1))
         self.selection = self._selector.selection()
         accuracy = self._scorer.finish()
         self.accuracy = accuracy if accuracy.scored and self.label_problem is None else None
 
-    def _add_check(self, offset: int, row: Row, *, for_page: bool) -> None:
-        scores = Scores.of(row)
-        self.scores.add(scores)
+    def _add_check(self, offset: int, row: ResultRow, *, for_page: bool) -> None:
         if for_page:
-            self.groups.add(row.get("input", {}), scores)
-            if scores.answers:
-                self.histogram[min(int(scores.score_sum * BINS), BINS - 1)] += 1
-                self.marks.update(mark for claim in row["claims"] for mark in marks_of(claim))
-                self._selector.add(offset, scores)
+            self.groups.add(row)
+            if row.claims:
+                self.histogram[min(int(row.overall_score * BINS), BINS - 1)] += 1
+            if row.ok:
+                self._selector.add(offset, row)
         if self.label_problem is None:
             try:
                 self._scorer.add(row)
             except InputError as error:  # the rest of the report doesn't rest on labels
                 self.label_problem = str(error)
 
-    def _add_error(self, row: Row) -> None:
-        error = str(row["error"])
+    def _add_error(self, row: ResultRow) -> None:
+        error = str(row.error)
         if len(self.first_errors) < ERRORS_SHOWN:
-            self.first_errors.append((row["id"], error[:1000]))
+            self.first_errors.append((row.id, error[:1000]))
         kind = re.sub(r"\d+", "N", error[:100].partition("\n")[0])
         is_listed = kind in self.error_kinds or len(self.error_kinds) < _ERROR_KINDS
         self.error_kinds[kind if is_listed else "(all other errors)"] += 1

@@ -7,37 +7,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import orjson
+import msgspec
 
 from fr_hpc.errors import RunError, UsageError
 from fr_hpc.runs.control.timings import Timings
 from fr_hpc.runs.state.directory import Run, load, open_runs
 from fr_hpc.runs.task import load_task
 from fr_hpc.tasks.factcheck.options import read_options
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.settings import CheckSettings
 
-Row = dict[str, Any]
-VERDICTS = ("contradicted", "ungrounded", "grounded")  # the worst first
-MARKS = ("disputed", "miscited")  # which a claim may have beside its verdict
+_DECODER = msgspec.json.Decoder(ResultRow)
 
 
-def verdict_of(claim: Row) -> str:
-    if claim["contradiction"]:
-        return "contradicted"
-    return "grounded" if claim["grounded"] else "ungrounded"
+class _AnyTasksRow(msgspec.Struct):
+    """Its other fields are the task's own, and may mean anything."""
 
-
-def marks_of(claim: Row) -> list[str]:
-    return [mark for mark in MARKS if claim.get(mark)]
-
-
-def deciding_evidence(claim: Row) -> Row:
-    """What decided a claim; for an ungrounded one, what came closest. Empty if none was judged."""
-    evidence, side = claim["evidence"], "contradicts" if claim["contradiction"] else "supports"
-    if claim["source_id"] is not None:
-        quoted = claim["source_excerpt"], claim["source_id"]
-        evidence = [item for item in evidence if (item["excerpt"], item["source_id"]) == quoted]
-    return max(evidence, key=lambda item: item[side], default={})
+    status: str
+    id: Any = None
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,29 +51,33 @@ class Finished:
     def timings(self) -> Timings | None:
         return load(self.run.timings, Timings)
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[ResultRow]:
         return (row for _, row in self.rows_with_offsets())
 
-    def rows_with_offsets(self) -> Iterator[tuple[int, Row]]:
+    def rows_with_offsets(self) -> Iterator[tuple[int, ResultRow]]:
         offset = 0
         with self.file.open("rb") as file:
             for number, line in enumerate(file, 1):
                 try:
-                    row = orjson.loads(line)
-                    row["status"]
-                except (ValueError, KeyError, TypeError):
+                    row = self._read(line)
+                except ValueError as error:
                     raise UsageError(
-                        f"{self.file}, line {number}: not a row of results. "
+                        f"{self.file}, line {number}: not a row of results ({error}). "
                         f"`frhpc gather {self.run.path}` writes the results again."
                     ) from None
                 yield offset, row
                 offset += len(line)
 
-    def rows_at(self, offsets: Sequence[int]) -> Iterator[Row]:
+    def rows_at(self, offsets: Sequence[int]) -> Iterator[ResultRow]:
         with self.file.open("rb") as file:
             for offset in offsets:
                 file.seek(offset)
-                yield orjson.loads(file.readline())
+                yield self._read(file.readline())
+
+    def _read(self, line: bytes) -> ResultRow:
+        if self.is_factcheck:
+            return _DECODER.decode(line)
+        return ResultRow(**msgspec.structs.asdict(msgspec.json.decode(line, type=_AnyTasksRow)))
 
 
 def open_finished(paths: Sequence[str | Path], note: Callable[[str], None]) -> list[Finished]:

@@ -1,10 +1,11 @@
 """Pass or fail by the share of grounded claims, for CI."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fr_hpc.reports.finished import Row
+from fr_hpc.tasks.factcheck.rows import ResultRow
 
 
 class Grounding(NamedTuple):
@@ -15,25 +16,20 @@ class Grounding(NamedTuple):
     lost_claims: int = 0  # the claims that they count as, none of them grounded
 
     @classmethod
-    def of(cls, rows: Iterable[Row], records: int) -> "Grounding":
+    def of(cls, rows: Iterable[ResultRow], records: int) -> "Grounding":
         """A lost record counts as an average answer, or as a longer one if its text is longer."""
-        grounded = claims = silent = answers = chars = 0
-        failed = []
+        counts, chars, failed = Counter[str](), 0, []
         for row in rows:
-            record = row.get("input", {})
-            length = len(record.get("text") or "")
-            if row["status"] != "ok":
-                failed.append((length, len(record.get("claims") or ())))
-                continue
-            answers += 1
-            silent += not row["claims"]
-            chars += length
-            claims += len(row["claims"])
-            grounded += sum(claim["grounded"] for claim in row["claims"])
+            counts.update(row.counts)
+            if row.ok:
+                chars += len(row.text)
+            else:
+                failed.append((len(row.text), len(row.input.get("claims") or ())))
+        answers, claims = counts["answers"], counts["claims"]
         failed += [(0, 0)] * (records - answers - len(failed))
         average, density = claims / (answers or 1), claims / (chars or 1)
         sizes = (math.ceil(max(1, given, average, density * length)) for length, given in failed)
-        return cls(grounded, claims, silent, len(failed), sum(sizes))
+        return cls(counts["grounded"], claims, counts["without_claims"], len(failed), sum(sizes))
 
     def verdict(self, least: float) -> tuple[bool, str]:
         """Whether it passes, and a sentence that says why."""

@@ -9,7 +9,7 @@ from fr_hpc.settings import parse
 from fr_hpc.validation.evidence.chunks import Context
 from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Database, Search
-from fr_hpc.validation.fits import with_fit
+from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.judges.choice import make_judge
 from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult

@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import Settings
-from fr_hpc.validation.fits import Fit
+from fr_hpc.validation.fit import Fit
 
 DEFAULT_JUDGE = "nli"
 NLI_MODELS = {  # by preset
@@ -49,7 +49,7 @@ class CheckSettings(Settings, frozen=True):
     # In a cascade, a claim goes on to the next judge if its best support or contradiction is
     # between these.
     cascade_doubt: tuple[Share, Share] = (0.3, 0.8)
-    # From `frhpc calibrate`. `fits.with_fit` reads its file, and takes its thresholds.
+    # From `frhpc calibrate`. `with_fit` reads its file, and takes its thresholds.
     calibration: Fit | None = None
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
     device: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from fr_hpc.validation.citations import annotate, citation_text
-from fr_hpc.validation.fits import fitted
+from fr_hpc.validation.fit import fitted
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity, Unchecked
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings

@@ -7,7 +7,7 @@ import pytest
 
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records
-from fr_hpc.reports.gold import Gold
+from fr_hpc.reports.scoring.gold import Gold
 from tests.support import write_jsonl
 
 ROLES = {"S": "system", "Q": "user", "A": "assistant"}
@@ -51,7 +51,7 @@ def test_the_last_turn_alone_has_the_id_the_claims_and_the_labels(read):
 def test_labels_under_the_users_own_name_belong_to_the_last_turn(read):
     records = read({"messages": chat("Q1 A1 Q2 A2"), "wrong": True})
     gold = Gold(hallucinated_field="wrong")
-    assert [gold.of({"input": record}).hallucinated for record in records] == [None, True]
+    assert [gold.of(record["id"], record).hallucinated for record in records] == [None, True]
 
 
 def test_a_greeting_turns_in_a_row_and_tool_calls(read):

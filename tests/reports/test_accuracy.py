@@ -5,11 +5,16 @@ from sklearn import metrics
 
 from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.reports import bootstrap
-from fr_hpc.reports.accuracy import score
-from fr_hpc.reports.gold import Gold
+from fr_hpc.reports.scoring import accuracy
+from fr_hpc.reports.scoring.gold import Gold
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from tests.reports.rows import CONTRADICTED, SETTINGS, SUPPORTED, UNRELATED, error_row, result_row
 
 LABELS = ["supports", "contradicts", "unrelated"]
+
+
+def score(rows, *more, **named):
+    return accuracy.score(map(ResultRow.from_dict, rows), *more, **named)
 
 
 def random_rows(count):

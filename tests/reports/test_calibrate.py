@@ -7,10 +7,10 @@ import random
 import pytest
 
 from fr_hpc import FactChecker, SettingsError
-from fr_hpc.reports.fitting import Example, fit_to, using
+from fr_hpc.reports.fit.regression import Example, fit_to, using
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.validation import BaseJudge, Evidence, Probabilities
-from fr_hpc.validation.fits import read_fit
+from fr_hpc.validation.fit import read_fit
 from fr_hpc.validation.settings import CheckSettings
 from tests.release.samples import unpack
 from tests.reports.rows import SUPPORTED, UNRELATED, result_row
@@ -185,14 +185,16 @@ def test_the_library_takes_a_fit_and_its_thresholds_unless_they_are_given(made):
         FactChecker([], calibration=made, preset="fast")
 
 
-def test_a_released_run_takes_only_a_fit_that_needs_no_raw_numbers(made, tmp_path):
+def test_a_run_without_raw_numbers_takes_a_later_fit_or_its_own(made, tmp_path):
     unpack(tmp_path / "old")
     run = Run.open(tmp_path / "old/runs/embedded")
     rows = labelled_rows(60)
     for row in rows:
         del row["claims"][0]["evidence"][0]["raw"], row["claims"][0]["evidence"][0]["judge"]
     write_jsonl(run.results, rows)
-    refusal = call("gather", run.path, "--set", f"factcheck.calibration={made}", expect=2).stderr
-    assert "Make a fit from this run itself" in refusal
+    made.write_text(
+        json.dumps(json.loads(made.read_text()) | {"uses_raw": True})
+    )  # as once written
+    assert accuracy(gathered(run, made)) > accuracy(rows) + 0.2
     call("calibrate", run.path, "--out", made)
     assert accuracy(gathered(run, made)) > accuracy(rows) + 0.2

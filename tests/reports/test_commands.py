@@ -6,7 +6,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from fr_hpc.reports.sweep import format_sweep, sweep_table
+from fr_hpc.reports.comparing.sweep import format_sweep, sweep_table
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
 from tests.support import call, write_jsonl
 

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from fr_hpc.reports.gate import Grounding
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
 from tests.support import call
 
@@ -49,7 +50,7 @@ def test_a_run_in_which_no_claim_was_checked_fails_in_junit_too(finish, tmp_path
 def test_a_long_answer_gains_nothing_by_failing():
     long = result_row("long", [CONTRADICTED] * 30, ["Claim 0 of good."] * 30)
     failed = error_row("long") | {"input": long["input"]}
-    assert Grounding.of([GOOD, failed], 2).lost_claims >= 30
+    assert Grounding.of(map(ResultRow.from_dict, [GOOD, failed]), 2).lost_claims >= 30
 
 
 def test_one_failing_variant_fails_a_sweep(finish, planned, tmp_path):

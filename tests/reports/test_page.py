@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from fr_hpc.errors import UsageError
 from fr_hpc.reports.finished import open_finished
-from fr_hpc.reports.page import write_page
+from fr_hpc.reports.page.writing import write_page
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
 from tests.support import call, frhpc, write_jsonl
 

@@ -15,7 +15,7 @@ from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Row, load_task
 from fr_hpc.tasks.factcheck.fit import judge_models_of
 from fr_hpc.tasks.factcheck.options import read_options
-from fr_hpc.validation.fits import with_fit
+from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.settings import VERDICT_SETTINGS, CheckSettings
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from fr_hpc.runs.task import Row
+from fr_hpc.tasks.factcheck.rows import ResultRow
 
 _REMARKS = {
     "without_claims": "Answers with no factual claim, which score 1.0",
@@ -15,33 +16,24 @@ _REMARKS = {
     "warned": "Warning: answers in a language that the judge doesn't know (see their `warnings`)",
     "with_unknown_sources": "Answers whose `sources` name a document in no store",
 }
+_VERDICTS = {"grounded": "supports", "contradicted": "contradicts", "ungrounded": "unrelated"}
+_STORED_AS = _VERDICTS | {key: key for key in _REMARKS}  # in summary.json
 
 
-def tally(row: Row, counts: Counter[str], is_cascade: bool) -> None:
-    if row["input"].get("cut_off") is True:
+def tally(fields: Row, counts: Counter[str], is_cascade: bool) -> None:
+    row = ResultRow.from_dict(fields)
+    counts.update({_STORED_AS[key]: n for key, n in row.counts.items() if key in _STORED_AS})
+    if row.input.get("cut_off") is True:
         counts["cut_off"] += 1
-    if row["status"] != "ok":
-        if not row["input"]["text"].strip():
-            counts["unanswered" if row["input"].get("request_error") else "empty"] += 1
-        return
-    for claim in row["claims"]:
-        counts[claim["polarity"]] += 1
-        counts.update(flag for flag in ("miscited", "disputed") if claim.get(flag))
-    if row.get("warnings"):
-        counts["warned"] += 1
+    if not row.ok and not row.text.strip():
+        counts["unanswered" if row.input.get("request_error") else "empty"] += 1
     if is_cascade:  # each claim counts for the judge that had the last word on it
-        counts.update(f"judge {c['evidence'][-1]['judge']}" for c in row["claims"] if c["evidence"])
-    if not row["claims"]:
-        counts["without_claims"] += 1
-    if row.get("unknown_sources"):
-        counts["with_unknown_sources"] += 1
+        counts.update(f"judge {c.evidence[-1].judge}" for c in row.claims if c.evidence)
 
 
 def describe(counts: Mapping[str, int]) -> list[str]:
-    grounded, contradicted, ungrounded = (
-        counts.get(polarity, 0) for polarity in ("supports", "contradicts", "unrelated")
-    )
+    verdicts = ", ".join(f"{counts.get(key, 0):,} {name}" for name, key in _VERDICTS.items())
     return [
-        f"Claims: {grounded:,} grounded, {contradicted:,} contradicted, {ungrounded:,} ungrounded.",
+        f"Claims: {verdicts}.",
         *(f"{words}: {counts[key]:,}." for key, words in _REMARKS.items() if counts.get(key)),
     ]

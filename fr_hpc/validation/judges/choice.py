@@ -5,7 +5,7 @@ from typing import Any
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import suggest
-from fr_hpc.validation.fits import Fit
+from fr_hpc.validation.fit import Fit
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.base import BaseJudge, GivenJudge
 from fr_hpc.validation.judges.cascade import Cascade

@@ -10,14 +10,16 @@ import jinja2
 
 from fr_hpc.errors import UsageError
 from fr_hpc.files import publishing
-from fr_hpc.reports.cards import Card, cards_of, clip
 from fr_hpc.reports.digest import Digest
-from fr_hpc.reports.evaluation import measures
-from fr_hpc.reports.finished import VERDICTS, Finished
-from fr_hpc.reports.tables import cell, duration, setting
-from fr_hpc.reports.timeline import Lane, lanes_of
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.page import cards
+from fr_hpc.reports.page.timeline import Lane, lanes_of
+from fr_hpc.reports.scoring.evaluation import measures
+from fr_hpc.reports.tables import cell, clip, duration, setting
+from fr_hpc.reports.totals import as_label, plain_fields
 from fr_hpc.runs.job import dotted
 from fr_hpc.settings import suggest
+from fr_hpc.tasks.factcheck import rows
 
 _ASSETS = Path(__file__).parent / "assets"
 _ANSWERS_A_RUN, _ANSWERS_IN_ALL, _FEWEST_ANSWERS = 1000, 3000, 20
@@ -26,7 +28,7 @@ _ANSWERS_A_RUN, _ANSWERS_IN_ALL, _FEWEST_ANSWERS = 1000, 3000, 20
 class _Section(NamedTuple):
     digest: Digest
     settings: dict[str, Any]
-    cards: list[Card]
+    rows: list[rows.ResultRow]
     lanes: list[Lane]
 
 
@@ -59,7 +61,7 @@ def _section(digest: Digest, answers: int) -> _Section:
     return _Section(
         digest,
         manifest.variant or settings | dotted(manifest.settings),
-        cards_of(digest, answers),
+        cards.rows_to_show(digest, answers),
         lanes_of(digest.timings) if digest.timings else [],
     )
 
@@ -77,11 +79,13 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"measures": measures, "VERDICTS": VERDICTS}
+    environment.globals |= {"measures": measures, "cards": cards, "rows": rows}
     environment.filters |= {
         "cell": cell,
         "setting": setting,
         "clip": clip,
+        "label": as_label,
+        "plain_fields": lambda record: dict(plain_fields(record)),
         "duration": duration,
         "score": lambda value: "–" if value is None else f"{value:.2f}",
         "percent_of": lambda part, whole: round(100 * part / whole, 1) if whole else 0,

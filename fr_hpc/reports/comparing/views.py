@@ -11,12 +11,11 @@ import msgspec
 from fr_hpc.errors import UsageError
 from fr_hpc.files import publish
 from fr_hpc.reports.bootstrap import Figure
-from fr_hpc.reports.comparison import CORRECTED
-from fr_hpc.reports.export import write_csv
-from fr_hpc.reports.tables import text_table
+from fr_hpc.reports.comparing.figures import CORRECTED
+from fr_hpc.reports.tables import text_table, write_csv
 
 Comparison = dict[str, Any]  # as `frhpc compare --json` prints it
-Table = list[list[str]]  # the header first
+TextRows = list[list[str]]  # the header first
 
 TITLES = {
     "factscore": "FActScore",
@@ -58,7 +57,7 @@ def _numbers(key: str, figure: Figure | None, sign: str) -> list[str]:
 
 def _tables(
     comparison: Comparison, escape: Callable[[str], str], form: str, minus: str = "−"
-) -> Iterator[Table]:
+) -> Iterator[TextRows]:
     """The groups, then their differences if there are any. `form` lays out a figure."""
     keys = _measures(comparison)
 

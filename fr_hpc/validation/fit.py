@@ -21,14 +21,14 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Signs = tuple[float, float, float, float]  # a passage's, or the weights that they get
 
 
-def signs(evidence: Evidence, *, use_raw: bool) -> tuple[Signs, Signs]:
+def signs(evidence: Evidence) -> tuple[Signs, Signs]:
     """What speaks for support, and for a contradiction.
 
     Each has the judge's log-odds against "unrelated" and against the opposite verdict, how far
     frhpc's own doubts lowered the judge's number, and a constant.
     """
     doubted = unfitted(evidence)
-    raw = evidence.raw if use_raw and evidence.raw else doubted
+    raw = evidence.raw or doubted
     yes, no, neither, kept_yes, kept_no = (math.log(max(p, _FLOOR)) for p in (*raw, *doubted[:2]))
     return (yes - neither, yes - no, kept_yes - yes, 1), (no - neither, no - yes, kept_no - no, 1)
 
@@ -56,17 +56,11 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     judges: Annotated[dict[str, JudgeFit], msgspec.Meta(min_length=1)]
     min_grounding_score: Share
     min_contradiction_score: Share
-    uses_raw: bool = True  # False if fitted to a run of frhpc 0.1.0, which kept no raw numbers
 
     def apply(self, evidence: Evidence) -> Evidence:
         """The evidence with fitted probabilities. Any earlier fit's are replaced."""
-        if self.uses_raw and evidence.raw is None:
-            raise SettingsError(
-                "This fit needs the judge's raw numbers, and the run was made by a frhpc that kept "
-                "none. Make a fit from this run itself, or name this one in a new run."
-            )
         judge, before = self._of(evidence.judge), unfitted(evidence)
-        for_support, for_contradiction = signs(evidence, use_raw=self.uses_raw)
+        for_support, for_contradiction = signs(evidence)
         # What a judge rules out stays ruled out: a two-way judge never finds a contradiction.
         supports = _probability(judge.support, for_support) if before.supports else 0.0
         contradicts = min(before.contradicts, 1 - supports)

@@ -14,7 +14,7 @@ from scipy.special import bdtr, log_expit
 
 from fr_hpc.errors import InputError
 from fr_hpc.reports.bootstrap import Floats
-from fr_hpc.validation.fits import FORMAT, Fit, JudgeFit, Signs, fitted, signs
+from fr_hpc.validation.fit import FORMAT, Fit, JudgeFit, Signs, fitted, signs
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
@@ -63,8 +63,7 @@ def fit_to(
 ) -> Fit:
     """`models` has each judge's model by the judge's name."""
     names = list(models)
-    uses_raw = all(item.raw for each in examples for claim in each.claims for item in claim)
-    support = _regress(examples, "supports", names, uses_raw)
+    support = _regress(examples, "supports", names)
 
     def counted(claim: list[Evidence]) -> list[Evidence]:
         return [item for item in claim if item.same_subject or not settings.require_same_subject]
@@ -75,15 +74,14 @@ def fit_to(
         if each.label in ("contradicts", "unrelated")
     ]
     has_contradictions = sum(each.label == "contradicts" for each in false) >= MIN_OF_A_CLASS
-    against = _regress(false, "contradicts", names, uses_raw) if has_contradictions else {}
+    against = _regress(false, "contradicts", names) if has_contradictions else {}
     fit = Fit(
         format=FORMAT,
         judges={n: JudgeFit(model, support[n], against.get(n)) for n, model in models.items()},
         min_grounding_score=0.5,
         min_contradiction_score=0.5 if against else settings.min_contradiction_score,
-        uses_raw=uses_raw,
     )
-    # Applied once, and made to look unfitted, since each threshold goes over all the evidence.
+    # The fit is applied once, for speed. With `unfitted` cleared, `decide` keeps these numbers.
     judged = [
         each._replace(claims=[[_as_final(e) for e in fitted(claim, fit)] for claim in each.claims])
         for each in examples
@@ -102,14 +100,12 @@ def _as_final(evidence: Evidence) -> Evidence:
     return evidence
 
 
-def _regress(
-    examples: Sequence[Example], wanted: str, judges: list[str], uses_raw: bool
-) -> dict[str, Signs]:
+def _regress(examples: Sequence[Example], wanted: str, judges: list[str]) -> dict[str, Signs]:
     """Each judge's weights for the chance that an example's label is `wanted`."""
     usable = [each for each in examples if all(each.claims)]  # no weights help without evidence
     claims = [claim for each in usable for claim in each.claims]
     items = [item for claim in claims for item in claim]
-    values = np.array([signs(item, use_raw=uses_raw)[wanted != "supports"] for item in items])
+    values = np.array([signs(item)[wanted != "supports"] for item in items])
     judge = np.array([judges.index(i.judge) if i.judge in judges else 0 for i in items])
     claim_starts = np.cumsum([0, *map(len, claims)])[:-1]
     example_starts = np.cumsum([0, *(len(each.claims) for each in usable)])[:-1]

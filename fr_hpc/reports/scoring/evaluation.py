@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import Any
 
 from fr_hpc.errors import InputError
-from fr_hpc.reports.accuracy import Accuracy, Threshold, score
 from fr_hpc.reports.bootstrap import RESAMPLES, Figure
 from fr_hpc.reports.finished import Finished
-from fr_hpc.reports.gold import Gold
+from fr_hpc.reports.scoring.accuracy import Accuracy, Threshold, score
+from fr_hpc.reports.scoring.gold import Gold
 from fr_hpc.reports.tables import text_table
 
 
@@ -22,7 +22,7 @@ def evaluate(results: Finished, gold: Gold) -> Accuracy:
             f"In {results.name}, no record has one label in '{gold.labels_field}' for each claim. "
             "Give each record its `claims`, with the labels in the same order."
         )
-    fields = ", ".join(next(results.rows()).get("input", {}))
+    fields = ", ".join(next(results.rows()).input)
     raise InputError(
         f"No record of {results.name} has labels in {', '.join(gold.fields)}. The first has the "
         f"fields {fields}. Name yours with --labels-field, --sources-field or --hallucinated-field."

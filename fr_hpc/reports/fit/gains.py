@@ -9,15 +9,21 @@ import numpy as np
 
 from fr_hpc.errors import InputError
 from fr_hpc.reports.bootstrap import Figure, Tally, ratio, share
-from fr_hpc.reports.finished import Finished, Row
-from fr_hpc.reports.fitting import MIN_OF_A_CLASS, Example, false_labels_needed, fit_to, using
-from fr_hpc.reports.gold import Gold, Labels
-from fr_hpc.reports.labels import LabelFiles
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.fit.regression import (
+    MIN_OF_A_CLASS,
+    Example,
+    false_labels_needed,
+    fit_to,
+    using,
+)
+from fr_hpc.reports.labelling.labels import LabelFiles
+from fr_hpc.reports.scoring.gold import Gold, Labels
 from fr_hpc.reports.tables import text_table
 from fr_hpc.tasks.factcheck.fit import judge_models_of
 from fr_hpc.tasks.factcheck.options import read_options
-from fr_hpc.validation.fits import Fit
-from fr_hpc.validation.results import Evidence
+from fr_hpc.tasks.factcheck.rows import ResultRow
+from fr_hpc.validation.fit import Fit
 from fr_hpc.validation.settings import CheckSettings
 
 MIN_LABELS = 30
@@ -30,7 +36,7 @@ class Change(msgspec.Struct):
     change: Figure
 
 
-class Outcome(msgspec.Struct):
+class FitGains(msgspec.Struct):
     unit: str  # what the labels are about: "claims" or "answers"
     accuracy: Change
     false_passed: Change
@@ -39,15 +45,18 @@ class Outcome(msgspec.Struct):
     fit: Fit
 
 
-def calibrate(
+def fit_run(
     results: Finished,
     gold: Gold,
     files: LabelFiles | None,
     max_false_pass: float | None,
     note: Callable[[str], None],
-) -> Outcome:
+) -> FitGains:
     results.require_factcheck()
-    labelled = ((row, files.of(results, row) if files else gold.of(row)) for row in results.rows())
+    labelled = (
+        (row, files.of(results, row) if files else gold.of(row.id, row.input))
+        for row in results.rows()
+    )
     unit, examples = examples_in(labelled, note)
     if files:
         files.tell_unmatched(lambda warning: note(f"Warning: {warning}"))
@@ -55,20 +64,20 @@ def calibrate(
     settings, models = read_options(results.run.job), judge_models_of(results.run)
     changes = cross_validate(examples, models, settings, max_false_pass)
     fit = fit_to(examples, models, settings, max_false_pass)
-    return Outcome(unit, *changes, is_better=(changes[0].change.low or 0) > 0, fit=fit)
+    return FitGains(unit, *changes, is_better=(changes[0].change.low or 0) > 0, fit=fit)
 
 
 def examples_in(
-    rows: Iterable[tuple[Row, Labels | None]], note: Callable[[str], None]
+    rows: Iterable[tuple[ResultRow, Labels | None]], note: Callable[[str], None]
 ) -> tuple[str, list[Example]]:
     """Labels of claims where there are enough, and otherwise those of whole answers."""
     claims, answers, misaligned = [], [], 0
     for number, (row, labels) in enumerate(rows):
-        if not labels or not row.get("claims"):
+        if not labels or not row.claims:
             continue
         if not any(labels.claims) and labels.hallucinated is None:
             continue
-        heard = [msgspec.convert(claim["evidence"], list[Evidence]) for claim in row["claims"]]
+        heard = [claim.evidence for claim in row.claims]
         if len(labels.claims) == len(heard):
             pairs = zip(heard, labels.claims, strict=True)
             claims += [Example(number, [evidence], label) for evidence, label in pairs if label]
@@ -140,13 +149,13 @@ def cross_validate(
     return accuracy, false_passed, true_flagged
 
 
-def describe(outcome: Outcome, max_false_pass: float | None) -> Iterator[str]:
+def describe(gains: FitGains, max_false_pass: float | None) -> Iterator[str]:
     """The paragraphs that `frhpc calibrate` prints."""
-    unit, fit = outcome.unit, outcome.fit
+    unit, fit = gains.unit, gains.fit
     measures = {
-        "Accuracy": outcome.accuracy,
-        f"False {unit} passed": outcome.false_passed,
-        f"True {unit} flagged": outcome.true_flagged,
+        "Accuracy": gains.accuracy,
+        f"False {unit} passed": gains.false_passed,
+        f"True {unit} flagged": gains.true_flagged,
     }
     rows = [(name, m.before, m.after, m.change, m.before.n) for name, m in measures.items()]
     yield text_table(["", "Before", "After", "Change", "Out of"], rows)
@@ -154,11 +163,11 @@ def describe(outcome: Outcome, max_false_pass: float | None) -> Iterator[str]:
         f"With 95% intervals. 'After' is by {FOLDS}-fold cross-validation: each answer is judged "
         "by a fit that has not seen it."
     )
-    if not outcome.is_better:
+    if not gains.is_better:
         advice = "Keep the judge as it is, or label more."
         advice = "It holds the rate that you asked for." if max_false_pass else advice
         yield f"The fit is no better in accuracy than chance would explain. {advice}"
-    if not max_false_pass and (outcome.false_passed.change.low or 0) > 0:
+    if not max_false_pass and (gains.false_passed.change.low or 0) > 0:
         yield f"The fit passes more false {unit} than before. --max-false-pass sets a limit."
     yield (
         f"Its thresholds: min_grounding_score = {fit.min_grounding_score:.4g}, "

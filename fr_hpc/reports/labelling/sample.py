@@ -10,15 +10,16 @@ import msgspec
 
 from fr_hpc.errors import UsageError
 from fr_hpc.files import publish, publishing
-from fr_hpc.reports.export import write_csv
-from fr_hpc.reports.finished import Finished, Row
-from fr_hpc.reports.labels import SHEET_LABEL, checksum, is_hallucinated
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.labelling.labels import SHEET_LABEL, checksum, is_hallucinated
+from fr_hpc.reports.tables import write_csv
+from fr_hpc.validation.results import ClaimResult
 
 PASSAGES_SHOWN = 4
 WHOLE_ANSWER = "(None found. Label the whole answer: supported if it says nothing unfounded.)"
 
 
-class Item(NamedTuple):
+class ClaimToLabel(NamedTuple):
     """A claim as a labeller sees it, with nothing that tells the verdict."""
 
     claim: str
@@ -30,7 +31,7 @@ class Drawn(NamedTuple):
     checksum: str
     question: str
     text: str
-    items: list[Item]
+    items: list[ClaimToLabel]
 
 
 def draw(runs: Sequence[Finished], size: int, seed: int) -> list[Drawn]:
@@ -39,7 +40,7 @@ def draw(runs: Sequence[Finished], size: int, seed: int) -> list[Drawn]:
     def tickets(results: Finished) -> Iterator[tuple[bytes, int]]:
         results.require_factcheck()
         for offset, row in results.rows_with_offsets():
-            if row["status"] == "ok":
+            if row.ok:
                 yield hashlib.sha256(f"{seed} {checksum(row)}".encode()).digest(), offset
 
     # Runs that hold the same answer, as a sweep of judges does, give it the same ticket.
@@ -50,21 +51,20 @@ def draw(runs: Sequence[Finished], size: int, seed: int) -> list[Drawn]:
     for ticket in sorted(places)[:size]:
         results, offset = places[ticket]
         (row,) = results.rows_at([offset])
-        id_ = f"{results.name}/{row['id']}" if len(runs) > 1 else str(row["id"])
-        items = [_item(claim) for claim in row["claims"]] or [Item(WHOLE_ANSWER, [])]
-        record = row["input"]
-        sample.append(Drawn(id_, checksum(row), record.get("question", ""), record["text"], items))
+        id_ = f"{results.name}/{row.id}" if len(runs) > 1 else str(row.id)
+        items = [_item(claim) for claim in row.claims] or [ClaimToLabel(WHOLE_ANSWER, [])]
+        sample.append(Drawn(id_, checksum(row), row.input.get("question", ""), row.text, items))
     if not sample:
         raise UsageError("Every record of this run failed, so there is no answer to label.")
     return sample
 
 
-def _item(claim: Row) -> Item:
+def _item(claim: ClaimResult) -> ClaimToLabel:
     """The passages that the search liked best, and always the one that bears on it most."""
-    evidence = sorted(claim["evidence"], key=lambda item: -item["similarity"])
-    deciding = min(evidence, key=lambda item: item["unrelated"], default=None)
+    evidence = sorted(claim.evidence, key=lambda item: -item.similarity)
+    deciding = min(evidence, key=lambda item: item.unrelated, default=None)
     shown = [item for at, item in enumerate(evidence) if at < PASSAGES_SHOWN or item is deciding]
-    return Item(claim["claim"], list(dict.fromkeys((e["source_id"], e["passage"]) for e in shown)))
+    return ClaimToLabel(claim.claim, list(dict.fromkeys((e.source_id, e.passage) for e in shown)))
 
 
 class _Saved(msgspec.Struct):
@@ -75,7 +75,7 @@ class _Saved(msgspec.Struct):
     unfinished: bool = False
 
 
-class Progress:
+class LabelsSoFar:
     """A labels file that is written whole after every label, so that a stop loses none."""
 
     def __init__(self, path: Path) -> None:

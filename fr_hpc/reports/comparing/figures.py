@@ -6,7 +6,7 @@ answer and the samples of a prompt together, and pairs groups wherever they shar
 
 import hashlib
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 
 from fr_hpc.errors import UsageError
 from fr_hpc.reports.bootstrap import MAX_GROUPS, Figure, Floats, draws_of, ratio
-from fr_hpc.reports.finished import Finished, Row
-from fr_hpc.reports.gold import Gold
-from fr_hpc.reports.labels import LabelFiles
-from fr_hpc.reports.method import judged_differently, method_record
-from fr_hpc.reports.scores import as_label, plain_fields
+from fr_hpc.reports.comparing.method import judged_differently, method_record
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.labelling.labels import LabelFiles
+from fr_hpc.reports.scoring.gold import Gold
+from fr_hpc.reports.totals import as_label, plain_fields
 from fr_hpc.settings import suggest
 
 CORRECTED = "corrected_hallucination_rate"
@@ -30,33 +30,10 @@ MAX_COMPARED = 100
 MAX_IN_ALL_PAIRS = 12  # with more groups, each is compared with the first alone
 FEW_ANSWERS = 30
 _SHARES = ("factscore", "hallucination_rate", "abstention_rate", "error_rate")
-
-
-class Answer(NamedTuple):
-    """What one row adds to its group. An error row adds to `records` alone."""
-
-    records: int = 1
-    checked: int = 0
-    with_claims: int = 0
-    claims: int = 0
-    grounded_share: float = 0.0
-    flagged: int = 0
-    # Labelled answers, by the judge's verdict and by the label.
-    passed_faithful: int = 0
-    passed_hallucinated: int = 0
-    flagged_faithful: int = 0
-    flagged_hallucinated: int = 0
-
-    @classmethod
-    def of(cls, row: Row, hallucinated: bool | None) -> "Answer":
-        if row["status"] != "ok":
-            return cls()
-        claims = len(row["claims"])
-        grounded = sum(claim["grounded"] for claim in row["claims"])
-        flagged, labelled = grounded < claims, [0, 0, 0, 0]
-        if hallucinated is not None:
-            labelled[2 * flagged + hallucinated] = 1
-        return cls(1, 1, claims > 0, claims, grounded / (claims or 1), flagged, *labelled)
+# What a row adds to its group: these of its counts, then its share of grounded claims, then the
+# four kinds of labelled answer, by the judge's verdict and then by the label.
+_COUNTED = ("errors", "answers", "with_claims", "claims", "flagged")
+_WIDTH = len(_COUNTED) + 1 + 4
 
 
 @dataclass
@@ -66,12 +43,16 @@ class Group:
     _answers: "array[float]" = field(default_factory=lambda: array("d"))
     _keys: "array[int]" = field(default_factory=lambda: array("q"))
 
-    def add(self, answer: Answer, question: str, id_: str) -> None:
-        self._answers.extend(answer)
+    def add(self, counts: Counter[str], hallucinated: bool | None, question: str, id_: str) -> None:
+        labelled = [0, 0, 0, 0]
+        if hallucinated is not None and counts["answers"]:
+            labelled[2 * counts["flagged"] + hallucinated] = 1
+        grounded_share = counts["grounded"] / (counts["claims"] or 1)
+        self._answers.extend([*(counts[key] for key in _COUNTED), grounded_share, *labelled])
         self._keys.extend((_hashed(f"q{question}") if question else 0, _hashed(f"i{id_}")))
 
     def answers(self) -> Floats:
-        return np.frombuffer(self._answers).reshape(-1, len(Answer._fields))
+        return np.frombuffer(self._answers).reshape(-1, _WIDTH)
 
     def questions(self) -> NDArray[np.int64]:
         """Each answer's question. Its id stands in for a missing or stock one ("Summarise.")."""
@@ -113,16 +94,16 @@ def _read_groups(
         found: dict[str, Group] = defaultdict(Group)
         fields: set[str] = set()
         for row in results.rows():
-            record, name = row.get("input", {}), results.name
+            record, name = row.input, results.name
             if by:
                 values = dict(plain_fields(record))
                 fields.update(values)
                 value = as_label(values.get(by, "(none)"))
                 name = value if len(runs) == 1 else f"{name} / {value}"
-            id_ = record.get("prompt_id", row["id"])  # generated samples share their prompt's
+            id_ = record.get("prompt_id", row.id)  # generated samples share their prompt's
             given = labels and labels.of(results, row)
-            answer = Answer.of(row, given.hallucinated if given else None)
-            found[name].add(answer, str(record.get("question") or ""), str(id_))
+            hallucinated = given.hallucinated if given else None
+            found[name].add(row.counts, hallucinated, str(record.get("question") or ""), str(id_))
             if len(groups) + len(found) > MAX_COMPARED:
                 raise UsageError(
                     f"That makes over {MAX_COMPARED} groups. Name fewer runs, or a field with "
@@ -149,7 +130,7 @@ def compare(groups: dict[str, Group]) -> dict[str, Any]:
     draws, random = draws_of(min(len(known), MAX_GROUPS)), np.random.default_rng(0)
     measures = {}
     for name, group in groups.items():
-        bundles = np.zeros((draws.shape[1], len(Answer._fields)))
+        bundles = np.zeros((draws.shape[1], _WIDTH))
         np.add.at(bundles, known.searchsorted(questions[name]) % MAX_GROUPS, group.answers())
         measures[name] = dict(_measures(draws @ bundles, random))
 
@@ -173,7 +154,7 @@ def compare(groups: dict[str, Group]) -> dict[str, Any]:
 
 
 def _measures(totals: Floats, random: np.random.Generator) -> Iterator[tuple[str, Resampled]]:
-    records, checked, with_claims, claims, grounded_share, flagged = totals[:, :6].T
+    errors, checked, with_claims, claims, flagged, grounded_share = totals[:, :6].T
 
     def mean(part: Floats, whole: Floats) -> Resampled:
         return Resampled(ratio(part, whole), int(whole[0]))
@@ -184,7 +165,7 @@ def _measures(totals: Floats, random: np.random.Generator) -> Iterator[tuple[str
         yield CORRECTED, Resampled(_corrected(raw.values, labelled, random), int(labelled[0].sum()))
     yield "claims_per_answer", mean(claims, with_claims)
     yield "abstention_rate", mean(checked - with_claims, checked)
-    yield "error_rate", mean(records - checked, records)
+    yield "error_rate", mean(errors, errors + checked)
 
 
 def _corrected(flagged: Floats, labelled: Floats, random: np.random.Generator) -> Floats:

@@ -49,9 +49,7 @@ class Gold:
     def fields(self) -> tuple[str, str, str]:
         return self.labels_field, self.sources_field, self.hallucinated_field
 
-    def of(self, row: Mapping[str, Any]) -> Labels:
-        """The labels of one row of results.jsonl."""
-        record = row.get("input", {})
+    def of(self, id_: Any, record: dict[str, Any]) -> Labels:
         if self._outer_names.isdisjoint(map(str.lower, record)):  # as in most large runs
             return Labels([], set(), None)
         if TURN_OF in record:  # labels under the user's own names were copied from the last turn
@@ -68,7 +66,7 @@ class Gold:
                 None if verdict is None else verdict == "hallucinated",
             )
         except BadRow as problem:
-            raise InputError(f"A gold field of record {row.get('id')!r} {problem}") from None
+            raise InputError(f"A gold field of record {id_!r} {problem}") from None
 
     def _read(self, label: Any, kind: str) -> str | None:
         if label is None or label == "":

@@ -30,15 +30,11 @@ def _row(run: Run) -> dict[str, Any]:
     if not run.results.exists():
         return row
     digest = Digest(Finished(run.path.name, run, run.results))
-    scores, accuracy = digest.scores, digest.accuracy
-    row |= {"ok": scores.answers, "errors": scores.errors}
+    counts, accuracy = digest.totals.counts, digest.accuracy
+    row |= {"ok": counts["answers"], "errors": counts["errors"]}
     if digest.results.is_factcheck:
-        row |= {
-            "mean_score": scores.mean,
-            "grounded": scores.grounded,
-            "contradicted": scores.contradicted,
-            "ungrounded": scores.ungrounded,
-        }
+        row["mean_score"] = digest.totals.mean
+        row |= {verdict: counts[verdict] for verdict in ("grounded", "contradicted", "ungrounded")}
     if accuracy and accuracy.claims:
         row["macro_f1"] = accuracy.claims.macro_f1.value
     if accuracy and accuracy.answers:

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from fr_hpc.reports.bootstrap import Figure, Floats, Tally, ratio, share
-from fr_hpc.reports.finished import Row
-from fr_hpc.reports.gold import CLAIM_LABELS, Gold, Labels
-from fr_hpc.validation.results import Evidence
+from fr_hpc.reports.scoring.gold import CLAIM_LABELS, Gold, Labels
+from fr_hpc.tasks.factcheck.rows import ResultRow
+from fr_hpc.validation.results import ClaimResult
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.verdicts import decide
@@ -51,7 +51,7 @@ class Bin(msgspec.Struct):
     supported: Figure
 
 
-class Calibration(msgspec.Struct):
+class CalibrationFigures(msgspec.Struct):
     """Of each claim's best probability of support, against whether it is labelled supported."""
 
     expected_error: Figure
@@ -81,14 +81,14 @@ class Accuracy(msgspec.Struct):
     unlabelled: int
     misaligned: int  # records with more or fewer labels than claims; those labels aren't used
     claims: ClaimFigures | None
-    calibration: Calibration | None
+    calibration: CalibrationFigures | None
     sources: SourceFigures | None
     answers: RankedAnswerFigures | None
     thresholds: list[Threshold]
 
 
 def score(
-    rows: Iterable[Row], gold: Gold | None = None, settings: CheckSettings | None = None
+    rows: Iterable[ResultRow], gold: Gold | None = None, settings: CheckSettings | None = None
 ) -> Accuracy:
     """Score rows of results.jsonl. Given the run's `settings`, also try other thresholds."""
     scorer = Scorer(gold, settings)
@@ -119,21 +119,21 @@ class Scorer:
         self._ranked = array("d")  # score, hallucinated and group of each labelled answer
         self._records = self._errors = self._misaligned = 0
 
-    def add(self, row: Row) -> None:
+    def add(self, row: ResultRow) -> None:
         self._records += 1
-        if row["status"] != "ok":
+        if not row.ok:
             self._errors += 1
             return
-        labels, claims = self._gold.of(row), row["claims"]
+        labels, claims = self._gold.of(row.id, row.input), row.claims
         if any(labels.claims) and len(labels.claims) != len(claims):
             self._misaligned += 1
             labels = labels._replace(claims=[])
         if any(labels.claims) or labels.sources or labels.hallucinated is not None:
             group = self._tally.add(self._sums(labels, claims))
             if labels.hallucinated is not None:
-                self._ranked.extend((row["overall_score"], labels.hallucinated, group))
+                self._ranked.extend((row.overall_score, labels.hallucinated, group))
 
-    def _sums(self, labels: Labels, claims: Sequence[Row]) -> Floats:
+    def _sums(self, labels: Labels, claims: Sequence[ClaimResult]) -> Floats:
         sums = np.zeros(1, self._layout)
         by_claim, by_answer, bins, sources = sums[0]
         labelled = [(at, _GOLD.index(label)) for at, label in enumerate(labels.claims) if label]
@@ -144,21 +144,19 @@ class Scorer:
                 flagged = any(verdict != _SUPPORTS for verdict in verdicts)
                 by_answer[rule, int(labels.hallucinated), int(flagged)] += 1
         for at, label in labelled:
-            chance = max((item["supports"] for item in claims[at]["evidence"]), default=0.0)
+            chance = max((item.supports for item in claims[at].evidence), default=0.0)
             true = label == _SUPPORTS
             bins[min(int(chance * _BINS), _BINS - 1)] += (1, chance, true, (chance - true) ** 2)
-        judged = {item["source_id"] for claim in claims for item in claim["evidence"]}
-        cited = {claim["source_id"] for claim in claims}
+        judged = {item.source_id for claim in claims for item in claim.evidence}
+        cited = {claim.source_id for claim in claims}
         sources += (len(labels.sources), len(labels.sources & judged), len(labels.sources & cited))
         return sums.view(float)
 
-    def _verdicts(self, claims: Sequence[Row]) -> Iterable[list[int]]:
-        yield [_VERDICTS.index(claim["polarity"]) for claim in claims]
-        if self._others:
-            heard = [msgspec.convert(claim["evidence"], list[Evidence]) for claim in claims]
-            any_claim = Claim("", None)  # a verdict rests on the evidence alone
-            for _, settings in self._others:
-                yield [_VERDICTS.index(decide(any_claim, "", e, settings).polarity) for e in heard]
+    def _verdicts(self, claims: Sequence[ClaimResult]) -> Iterable[list[int]]:
+        yield [_VERDICTS.index(claim.polarity) for claim in claims]
+        for _, settings in self._others:
+            again = (decide(Claim("", None), "", claim.evidence, settings) for claim in claims)
+            yield [_VERDICTS.index(claim.polarity) for claim in again]
 
     def finish(self) -> Accuracy:
         draws, flat = self._tally.resample()
@@ -238,12 +236,12 @@ def _auroc(ranked: Floats, draws: Floats) -> Figure:
     return Figure.of(ratio(ordered, pairs), len(scores))
 
 
-def _calibration(bins: Floats) -> Calibration | None:
+def _calibration(bins: Floats) -> CalibrationFigures | None:
     claims, probability, supported, squared_error = np.moveaxis(bins, 2, 0)
     if not claims[0].any():
         return None
     means = ratio(probability[0], claims[0]).tolist()
-    return Calibration(
+    return CalibrationFigures(
         expected_error=share(np.abs(probability - supported).sum(1), claims.sum(1)),
         brier=share(squared_error.sum(1), claims.sum(1)),
         bins=[

@@ -4,20 +4,22 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records
-from fr_hpc.reports.finished import Finished, Row
-from fr_hpc.reports.gold import Gold, Labels
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.scoring.gold import Gold, Labels
+from fr_hpc.tasks.factcheck.rows import ResultRow
 
 SHEET_LABEL = "gold_label"
 
 
-def checksum(row: Row) -> str:
+def checksum(row: ResultRow) -> str:
     """Tells an answer from another model's under the same id, whatever its run is called."""
-    answer = orjson.dumps([str(row["id"]), row.get("input", {}).get("text")])
+    answer = orjson.dumps([str(row.id), row.input.get("text")])
     # The letter keeps a spreadsheet from reading it as a number.
     return "c" + hashlib.sha256(answer).hexdigest()[:15]
 
@@ -44,7 +46,7 @@ class LabelFiles:
         self._entries: dict[str, _Entry] = {}
         for path in paths:
             for record in _records(path, gold.encoding):
-                labels = gold.of({"id": record["id"], "input": record})
+                labels = gold.of(record["id"], record)
                 if labels.hallucinated is None and not record.get("unfinished"):
                     labels = labels._replace(hallucinated=is_hallucinated(labels.claims))
                 if labels.hallucinated is None and not any(labels.claims):
@@ -59,9 +61,9 @@ class LabelFiles:
                 f"or `{gold.hallucinated_field}`; a sheet needs its `{SHEET_LABEL}` column filled."
             )
 
-    def of(self, results: Finished, row: Row) -> Labels | None:
-        answer, within_run = checksum(row), f"{results.run.path.name}/{row['id']}"
-        keys = answer, within_run, str(row["id"])
+    def of(self, results: Finished, row: ResultRow) -> Labels | None:
+        answer, within_run = checksum(row), f"{results.run.path.name}/{row.id}"
+        keys = answer, within_run, str(row.id)
         if (entry := next(filter(None, map(self._entries.get, keys)), None)) is None:
             return None
         if entry.answer not in (None, answer):
@@ -86,7 +88,7 @@ class LabelFiles:
             note(f"{message} They are left out.")
 
 
-def _records(path: Path, encoding: str | None) -> list[Row]:
+def _records(path: Path, encoding: str | None) -> list[dict[str, Any]]:
     records = list(read_records([path], need_text=False, id_field="id", encoding=encoding))
     if not {SHEET_LABEL, "checksum"} <= records[0].keys():
         return records

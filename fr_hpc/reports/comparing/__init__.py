@@ -1,0 +1,1 @@
+"""Runs and groups side by side: `frhpc compare`, and the table that ends a sweep."""

@@ -1,0 +1,1 @@
+"""A judge fitted to labels: `frhpc calibrate`."""

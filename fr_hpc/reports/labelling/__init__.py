@@ -1,0 +1,1 @@
+"""Labels that a person gives to a sample: `frhpc label`."""
