@@ -26,7 +26,7 @@ word_model.install()
 """
 # For each line read, a copy of this process does the write and is killed at that file operation.
 KILLED_WRITER = """
-import bm25s, scipy.sparse
+import scipy.sparse
 for line in sys.stdin:
     left = int(line)
     def count(event, _):
