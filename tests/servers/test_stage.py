@@ -1,3 +1,4 @@
+import asyncio
 import json
 import pickle
 import zipfile
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from fr_hpc.errors import ServerError
+from fr_hpc.errors import ServerError, SettingsError
 from fr_hpc.models import weights
 from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.servers.process import free_port
@@ -121,3 +122,18 @@ async def test_an_ollama_decision_model_is_pulled_and_must_be_on_its_gpu(tmp_pat
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     with pytest.raises(ServerError, match="only 40% of the model is on the GPU"):
         await Server(spec).__aenter__()
+
+
+async def test_safetensors_are_refused_for_an_ollama_that_no_longer_converts_them(
+    tmp_path, hub_cache
+):
+    env = str(environment(tmp_path, "ollama"))
+    hub_cache("owner/name", {"model.safetensors": ""})
+    (gguf := tmp_path / "model.gguf").touch()
+    spec = ServerSpec(kind="ollama", model="owner/name", env=env)
+    with pytest.raises(SettingsError, match=r"no longer converts.*hf.co/OWNER"):
+        await asyncio.to_thread(spec.server_kind.stage, "owner/name")
+    with pytest.raises(ServerError, match="no longer converts"):
+        await Server(spec).__aenter__()
+    kind = ServerSpec(kind="ollama", model=str(gguf), env=env).server_kind
+    assert await asyncio.to_thread(kind.stage, str(gguf)) == str(gguf)

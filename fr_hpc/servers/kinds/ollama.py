@@ -4,11 +4,13 @@ import asyncio
 import hashlib
 import os
 import re
+import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fr_hpc.errors import ServerError
+from fr_hpc.errors import ServerError, SettingsError
 from fr_hpc.models import weights
 from fr_hpc.models.client import Fault
 from fr_hpc.models.client.dialects import Dialect, OllamaDialect
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 _CONTEXT_TOKENS = 8192
 _IMPORTED_NAME = "frhpc-import"
 _IMPORTED_FILES = ("*.safetensors", "*.json", "*.jinja", "tokenizer.model", "*.gguf")
+# From here on it keeps safetensors for its MLX engine, and no longer converts them (its PR 14969).
+_NEEDS_GGUF_FROM = [0, 34, 1]
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
@@ -58,6 +62,8 @@ class Ollama(ServerKind):
 
     async def prepare(self, connection: "Connection", place: Place) -> None:
         for model in self.hub_models():
+            if problem := _why_not_imported(model, await connection.request("/api/version")):
+                raise ServerError(problem)
             await _import(connection, model)
         dialect = await self.find_dialect(connection, "")
         first = dialect.canary(self.spec.api or "chat")
@@ -104,10 +110,18 @@ class Ollama(ServerKind):
         return super().is_staged(model) if self.hub_models() else self._manifest(model).is_file()
 
     def stage(self, model: str) -> str:
+        without_model = _WithoutModel(self.spec)
         if self.hub_models():
+            with suppress(ServerError, Fault):  # where Ollama doesn't run here, a worker will tell
+                version = asyncio.run(without_model.request("/api/version"))
+                if problem := _why_not_imported(model, version):
+                    raise SettingsError(problem)
             return super().stage(model)
         if not self.is_staged(model):
-            asyncio.run(_Puller(self.spec).pull())
+            try:
+                asyncio.run(without_model.request("/api/pull", {"model": model, "stream": False}))
+            except (ServerError, Fault) as error:
+                raise ServerError(f"Can't pull {model} into Ollama: {error}") from None
         if not self.is_staged(model):
             raise ServerError(f"Ollama pulled {model}, but not into {self.spec.ollama_store}.")
         return _sha256(self._manifest(model))
@@ -120,8 +134,8 @@ class Ollama(ServerKind):
         return self.spec.ollama_store.joinpath("manifests", *folders, name, tag or "latest")
 
 
-class _Puller(Ollama):
-    """Only a running Ollama can download, so one is started for the purpose."""
+class _WithoutModel(Ollama):
+    """Started for one request, since only a running Ollama can download."""
 
     def variables(self, port: int, scratch: Path) -> dict[str, str | None]:
         return {k: v for k, v in super().variables(port, scratch).items() if k not in _PROXIES}
@@ -129,17 +143,28 @@ class _Puller(Ollama):
     async def prepare(self, connection: "Connection", place: Place) -> None:
         """There is no model to load yet."""
 
-    async def pull(self) -> None:
+    async def request(self, route: str, body: Any = None) -> Any:
         with tempfile.TemporaryDirectory(prefix="frhpc-log-") as folder:
             instance = Instance(self, Place(), None, Path(folder, "ollama.log"))
             try:
                 await instance.start()
-                body = {"model": self.spec.model, "stream": False}
-                await instance.connection.request("/api/pull", body)
-            except (ServerError, Fault) as error:
-                raise ServerError(f"Can't pull {self.spec.model} into Ollama: {error}") from None
+                return await instance.connection.request(route, body)
             finally:
                 await instance.stop()
+
+
+def _why_not_imported(model: str, about: Any) -> str | None:
+    """`about` is the reply to /api/version. A model that isn't here yet is told by its name."""
+    version = [int(number) for number in re.findall(r"\d+", about["version"])[:3]]
+    source = weights.snapshot(model)
+    is_gguf = any(source.glob("*.gguf")) or source.is_file() if source else "gguf" in model.lower()
+    if is_gguf or version < _NEEDS_GGUF_FROM or sys.platform == "darwin":
+        return None
+    return (
+        f"Ollama {about['version']} no longer converts safetensors, so it can't run {model}. Name "
+        'one of its own models, a GGUF file, or one on the hub, as "hf.co/OWNER/NAME-GGUF:Q8_0". '
+        'Or serve these weights with kind = "vllm".'
+    )
 
 
 async def _import(connection: "Connection", model: str) -> None:
