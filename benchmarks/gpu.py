@@ -18,6 +18,7 @@ from statistics import mean
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from sentence_transformers import CrossEncoder
 
 import fr_hpc
@@ -128,7 +129,7 @@ def main(arguments=None):
     parser.add_argument("--data", type=Path)
     parser.add_argument("--answers", type=int, default=4000 if HAS_GPU else 8)
     parser.add_argument("--pairs", type=int, default=16_384 if HAS_GPU else 48, help="at most")
-    parser.add_argument("--precision", default="auto" if HAS_GPU else "int8")
+    parser.add_argument("--precision", default="auto")
     parser.add_argument("--model", default=NLI_MODELS["default"])
     options = parser.parse_args(arguments)
     settings = CheckSettings(nli_model=options.model, precision=options.precision)
@@ -141,6 +142,7 @@ def main(arguments=None):
     pipelines = {"Stock, fp32": stock(options.model, torch.float32)}
     if HAS_GPU:
         pipelines["Stock, fp16"] = stock(options.model, torch.float16)
+    pipelines["Ours, fp32"] = ours(replace(settings, precision="fp32"))
     pipelines[f"Ours, {options.precision}"] = ours(settings)
     compare(pipelines, pairs)
 

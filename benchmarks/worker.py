@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks.h100 import PAIRS_PER_S
+from benchmarks.h100 import summary
 from benchmarks.throughput import ROOT, copies, real, row, synthetic
 from benchmarks.tiny_models import write_tiny_models
 from fr_hpc.cores import usable_cores
@@ -104,14 +104,7 @@ def device(ours, answers):
     # The tiny embedder's scores mean nothing, and a threshold would leave most claims unread.
     settings = 'judge = "h100"\nknown_pairs = false\nsimilarity_threshold = 0'
     seen = ours.check("device", list(copies(answers, 3)), 2, "share_models = true", settings)
-    batches_s = list(map(float, log.read_text().split()))
-    pairs_a_claim = sum(batches_s) * PAIRS_PER_S / len(seen["verdicts"])
-    print(
-        f"A stand-in H100 was busy {sum(batches_s) / seen['useful_s']:.1%} of "
-        f"{seen['useful_s']:.0f} s, in {len(batches_s):,} batches, at "
-        f"{len(seen['verdicts']) / seen['useful_s']:,.0f} claims/s and "
-        f"{pairs_a_claim:.1f} pairs a claim.\n{seen['bottleneck']}"
-    )
+    print(summary(log, seen["useful_s"], len(seen["verdicts"])), seen["bottleneck"], sep="\n")
 
 
 def main():

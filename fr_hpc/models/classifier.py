@@ -1,7 +1,7 @@
 """A classifier's weights on a device: rows of token ids in, probabilities out."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fr_hpc.errors import BackendError, SettingsError
+from fr_hpc.models.devices import warn_of_unusable_gpu, without_cudnn_attention
 from fr_hpc.models.loading import load_weights, pretrained
 from fr_hpc.models.shared import resolve
 
@@ -20,7 +21,11 @@ GPU_TOKENS_PER_PASS = 32_768
 # A CPU is quickest while the activations fit in its cache, so a narrow model gets more tokens.
 CPU_VALUES_PER_PASS = 2**19
 CPU_TOKENS_PER_PASS = range(512, 8192)
-_DTYPES = {"fp32": "float32", "int8": "float32", "fp16": "float16", "bf16": "bfloat16"}
+# A GPU's matrix units and its attention kernels want lengths in multiples of this.
+GPU_LENGTH_STEP = 8
+# A pass ends where padding would add more than this share, and more than another pass costs.
+MOST_PADDING, PADDING_WORTH_A_PASS = 0.12, 256
+_DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
 
 
 class Pass(NamedTuple):
@@ -28,13 +33,13 @@ class Pass(NamedTuple):
 
     places: list[int]  # in the batch
     lengths: list[int]
-    tokens: Any  # ids, segments and mask, each padded to the longest row
+    tokens: Any  # ids, segments and mask, padded to one length
 
-    def halves(self) -> Iterator["Pass"]:
+    def halves(self, width: Callable[[int], int]) -> Iterator["Pass"]:
         middle = len(self.places) // 2
         for part in (slice(middle), slice(middle, None)):
             lengths = self.lengths[part]
-            yield Pass(self.places[part], lengths, self.tokens[:, part, : lengths[0]])
+            yield Pass(self.places[part], lengths, self.tokens[:, part, : width(lengths[0])])
 
 
 class Classifier:
@@ -46,6 +51,10 @@ class Classifier:
     def __init__(self, name: str, device: str | None, precision: str = "auto") -> None:
         import torch
 
+        from fr_hpc.models import int8
+
+        if device is None:
+            warn_of_unusable_gpu()
         self.name, self.device = name, resolve(device)
         self._is_gpu = self.device.startswith("cuda")
         if precision == "int8" and self.device != "cpu":
@@ -53,10 +62,12 @@ class Classifier:
                 f'precision = "int8" is for a CPU, and {name} runs on {self.device}. '
                 'Remove it, or set device = "cpu".'
             )
-        if precision == "auto":
-            # Some models are saved in half precision, which a CPU runs many times more slowly.
-            precision = self.gpu_precision if self._is_gpu else "fp32"
-        dtype = getattr(torch, _DTYPES[precision])
+        if precision == "int8" and not int8.runs_here():
+            raise SettingsError('precision = "int8" needs an x86 CPU. Remove it, or set "fp32".')
+        if precision == "auto" and self._is_gpu:
+            precision = self.gpu_precision
+        # Some models are saved in half precision, which a CPU runs many times more slowly.
+        dtype = getattr(torch, _DTYPES.get(precision, "float32"))
 
         def load(**options: Any) -> None:
             network, loading = self.read(dtype=dtype, output_loading_info=True, **options)
@@ -86,13 +97,15 @@ class Classifier:
         self._is_deberta = deberta.suits(network)
         if self._is_deberta:
             self.network = deberta.Deberta(network).eval()
-        if precision == "int8" and self._is_deberta:
+        suits_int8 = self._is_deberta and self.device == "cpu"
+        if precision in ("auto", "int8") and suits_int8 and int8.runs_here():
             int8.quantise(self.network.layers)
         elif precision == "int8":
             log.warning("int8 is for DeBERTa-v3 models, so %s runs in fp32.", self.name)
         fitting, allowed = CPU_VALUES_PER_PASS // self.config.hidden_size, CPU_TOKENS_PER_PASS
         on_cpu = min(max(fitting, allowed.start), allowed.stop)
         self.tokens_per_pass = on_cpu if self.device == "cpu" else GPU_TOKENS_PER_PASS
+        self.length_step = GPU_LENGTH_STEP if self._is_gpu else 1
 
     def logits(self, ids: Any, segments: Any, mask: Any, lengths: list[int]) -> Any:
         if self._is_deberta:
@@ -108,11 +121,11 @@ class Classifier:
         order = sorted(range(len(rows)), key=lambda place: -rows[place].shape[1])
         passes = []
         while order:
-            longest = rows[order[0]].shape[1]
-            count = max(1, self.tokens_per_pass // longest)
-            places, order = order[:count], order[count:]
-            lengths = [rows[place].shape[1] for place in places]
-            padded = np.zeros((3, len(places), longest), np.int64)
+            width = self._width(rows[order[0]].shape[1])
+            fitting = order[: max(1, self.tokens_per_pass // width)]
+            lengths = _with_little_padding([rows[place].shape[1] for place in fitting], width)
+            places, order = order[: len(lengths)], order[len(lengths) :]
+            padded = np.zeros((3, len(places), width), np.int64)
             padded[0] = self.config.pad_token_id or 0
             for line, (place, length) in enumerate(zip(places, lengths, strict=True)):
                 padded[:2, line, :length] = rows[place]
@@ -121,12 +134,17 @@ class Classifier:
             passes.append(Pass(places, lengths, tokens.pin_memory() if self._is_gpu else tokens))
         return passes
 
+    def _width(self, longest: int) -> int:
+        rounded = -(-longest // self.length_step) * self.length_step
+        positions = getattr(self.config, "max_position_embeddings", rounded)
+        return longest if longest <= positions < rounded else rounded
+
     def forward(self, batch: list[Pass]) -> Sequence[list[float]]:
         """Each row's probabilities. A GPU may still be at work on them when this returns."""
         import torch
 
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), without_cudnn_attention():
                 logits = torch.cat([logits for each in batch for logits in self._run(each)])
                 chances = logits.float().softmax(-1).to("cpu", non_blocking=self._is_gpu)
             done = None
@@ -151,10 +169,20 @@ class Classifier:
                 raise
         # Outside the handler, whose traceback holds on to the failed pass's memory.
         self.tokens_per_pass = min(self.tokens_per_pass, len(rows.places) * rows.lengths[0] // 2)
-        return [logits for half in rows.halves() for logits in self._run(half)]
+        return [logits for half in rows.halves(self._width) for logits in self._run(half)]
 
     def failure(self, error: RuntimeError) -> BackendError:
         return BackendError(f"{self.name} failed on {self.device}: {error}")
+
+
+def _with_little_padding(lengths: list[int], width: int) -> list[int]:
+    """The first of these falling lengths, as many as should share a pass of that width."""
+    real = lengths[0]
+    for count, length in enumerate(lengths[1:], 2):
+        real += length
+        if count * width - real > max(MOST_PADDING * real, PADDING_WORTH_A_PASS):
+            return lengths[: count - 1]
+    return lengths
 
 
 class _Answers(Sequence[list[float]]):

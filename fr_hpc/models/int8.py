@@ -6,7 +6,8 @@ matrix, which spreads the large ones evenly, and the weights are turned to match
 gets a scale of its own, so its answer does not depend on the others in its batch.
 """
 
-from functools import reduce
+import platform
+from functools import cache, reduce
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +16,19 @@ BLOCK = 32
 # Without VNNI, a CPU adds two products in 16 bits. Smaller weights leave room in that sum.
 LARGEST_WEIGHT = 100
 _TURN = reduce(torch.kron, [torch.tensor([[1.0, 1.0], [1.0, -1.0]])] * 5) / BLOCK**0.5
+
+
+@cache
+def runs_here() -> bool:
+    """Whether this CPU and this build of torch have the kernels, which are for x86."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    linear = nn.utils.skip_init(nn.Linear, BLOCK, BLOCK, bias=False)
+    linear.weight.data = torch.eye(BLOCK)
+    try:
+        return bool(torch.allclose(Int8Linear(linear)(_TURN), _TURN, atol=0.02))
+    except (AttributeError, RuntimeError):
+        return False
 
 
 def quantise(module: nn.Module) -> None:

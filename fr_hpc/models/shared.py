@@ -47,6 +47,7 @@ class Owner(NamedTuple):
 
 
 _owner: Owner | None = None
+_judges_gpus: tuple[str, ...] | None = None
 _clock = BusyClock()
 _copies: dict[Key, "_Copy"] = {}
 # transformers changes global state while it loads a model, so two threads must not load at once.
@@ -56,6 +57,12 @@ _loading = threading.RLock()
 def share_through(owner: Owner | None) -> None:
     global _owner
     _owner = owner
+
+
+def copy_judges_to(gpus: Sequence[str]) -> None:
+    """A judge that names no device gets a copy on each of these, if they are several."""
+    global _judges_gpus
+    _judges_gpus = tuple(gpus) if len(gpus) > 1 else None
 
 
 def has_owner() -> bool:
@@ -85,11 +92,21 @@ class Runner:
     """Runs `network(name, device, *more)`, which is loaded on first use, wherever it belongs."""
 
     def __init__(
-        self, network: Callable[..., Network], name: str, device: str | None, *more: Hashable
+        self,
+        network: Callable[..., Network],
+        name: str,
+        device: str | None,
+        *more: Hashable,
+        is_judge: bool = False,
     ) -> None:
-        self._key: Key = (network, (name, device, *more))
+        self._network, self._more, self._is_judge = network, more, is_judge
         self._name, self._device = name, device
         self._bunches = PerLoop(lambda: Bunches(self._call))
+
+    @cached_property
+    def _key(self) -> Key:
+        devices = self._device or (_judges_gpus if self._is_judge else None)
+        return self._network, (self._name, devices, *self._more)
 
     @cached_property
     def owner(self) -> Owner | None:
@@ -126,27 +143,36 @@ def resolve(device: str | None) -> str:
 
 
 class _Copy:
-    def __init__(self, network: Network) -> None:
-        self._network = network
+    """A network, or one on each of several GPUs. A batch goes to the one that has the fewest."""
+
+    def __init__(self, networks: list[Network]) -> None:
+        self._networks = networks
         self.clock, self.ended = BusyClock(), 0
-        self._device = threading.Lock()
+        self._devices = [threading.Lock() for _ in networks]
+        self._batches, self._choosing = [0] * len(networks), threading.Lock()
         self._batchers: dict[int, Batcher[Any, Any]] = {}  # by process, as a fork keeps no threads
 
     @property
     def batcher(self) -> Batcher[Any, Any]:
         if (pid := os.getpid()) not in self._batchers:
             # While one thread has the device, the other prepares the next batch.
-            self._batchers.setdefault(pid, Batcher(self.run, ROWS_PER_BATCH, threads=2))
+            threads = 2 * len(self._networks)
+            self._batchers.setdefault(pid, Batcher(self.run, ROWS_PER_BATCH, threads))
         return self._batchers[pid]
 
     def run(self, rows: list[Any]) -> list[Any]:
-        batch = self._network.prepare(rows)
-        with _clock.running(), self.clock.running():
-            try:
-                with self._device:
-                    answers = self._network.forward(batch)
+        with self._choosing:
+            chosen = self._batches.index(min(self._batches))
+            self._batches[chosen] += 1
+        try:
+            batch = self._networks[chosen].prepare(rows)
+            with _clock.running(), self.clock.running():
+                with self._devices[chosen]:
+                    answers = self._networks[chosen].forward(batch)
                 return list(answers)  # may wait for a GPU, while the next batch is queued behind
-            finally:
+        finally:
+            with self._choosing:
+                self._batches[chosen] -= 1
                 self.ended += 1
 
 
@@ -154,7 +180,9 @@ def _copy_of(key: Key) -> _Copy:
     if key not in _copies:
         with _loading:
             if key not in _copies:
-                _copies[key] = _Copy(key[0](*key[1]))
+                network, (name, device, *more) = key
+                devices = device if isinstance(device, tuple) else [device]
+                _copies[key] = _Copy([network(name, each, *more) for each in devices])
     return _copies[key]
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -17,6 +18,8 @@ from fr_hpc.store.snapshot import Snapshot
 
 # About 20,000 chunks. A shard is the unit of memory, of resuming, and of work for one node.
 SHARD_CHARS = 16_000_000
+# So many are held in memory to be shared out. A smaller one isn't worth loading the model for.
+_SHARDS_SHARED_OUT, _LEAST_SHARD_CHARS = 4, 100_000
 # A short document counts as this long, since its vector takes memory whatever its length.
 _LEAST_DOCUMENT_CHARS = 800
 # Embedded between two reports of progress.
@@ -68,7 +71,21 @@ def build_store(
 
 
 def shards(documents: Iterable[Fields], chars: int = SHARD_CHARS) -> Iterator[list[Fields]]:
-    return in_batches(documents, lambda each: max(len(each["text"]), _LEAST_DOCUMENT_CHARS), chars)
+    return in_batches(documents, _size, chars)
+
+
+def shards_for(workers: int, documents: Iterable[Fields]) -> Iterator[list[Fields]]:
+    """Shards, smaller at the start where a worker would otherwise have none."""
+    full = shards(documents)
+    head = list(islice(full, _SHARDS_SHARED_OUT))
+    if len(head) < workers:
+        chars = sum(_size(fields) for shard in head for fields in shard)
+        head = list(shards(chain(*head), max(-(-chars // workers), _LEAST_SHARD_CHARS)))
+    return chain(head, full)
+
+
+def _size(fields: Mapping[str, Any]) -> int:
+    return max(len(fields["text"]), _LEAST_DOCUMENT_CHARS)
 
 
 def write_segment(

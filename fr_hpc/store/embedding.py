@@ -1,21 +1,30 @@
 """Texts as unit vectors, by a sentence-transformers model that is loaded on first use."""
 
+import logging
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import nullcontext
+from copy import deepcopy
 from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.errors import BackendError
+from fr_hpc.models.devices import warn_of_unusable_gpu, without_cudnn_attention
 from fr_hpc.models.loading import load_weights
 from fr_hpc.models.shared import Runner, resolve
 from fr_hpc.models.special_tokens import defuse, defuser_for
 
 if TYPE_CHECKING:
     from fr_hpc.store.arrays import Vectors
+
+log = logging.getLogger(__name__)
+
+Role = Literal["query", "passage", "chunk"]  # a chunk is a passage that goes into a store
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -73,14 +82,21 @@ class Embedder:
         if not texts:
             return np.empty((0, self._local.get_embedding_dimension()), np.float32)
         if not query:
-            return np.array(self._runner.run_blocking([(False, text) for text in texts]))
+            return np.array(self._runner.run_blocking([("passage", text) for text in texts]))
         if len(self._remembered) > _REMEMBERED_QUERIES:
             self._remembered = {}
         known = self._remembered
-        if new := [(True, text) for text in dict.fromkeys(texts) if text not in known]:
+        if new := [("query", text) for text in dict.fromkeys(texts) if text not in known]:
             vectors = self._runner.run_blocking(new)
             known.update({text: vector for (_, text), vector in zip(new, vectors, strict=True)})
         return np.array([known[text] for text in texts])
+
+    def encode_chunks(self, texts: Sequence[str]) -> "Vectors":
+        """As `encode` does for passages, but in int8 where that is quicker and as good."""
+        import numpy as np
+
+        rows = self._runner.run_blocking([("chunk", text) for text in texts])
+        return np.array(rows) if rows else self.encode([])
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         if not texts:
@@ -115,47 +131,60 @@ class Embedder:
 
 
 class _Encoder:
-    """The model as a `Network`. A row is whether a text is a query, and the text."""
+    """The model as a `Network`. A row is a text's role, and the text."""
 
     def __init__(self, name: str, device: str | None) -> None:
         self._name, self._device = name, device
-        self._queries = None
-        tokenizer = getattr(model := _model(name, device), "tokenizer", None)
+        tokenizer = getattr(_model(name, device), "tokenizer", None)
         backend = getattr(tokenizer, "backend_tokenizer", None)
         self._defuse = defuser_for(backend) if backend else defuse
-        if isinstance(model, Iterable):  # of modules
-            from fr_hpc.store.queries import plain_queries
 
-            with _busy:
-                self._queries = plain_queries(model)
+    def prepare(self, rows: list[tuple[Role, str]]) -> list[tuple[Role, str]]:
+        return [(role, self._defuse(text)) for role, text in rows]
 
-    def prepare(self, rows: list[tuple[bool, str]]) -> list[tuple[bool, str]]:
-        return rows
+    def forward(self, batch: list[tuple[Role, str]]) -> list["Vectors"]:
+        with _busy:
+            return [
+                vector
+                for role, rows in groupby(batch, itemgetter(0))
+                for vector in self._encode(_valid([text for _, text in rows]), role)
+            ]
 
-    def forward(self, batch: list[tuple[bool, str]]) -> list["Vectors"]:
-        return [
-            vector
-            for is_query, rows in groupby(batch, itemgetter(0))
-            for vector in self._encode([self._defuse(text) for _, text in rows], is_query)
-        ]
-
-    def _encode(self, texts: list[str], is_query: bool) -> "Vectors":
+    def _encode(self, texts: list[str], role: Role) -> "Vectors":
         import numpy as np
 
         model = _model(self._name, self._device)
-        encode = model.encode_query if is_query else model.encode_document
-        # On a CPU a batch should fit the cache, and queries are much shorter than passages.
-        size = 256 if model.device.type != "cpu" else 64 if is_query else 16
-        with _busy:
-            if is_query and self._queries:
-                rows = self._queries.encode(_valid(texts), size)
-            else:
-                rows = encode(_valid(texts), batch_size=size, show_progress_bar=False)
-        vectors: Vectors = np.array(rows, np.float32)
+        # Only this model is known to search as well with chunks that were embedded in int8.
+        if role == "chunk" and self._name == DEFAULT_MODEL and model.device.type == "cpu":
+            model = self._in_int8
+        vectors = _vectors(model, texts, role)
+        if model.device.type == "cuda" and not np.isfinite(vectors).all():
+            log.warning("%s overflows in fp16, so it runs in fp32 from here on.", self._name)
+            vectors = _vectors(model.float(), texts, role)
         if not np.isfinite(vectors).all():
             raise BackendError(f"{self._name} gave vectors that are not finite on {model.device}.")
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         return vectors
+
+    @cached_property
+    def _in_int8(self) -> Any:
+        from fr_hpc.models import int8
+
+        model = _model(self._name, self._device)
+        if int8.runs_here():
+            int8.quantise((model := deepcopy(model))[0].auto_model.encoder)
+        return model
+
+
+def _vectors(model: Any, texts: list[str], role: Role) -> "Vectors":
+    import numpy as np
+
+    encode = model.encode_query if role == "query" else model.encode_document
+    is_cpu = model.device.type == "cpu"
+    # On a CPU a batch should fit the cores' caches, and queries are much shorter than passages.
+    size = 256 if not is_cpu else 64 if role == "query" else 4 * within_thread_limit(usable_cores())
+    with nullcontext() if is_cpu else without_cudnn_attention():
+        return np.array(encode(texts, batch_size=size, show_progress_bar=False), np.float32)
 
 
 def _model(name: str, device: str | None) -> Any:
@@ -174,6 +203,8 @@ def _valid(texts: Sequence[str]) -> list[str]:
 def _load(name: str, device: str | None) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    if device is None:
+        warn_of_unusable_gpu()
     read = partial(SentenceTransformer, name, device=device)
     model = load_weights(read, f"the embedding model '{name}'")
     if not any(model.prompts.values()):

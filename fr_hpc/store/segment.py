@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 def embed(documents: Sequence[Document], embedder: Embedder) -> list[Entry]:
     chunks = [cut(each.content, each.title or "", embedder) for each in documents]
-    vectors = embedder.encode([chunk.embedded for own in chunks for chunk in own])
+    vectors = embedder.encode_chunks([chunk.embedded for own in chunks for chunk in own])
     starts = _starts(map(len, chunks))
     return [
         Entry(document, [(chunk.start, chunk.end) for chunk in own], vectors[start:end])

@@ -19,6 +19,7 @@ from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task, files_in
 from fr_hpc.settings import Settings
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
+from fr_hpc.tasks.placing import place
 
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
@@ -60,7 +61,8 @@ class IndexTask(Task):
     def records(self, note: Note) -> Iterator[Record]:
         from fr_hpc.store import build
 
-        for number, shard in enumerate(build.shards(self._documents(note)), 1):
+        shards = build.shards_for(self.job.resources.workers, self._documents(note))
+        for number, shard in enumerate(shards, 1):
             yield {"id": number, "documents": shard}
 
     def default_in_flight(self) -> int:
@@ -76,7 +78,7 @@ class IndexTask(Task):
         from fr_hpc.store import build
 
         self._make_store()
-        embedder = Embedder(self.options.embedding_model)
+        embedder = Embedder(self.options.embedding_model, await asyncio.to_thread(place, self.job))
         await asyncio.to_thread(embedder.load)
 
         async def embed(shard: Record, _: Row | None) -> Row:
@@ -157,6 +159,9 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
             with suppress(UsageError):  # a colleague's, made from a copy that they chose to share
                 keep_within(Path(store), readers_of(files_in(corpus), Path(store)))
             return store, None
+    resources = msgspec.structs.replace(job.resources, gpus=min(job.resources.gpus, 1))
+    if resources.gpus and "cpu" in (table.get("device") for table in job.tables.values()):
+        resources = msgspec.structs.replace(resources, gpus=0, cpus=resources.cpu_count)
     return store, Job(
         task="index",
         input=tuple(corpus),
@@ -166,7 +171,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
         record_timeout_s=0,
         stale_after_s=job.stale_after_s,
         site=job.site,
-        resources=msgspec.structs.replace(job.resources, gpus=min(job.resources.gpus, 1)),
+        resources=resources,
         folder=job.folder,
         where=job.where,
     )

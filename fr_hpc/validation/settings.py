@@ -53,8 +53,8 @@ class CheckSettings(Settings, frozen=True):
     calibration: Fit | None = None
     # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
     device: str | None = None
-    # Of an embedded judge's arithmetic. "auto" is fp32 on a CPU and 16 bits on a GPU. "int8"
-    # doubles a CPU's speed.
+    # Of an embedded judge's arithmetic. "auto" is 16 bits on a GPU. On a CPU it is int8 where that
+    # runs, and otherwise fp32.
     precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
 
     def __post_init__(self) -> None:

@@ -37,7 +37,7 @@ def answers(classifier, rows=ROWS):
 
 @pytest.mark.parametrize("drops_padding", [True, False], ids=["as on a CPU", "as on a GPU"])
 def test_our_deberta_gives_the_stock_answers(deberta, drops_padding):
-    classifier = Classifier(deberta[0], "cpu")
+    classifier = Classifier(deberta[0], "cpu", "fp32")
     classifier.network.drops_padding = drops_padding
     assert np.ptp(deberta[1][:, 0]) > 0.05
     assert answers(classifier) == pytest.approx(deberta[1], abs=1e-5)
@@ -59,7 +59,7 @@ def test_int8_is_close_and_does_not_depend_on_the_batch(deberta):
 
 
 def test_passes_keep_to_the_budget_and_halve_when_memory_runs_out(deberta, monkeypatch):
-    classifier = Classifier(deberta[0], "cpu")
+    classifier = Classifier(deberta[0], "cpu", "fp32")
     logits, room = classifier.logits, 130
 
     def with_little_memory(ids, *rest):

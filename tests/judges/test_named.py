@@ -23,7 +23,9 @@ PASSAGE, CLAIM = "The mill opened in 1902. It is green.", "The mill is green."
 
 def named(name, folder=None):
     models = {name: str(folder)} if folder else {}
-    return JUDGES.load(name)(name, CheckSettings(judge_models=models, device="cpu"))
+    return JUDGES.load(name)(
+        name, CheckSettings(judge_models=models, device="cpu", precision="fp32")
+    )
 
 
 def ids(text):

@@ -5,13 +5,11 @@ import asyncio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sentence_transformers import SentenceTransformer
 from transformers import AutoTokenizer
 
 from fr_hpc.models.bunching import Bunches
 from fr_hpc.models.tokens import WordByWord
 from fr_hpc.store.embedding import DEFAULT_MODEL
-from fr_hpc.store.queries import plain_queries
 from fr_hpc.validation.settings import NLI_MODELS
 from tests.judges import tiny
 
@@ -53,18 +51,6 @@ def test_word_by_word_gives_the_tokenizers_own_ids(model):
         assert list(quick.encode([claim])[0].ids) == backend.encode(claim).ids
 
     agree()
-
-
-def test_queries_get_the_stock_vectors_or_else_the_stock_way():
-    model = SentenceTransformer(DEFAULT_MODEL, device="cpu")
-    texts = ["Short.", "東京 is [SEP] big.\n So. ", "A long one. " * 150, "Naïve  text", " "]
-    for some in (texts, [*texts, ""]):
-        ours = plain_queries(model).encode(some, batch_size=2)
-        assert ours == pytest.approx(model.encode_query(some), abs=1e-5)
-    model.truncate_dim = 32
-    assert plain_queries(model) is None
-    model.truncate_dim, model.prompts = None, {"query": "query: "}
-    assert plain_queries(model) is None
 
 
 async def test_calls_made_together_travel_together_but_fail_and_are_cancelled_alone():

@@ -10,6 +10,7 @@ from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
 from fr_hpc.servers import Server, Servers, ServerSpec, node
+from fr_hpc.tasks.placing import place
 from tests.servers.launching import environment, standin, table, write_job
 from tests.standins.nvml import Card
 
@@ -74,10 +75,7 @@ async def test_embedded_models_keep_off_a_servers_exclusive_gpu(
     job = write_job(tmp_path, servers={"llm": table(gpus=[0])}, resources={"gpus": 1})
     with pytest.raises(BackendError, match="judge would share a GPU with server 'llm'"):
         await load_task(load_job(job, {}, Site())).start({})
-    task = load_task(load_job(job, {"factcheck.judge": "llm"}, Site()))
-    async with Servers({"llm": standin()}) as servers:
-        await task.start(servers)
-    assert task.options.device == "cpu"
+    assert place(load_job(job, {}, Site())) == "cpu"
 
 
 @pytest.mark.parametrize(

@@ -238,3 +238,10 @@ def test_the_approximate_index_finds_nearly_all_and_follows_edits(
     store.build_approximate_index()
     assert len(store._snapshot.dead_rows) == 0
     assert np.mean([hit in expected for hit in results(store, ["vector"])]) > 0.9
+
+
+@pytest.mark.parametrize(("workers", "count"), [(1, 1), (2, 2), (16, 16), (1000, 50)])
+def test_a_small_corpus_has_a_shard_for_each_worker(workers, count):
+    documents = [{"id": n, "text": "x" * 1000} for n in range(5000)]
+    made = list(build.shards_for(workers, documents))
+    assert len(made) == count and [each for shard in made for each in shard] == documents

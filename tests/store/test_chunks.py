@@ -61,3 +61,9 @@ def test_a_family_that_needs_prompts_gets_them(tmp_path):
 def test_a_missing_model_is_named(tmp_path):
     with pytest.raises(BackendError, match=r"Can't load the embedding model .*gone"):
         Embedder(str(tmp_path / "gone")).load()
+
+
+def test_chunks_are_embedded_in_int8_and_nearly_as_in_fp32():
+    texts = [PROSE[:900], "Short."]
+    cosines = (Embedder().encode_chunks(texts) * Embedder().encode(texts)).sum(1)
+    assert all(0.995 < cosine < 0.99999 for cosine in cosines)

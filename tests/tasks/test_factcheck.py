@@ -302,5 +302,5 @@ async def test_the_embedded_judge_never_falls_quietly_to_the_cpu(job, monkeypatc
     monkeypatch.setitem(sys.modules, "pynvml", Nvml(Card("GPU-a")))
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     task = load_task(load_job(job, {"factcheck.judge": "nli", "resources.gpus": 1}, Site()))
-    with pytest.raises(BackendError, match="can't use this job's GPU"):
+    with pytest.raises(BackendError, match="can't use the GPU"):
         await task.start({})

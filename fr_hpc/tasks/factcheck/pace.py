@@ -69,7 +69,7 @@ class Pace:
         if not self._judging.has_embedded:
             ways.append('set factcheck.search_type = "keyword", which embeds nothing')
         else:
-            if not self._has_gpu and options.precision != "int8":
+            if not self._has_gpu and options.precision not in ("auto", "int8"):
                 ways.append('set factcheck.precision = "int8"')
             if options.preset != "fast":
                 ways.append('set factcheck.preset = "fast"')

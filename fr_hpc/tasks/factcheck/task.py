@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from fr_hpc.errors import BackendError, CheckError, InputError, SettingsError, StoreError
-from fr_hpc.models import gpus
+from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
 from fr_hpc.records import read_records
 from fr_hpc.records.advice import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, files_in
-from fr_hpc.servers import node
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
 from fr_hpc.tasks.factcheck.fit import judge_models
@@ -28,6 +26,7 @@ from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.factcheck.pace import Pace
 from fr_hpc.tasks.factcheck.summary import describe, tally
 from fr_hpc.tasks.index import store_for
+from fr_hpc.tasks.placing import place
 from fr_hpc.validation import prompts
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.rules_version import RULES_VERSION
@@ -119,9 +118,18 @@ class FactCheckTask(Task):
         versions = super().versions()
         versions |= {f"the store {p}": info.revision for p, info in self._built_stores().items()}
         versions["the rules"] = RULES_VERSION
+        if self._judging.has_embedded and not self.job.is_light:
+            versions["the precision"] = self._precision()
         if self.options.claims != SENTENCES or self._judging.uses_our_prompts:
             versions["the prompts"] = prompts.digest()
         return versions
+
+    def _precision(self) -> str:
+        """What "auto" means depends on the device, so a run may not move between CPU and GPU."""
+        precision, device = self.options.precision, self.options.device
+        if precision != "auto" or not (device or self.job.resources.gpus):
+            return precision
+        return "a CPU's" if device == "cpu" else "a GPU's"
 
     def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
         return sharing.share(variants, variants.index(self.job))
@@ -149,15 +157,12 @@ class FactCheckTask(Task):
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
             return self._derive
-        if holders := node.holders_of(self.options.device, self.job.servers):
-            if self._judging.has_embedded:
-                raise BackendError(
-                    f"The judge would share a GPU with server '{holders[0]}'. Set factcheck.device "
-                    f'to another, or to "cpu". {node.SHARE_GPU}'
-                )
-            self.options = msgspec.structs.replace(self.options, device="cpu")  # for the embedder
-        if self._judging.has_embedded and self.job.resources.gpus and self.options.device != "cpu":
-            await asyncio.to_thread(_require_cuda)
+        has_judge = self._judging.has_embedded
+        if has_judge or (self.options.stores and self.options.search_type != "keyword"):
+            device = await asyncio.to_thread(
+                place, self.job, self.options.device, "factcheck.device", has_judge=has_judge
+            )
+            self.options = msgspec.structs.replace(self.options, device=device)
         checker = self._checker = await asyncio.to_thread(self.make_checker, servers)
 
         async def check(record: Record, reused: Row | None) -> Row:
@@ -262,17 +267,6 @@ def require_contexts(records: Iterator[Record]) -> Iterator[Record]:
             )
         yield first
         yield from records
-
-
-def _require_cuda() -> None:
-    """The judge would quietly fall to the CPU, while the job pays for its GPU."""
-    import torch
-
-    if (driver := gpus.driver()) and not torch.cuda.is_available():
-        raise BackendError(
-            f"torch {torch.__version__} can't use this job's GPU. Install a CUDA build that suits "
-            f'{driver}, or set resources.gpus = 0 or factcheck.device = "cpu".'
-        )
 
 
 def _if_ok(reused: Row) -> Row:

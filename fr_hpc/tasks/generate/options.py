@@ -27,6 +27,7 @@ class GenerateOptions(Settings, frozen=True):
     stores: str | tuple[str, ...] = ()
     corpus: str | tuple[str, ...] = ()
     embedding_model: str = DEFAULT_MODEL
+    device: str | None = None  # of the embedder that finds passages, if not factcheck.device
 
     @property
     def searches(self) -> bool:

@@ -134,8 +134,8 @@ class GenerateTask(Task):
         return job
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
-        models = self.job.servers[self.writer].hub_models()
-        writer = await asyncio.to_thread(Writer, self.writing, self._stores_to_search(), models)
+        stores = self._stores_to_search()
+        writer = await asyncio.to_thread(Writer, self.job, self.writing, self.writer, stores)
 
         async def write(record: Record, _: Row | None) -> Row:
             return self._labelled(await writer.answer(servers[self.writer], record))

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 from fr_hpc.errors import CheckError
 from fr_hpc.models.special_tokens import Defuse, defuser_of
+from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Record
 from fr_hpc.tasks.generate.options import GenerateOptions
+from fr_hpc.tasks.placing import place
 from fr_hpc.validation.claims.thinking import thinking, without_thinking
 
 if TYPE_CHECKING:
@@ -24,17 +26,19 @@ _TOKENS_FOR_A_SHORT_THOUGHT = 1024
 
 class Writer:
     def __init__(
-        self, options: GenerateOptions, stores: Sequence[str], models: Sequence[str]
+        self, job: Job, options: GenerateOptions, server: str, stores: Sequence[str]
     ) -> None:
-        """`models` are those that the writing server loads."""
         from fr_hpc.store import LocalVectorDB
 
         self._options = options
-        self._defuse = defuser_of(models)
+        self._defuse = defuser_of(job.servers[server].hub_models())
         self._thinks: asyncio.Task[bool] | None = None
-        self._stores = [LocalVectorDB(path, create=False) for path in stores]
+        embeds = stores and options.search_type != "keyword"
+        table = "factcheck" if "factcheck" in job.tables and not options.device else "generate"
+        device = place(job, job.table(table).get("device"), f"{table}.device") if embeds else None
+        self._stores = [LocalVectorDB(path, device=device, create=False) for path in stores]
         self._searching = ThreadPoolExecutor(1, "passages")
-        if options.search_type != "keyword":
+        if embeds:
             for store in self._stores:
                 store.embedder.load()
 

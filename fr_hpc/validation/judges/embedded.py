@@ -36,7 +36,7 @@ class EmbeddedModel:
         self.name, self.most_tokens = name, most_tokens
         self._prompt, self._tokenizer_name = prompt, tokenizer or name
         self._network = network
-        self._runner = Runner(network, name, settings.device, settings.precision)
+        self._runner = Runner(network, name, settings.device, settings.precision, is_judge=True)
         self._is_loaded = False
 
     def load(self) -> None:
