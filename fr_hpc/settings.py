@@ -13,6 +13,9 @@ import msgspec
 
 from fr_hpc.errors import SettingsError
 
+# How a stand-in for a private setting begins, in a run as others than its owner read it.
+WITHHELD = "(private-"
+
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The base of every table of settings. `__post_init__` may raise ValueError."""

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from fr_hpc.cli.options import run_argument
-from fr_hpc.runs.control.recovery import cancel
+from fr_hpc.runs.control.cancel import cancel
 
 
 @click.command("cancel")

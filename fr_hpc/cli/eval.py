@@ -25,7 +25,7 @@ def command(run: Path, as_json: bool, **fields: Any) -> None:
 
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.reports.scoring.evaluation import describe, evaluate
-    from fr_hpc.runs.state.directory import SWEEP_MANIFEST
+    from fr_hpc.runs.state.manifest import SWEEP_MANIFEST
 
     gold = gold_from(**fields)
     scored = {results.name: evaluate(results, gold) for results in open_finished([run], note)}

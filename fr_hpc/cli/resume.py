@@ -6,7 +6,7 @@ import click
 from fr_hpc.cli.options import run_argument, wait_option
 from fr_hpc.cli.output import note
 from fr_hpc.cli.run_view import after_submission, explaining_interrupt, print_outcome
-from fr_hpc.runs.control.recovery import resume
+from fr_hpc.runs.control.resume import resume
 from fr_hpc.runs.state.directory import open_runs
 
 
@@ -17,8 +17,8 @@ from fr_hpc.runs.state.directory import open_runs
 def command(run: Path, retry_failed: bool, wait: bool) -> None:
     """Carry on with an unfinished run. It is safe at any time, and twice.
 
-    It takes up new resources from the job file, and refuses if models, prompts, settings or a
-    store have changed.
+    It takes up what changes only the speed, such as resources or a server's args. It refuses if
+    weights, prompts, rules, a store or any other setting have changed.
 
     \b
     Example:

@@ -3,6 +3,7 @@
 A model is a folder, a repository's name, or `name@revision`.
 """
 
+import hashlib
 import os
 import pickle
 import zipfile
@@ -12,6 +13,7 @@ from typing import Any
 import orjson
 
 from fr_hpc.errors import BackendError, SettingsError
+from fr_hpc.models.digests import digest_of_file
 
 _WEIGHTS = ("*.safetensors", "*.bin", "*.gguf")
 _OTHER_FORMATS = [
@@ -51,6 +53,25 @@ def revision(model: str) -> str | None:
     """The commit of the cached copy. A folder of the user's own has none."""
     folder = None if Path(model).exists() else snapshot(model)
     return folder.name if folder else None
+
+
+def version(model: str) -> str | None:
+    """The commit, or a digest of a folder or file of the user's own. None where it isn't here."""
+    if not (path := Path(model)).exists():
+        return revision(model)
+    if path.is_file():
+        return digest_of_file(path)
+    # A trainer's checkpoints and notes lie beside the weights. sentence-transformers keeps the
+    # parts of a model in numbered folders.
+    files = sorted({*path.glob("[!.]*"), *path.glob("[0-9]*_*/**/*")})
+    parts = [
+        f"{file.relative_to(path)} {digest_of_file(file)}"
+        for file in files
+        if file.is_file() and file.suffix not in (".md", ".log") and file.stem != "optimizer"
+    ]
+    if (base := _base_of(path)) and base != model:
+        parts.append(f"{version(base)}")
+    return hashlib.sha256(os.fsencode("\n".join(parts))).hexdigest()
 
 
 def is_staged(model: str) -> bool:

@@ -96,9 +96,12 @@ class Task:
 
     def versions(self) -> dict[str, str | None]:
         """The present state of what else decides the results; None where it isn't here yet."""
-        from fr_hpc.models.weights import revision
+        from fr_hpc.models.weights import version
 
-        return {f"the weights of {model}": revision(model) for model in self.models()}
+        versions = {model: version(model) for model in self.models()}
+        for spec in self.job.servers.values():
+            versions |= spec.versions()
+        return {f"the weights of {model}": each for model, each in versions.items()}
 
     def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
         """This job as one of a sweep's variants, and the variant whose rows it builds on."""

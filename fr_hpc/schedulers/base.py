@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from fr_hpc.schedulers.resources import Resources
-from fr_hpc.schedulers.script import fill
+from fr_hpc.schedulers.script import fill, quote
 from fr_hpc.schedulers.site import Site
 from fr_hpc.settings import parse
 
@@ -33,6 +35,7 @@ class BatchJob:
     array: int | None = None
     light: bool = False
     variables: dict[str, str] = field(default_factory=dict)
+    setup_file: Path | None = None  # holds the site's `setup`, which then stays out of the script
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]*", self.name):
@@ -147,6 +150,9 @@ class Scheduler(ABC):
     def render(self, job: BatchJob, **values: Any) -> str:
         """The job's script. It exports FRHPC_JOB and FRHPC_INDEX, then execs the command."""
         site, own_folder = self.site, Path(inspect.getfile(type(self))).parent
+        if job.setup_file:
+            source = f"source {quote(job.setup_file)} || exit"
+            site = msgspec.structs.replace(site, setup=("# shellcheck source=/dev/null", source))
         has_own_directives = job.light and site.gather_directives is not None
         usual = {
             "job": job,

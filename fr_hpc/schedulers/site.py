@@ -58,6 +58,11 @@ class Site(Settings, frozen=True):
         for key in ("resources", "gather_resources"):
             parse(Resources, getattr(self, key), key)
 
+    @property
+    def has_private_options(self) -> bool:
+        """Whether a script may hold a secret: a scheduler reads these from the script itself."""
+        return bool(self.directives or self.gather_directives or self.options)
+
     def queue_for(self, light: bool) -> str | None:
         return (self.gather_queue if light else None) or self.queue
 
@@ -66,13 +71,22 @@ def user_profiles() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "frhpc" / "sites"
 
 
-def load_site(name_or_file: str | None) -> Site:
-    """Load a file, or a profile by name: the user's own before the shipped ones."""
-    profiles = {
+def _profiles() -> dict[str, Path]:
+    return {
         path.stem: path
         for folder in (shipped("envs") / "sites", user_profiles())
         for path in folder.glob("*.toml")
     }
+
+
+def profile_exists(name_or_file: str | None) -> bool:
+    name = name_or_file or DEFAULT_PROFILE
+    return name in _profiles() or bool(name_or_file and Path(name).expanduser().is_file())
+
+
+def load_site(name_or_file: str | None) -> Site:
+    """Load a file, or a profile by name: the user's own before the shipped ones."""
+    profiles = _profiles()
     name = DEFAULT_PROFILE if name_or_file is None else name_or_file
     if name in profiles:
         path = profiles[name]

@@ -15,6 +15,7 @@ import psutil
 import submitit
 from submitit.core.utils import DelayedSubmission, JobPaths, temporary_save_path
 
+from fr_hpc.files import made_from, publish
 from fr_hpc.schedulers.base import BatchJob
 from fr_hpc.schedulers.local import DEVICES
 from fr_hpc.schedulers.resources import Resources
@@ -70,7 +71,8 @@ def submit_to_slurm(
         # submitit's own call has no timeout, and takes a lost reply for a refusal.
         def _submit_command(self, command: str) -> submitit.Job[Any]:
             file = folder / f"{job.name}.sbatch"
-            file.write_bytes(os.fsencode(self._make_submission_file_text(command, job.name)))
+            with made_from([script]):
+                publish(file, os.fsencode(self._make_submission_file_text(command, job.name)))
             return submitit.SlurmJob(folder, sbatch(file))
 
     # Without srun, the job may submit others; with exec, the batch shell's signal reaches submitit.

@@ -1,7 +1,6 @@
 """A `[servers.NAME]` table, and whether a job's servers fit on its GPUs."""
 
 import os
-import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -14,13 +13,11 @@ from fr_hpc.models import weights
 from fr_hpc.models.client import check_address
 from fr_hpc.models.client.dialects import Api
 from fr_hpc.servers.kinds import KINDS, ServerKind
-from fr_hpc.settings import Settings
+from fr_hpc.settings import WITHHELD, Settings
 
 # What is left of a GPU holds the CUDA contexts and the embedded models.
 _USABLE_SHARE = 0.9
-_SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password)$", re.IGNORECASE)
 _SECRET_FLAGS = ("--api-key", "--hf-token", "--token", "--password")
-_REFERENCE = re.compile(r"\$\w+|\$\{\w+\}")
 _OUR_FLAGS = {"--host": "Servers listen on loopback.", "--port": "Each start takes a free port."}
 _LAUNCH_KEYS = ("command", "env", "wrapper", "args", "variables", "gpus", "gpu_memory")
 _load_kind = cache(KINDS.load)
@@ -57,7 +54,8 @@ class ServerSpec(Settings, frozen=True):
         self._check_keys(kind)
         self._check_numbers()
         self._check_passed_through(kind)
-        kind.check()
+        if WITHHELD not in str((self.wrapper, self.words, self.variables)):
+            kind.check()
         force_setattr(self, "api", self.api or kind.api)
 
     @property
@@ -90,20 +88,13 @@ class ServerSpec(Settings, frozen=True):
             raise SettingsError(f"{self.replicas} replicas can't share {len(gpus)} `gpus` equally.")
 
     def _check_passed_through(self, kind: ServerKind) -> None:
-        for name, value in self.variable_texts.items():
-            if _SECRET.search(name) and value and not _REFERENCE.fullmatch(value):
-                raise SettingsError(
-                    f"variables.{name} looks like a secret, and settings are saved in the run "
-                    f"folder. Remove it and `export {name}=...` before you submit: servers "
-                    "inherit it."
-                )
         if "CUDA_VISIBLE_DEVICES" in self.variables:
             raise SettingsError("variables.CUDA_VISIBLE_DEVICES undoes the pinning. Set `gpus`.")
         for flag in self.flags:
             if flag in _SECRET_FLAGS:
                 raise SettingsError(
-                    f"{flag} would put a secret in the run folder and in `ps`. Remove it, and "
-                    "export the variable that the server reads in its place."
+                    f"{flag} would show a secret to every user of the node, in `ps`. Remove it, "
+                    "and set the variable that the server reads in its place."
                 )
             if not self.command and (reason := (_OUR_FLAGS | kind.own_flags).get(flag)):
                 raise SettingsError(f"remove {flag} from `args`. {reason}")
@@ -167,10 +158,20 @@ class ServerSpec(Settings, frozen=True):
         commits = [weights.revision(model) for model in self.hub_models()]
         return replace(self, revision=commits[0]) if any(commits) else self
 
+    def versions(self) -> dict[str, str | None]:
+        """That of each of its models, by name. None where it isn't here yet."""
+        kind = self.server_kind
+        if self.url is None and self.model and not kind.models():  # its command may load it
+            path = Path(self.folder or "", self.model)
+            return {self.model: weights.version(str(path))} if path.exists() else {}
+        return {model: kind.version(model) for model in kind.models()}
+
     def identity(self) -> dict[str, Any]:
         """What changes its answers, as opposed to where and how fast it runs."""
         # `args` stay out: they mostly tune speed and memory, which a resumed run may have to.
         identity = {"kind": self.kind, "model": self.model, "api": self.api}
+        if not self.model:  # then only its address says which model answers
+            identity["url"] = self.url
         return identity | {"command": self.command, "revision": self.pinned().revision}
 
 

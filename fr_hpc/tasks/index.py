@@ -13,6 +13,7 @@ import orjson
 
 from fr_hpc.access import keep_within, readers_of
 from fr_hpc.errors import InputError, StoreError, UsageError
+from fr_hpc.models import weights
 from fr_hpc.records import fingerprint, read_documents
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
@@ -151,7 +152,8 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     from fr_hpc.store.manifest import READING
 
     corpus_id = fingerprint(corpus, **job.corpus_reading())
-    key = hashlib.sha256(f"{model}\n{READING}\n{corpus_id}".encode()).hexdigest()[:12]
+    embedder = f"{model} {weights.version(model)}" if Path(model).exists() else model
+    key = hashlib.sha256(f"{embedder}\n{READING}\n{corpus_id}".encode()).hexdigest()[:12]
     name = Path(corpus[0]).name.partition(".")[0]
     store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
     with suppress(StoreError):

@@ -45,8 +45,6 @@ def test_a_bad_table_is_refused_with_its_fix(table, words):
 @pytest.mark.parametrize(
     "table",
     [
-        {**VLLM, "variables": {"HF_TOKEN": "hunter2"}},
-        {**VLLM, "variables": {"openai_api_key": "hunter2"}},
         {**VLLM, "args": ["--api-key", "hunter2"]},
         {"kind": "command", "command": ["serve", "{port}", "--api-key=hunter2"]},
         {"url": "http://me:hunter2@127.0.0.1:1"},
@@ -58,11 +56,6 @@ def test_a_literal_secret_is_refused_and_not_repeated(table):
     with pytest.raises(SettingsError) as refusal:
         spec(**table)
     assert "hunter2" not in str(refusal.value)
-
-
-def test_what_only_looks_like_a_secret_passes():
-    variables = {"HF_TOKEN": "${MY_TOKEN}", "MAX_TOKENS": 9, "TOKENIZERS_PARALLELISM": "false"}
-    assert spec(**VLLM, variables=variables).variable_texts["MAX_TOKENS"] == "9"
 
 
 def test_paths_are_relative_to_the_job_file_and_survive_saving(tmp_path):

@@ -9,7 +9,9 @@ import pytest
 from fr_hpc import BackendError, FactChecker, LocalVectorDB
 from fr_hpc.runs import roles
 from fr_hpc.runs.control import recovery, rounds
+from fr_hpc.runs.control.cancel import cancel
 from fr_hpc.runs.control.gather import gather
+from fr_hpc.runs.control.resume import resume
 from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.leases import take_lease
@@ -281,7 +283,7 @@ def test_a_failed_shard_starts_no_worker_and_resume_redoes_it_on_new_resources(j
     assert "The first is 1: MemoryError" in run.why_stopped()
 
     job.write_text("in_flight = 9\n" + job.read_text() + '[resources]\nmemory = "99GB"')
-    recovery.resume(run.path, retry_failed=False, note=print)
+    resume(run.path, retry_failed=False, note=print)
     index = Run.open(index.path)
     assert (index.is_finished, run.is_over) == (False, False)
     assert (index.job.resources.memory, index.job.in_flight) == ("99GB", 1)
@@ -292,9 +294,9 @@ def test_a_failed_shard_starts_no_worker_and_resume_redoes_it_on_new_resources(j
 
 def test_cancelling_one_variant_spares_what_it_shares_with_the_others(unstarted):
     sweep = unstarted('[sweep]\n"factcheck.top_k" = [1, 2]')
-    recovery.cancel(sweep / "2-top_k-2")
+    cancel(sweep / "2-top_k-2")
     assert [mark.parent.name for mark in sweep.glob("*/cancelled")] == ["2-top_k-2"]
-    recovery.cancel(sweep)
+    cancel(sweep)
     assert len(list(sweep.glob("*/cancelled"))) == 3
 
 

@@ -11,7 +11,7 @@ from fr_hpc.reports.bootstrap import RESAMPLES, SEED
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.tables import setting
 from fr_hpc.runs.job import dotted
-from fr_hpc.runs.state.directory import load, with_needs
+from fr_hpc.runs.state.versions import pinned_versions
 
 _LIBRARIES = ("frhpc", "numpy", "sentence-transformers", "torch", "transformers")
 _STORE = "the store "
@@ -31,7 +31,7 @@ def method_record(
                 "input_sha256": _sha256(results.run.input),
                 "results": results.file.name,
                 "results_sha256": _sha256(results.file),
-                "versions": _versions(results),
+                "versions": pinned_versions(results.run),
                 "settings": results.run.manifest.settings,
             }
             for results in runs
@@ -42,9 +42,9 @@ def method_record(
 def judged_differently(runs: Sequence[Finished]) -> Iterator[str]:
     """A warning for each run whose verdicts came about otherwise than the first run's."""
     first, *others = runs
-    ours, our_versions = _judging(first), _versions(first)
+    ours, our_versions = _judging(first), pinned_versions(first.run)
     for other in others:
-        theirs, their_versions = _judging(other), _versions(other)
+        theirs, their_versions = _judging(other), pinned_versions(other.run)
         # Weights that only one run names are a writer's, or show in the settings already.
         shared = sorted(our_versions.keys() & their_versions.keys())
         pairs = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
@@ -66,15 +66,11 @@ def _judging(results: Finished) -> dict[str, Any]:
     used = [name for role in roles for name in (role if isinstance(role, list) else [role])]
     servers = {name: server for name, server in settings["servers"].items() if name in used}
     # Stores are told by their contents, since the same one may lie anywhere.
-    stores = sorted(v[:12] for key, v in _versions(results).items() if key.startswith(_STORE))
+    stores = sorted(
+        v[:12] for key, v in pinned_versions(results.run).items() if key.startswith(_STORE)
+    )
     table |= {"stores": stores, "corpus": None}
     return dotted({"factcheck": table, "servers": servers, "results file": results.file.name})
-
-
-def _versions(results: Finished) -> dict[str, str]:
-    """A variant that derives its verdicts from another's evidence rests on that one's weights."""
-    pinned = (load(run.versions, dict[str, str]) or {} for run in with_needs([results.run]))
-    return {name: version for each in pinned for name, version in each.items()}
 
 
 def _sha256(path: Path) -> str | None:

@@ -79,6 +79,9 @@ def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
     """`role` is worker, gather or standby."""
     is_gather, scheduler = role != "worker", run.scheduler
     name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
+    if setup := scheduler.site.setup:
+        # `true`, since a last line such as `[ -f x ] && ...` must not end the job.
+        publish(run.private_setup, "\n".join([*setup, "true\n"]).encode(), private=True)
     job = BatchJob(
         name=f"frhpc-{name}-{role}{number}-{os.urandom(3).hex()}",
         # -P: a file of the user's in the job's folder must not shadow a module of ours.
@@ -89,9 +92,10 @@ def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
         array=None if is_gather else count_workers(run),
         light=is_gather or run.job.is_light,
         variables={} if is_gather else worker_variables(run.job, scheduler),
+        setup_file=run.private_setup if setup else None,
     )
     script = run.scripts / f"round{number}-{role}{scheduler.script_suffix}"
-    publish(script, scheduler.render(job).encode())
+    publish(script, scheduler.render(job).encode(), private=scheduler.site.has_private_options)
     return job, script
 
 

@@ -1,4 +1,4 @@
-"""A run's folder. This module alone knows its file names; docs/architecture.md draws it."""
+"""A run's folder. This module knows its file names; docs/architecture.md draws it."""
 
 import errno
 import os
@@ -11,41 +11,22 @@ import msgspec
 
 from fr_hpc.errors import FrhpcError, RunError, UsageError
 from fr_hpc.files import publish
-from fr_hpc.runs.job import Job
 from fr_hpc.runs.retry import PASSING, patiently
-from fr_hpc.schedulers import Scheduler, Site, get_scheduler
+from fr_hpc.runs.state.manifest import (
+    MANIFEST,
+    PRIVATE,
+    SWEEP_MANIFEST,
+    Manifest,
+    read_manifest,
+    read_sweep,
+)
+from fr_hpc.schedulers import Scheduler, get_scheduler
 
-FORMAT = 2
-MANIFEST = "run.json"
-SWEEP_MANIFEST = "sweep.json"
 UNSUBMITTED = "dry-run"  # marks a folder that a later submit may replace
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 NO_ROOM_ADVICE = "The disk or quota is full. Saved rows are intact: free some space, then resume."
 
 T = TypeVar("T")
-
-
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    created_at: float
-    job: Job
-    job_file: str | None
-    overrides: dict[str, Any]
-    settings: dict[str, Any]  # those that decide the results, as the user gave them
-    variant: dict[str, Any] = {}  # what a sweep set for this run
-    scheduler: str
-    site: Site
-    top: str = "."  # the folder that the user named: ".." for a sweep's variant or an index
-    needs: list[str] = []  # runs that must finish first, relative to this one
-    reuses: str | None = None  # the one of them whose rows the task is given
-    records: int
-    slice_size: int
-    offsets: list[int]  # where each slice starts in input.jsonl, and where the last ends
-
-
-class SweepManifest(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    variants: list[str]
 
 
 class Summary(msgspec.Struct):
@@ -69,6 +50,8 @@ class Run:
         self.timings = path / "timings.json"
         self.timings_page = path / "TIMINGS.md"
         self.versions = path / "versions.json"
+        self.private_settings = path / PRIVATE
+        self.private_setup = path / "private.sh"  # the site's `setup`, which the scripts source
         self.cancelled = path / "cancelled"
         self.stopped = path / "stopped"  # holds the reason, if the disk had room for it
         self.distrusted = path / "distrusted"  # rows of unfinished slices must be withdrawn
@@ -83,7 +66,7 @@ class Run:
         path = _normal(path)
         if is_sweep(path):
             raise UsageError(f"{path} is a sweep. Name one of the runs inside it.")
-        return cls(path, _read_manifest(path / MANIFEST, Manifest))
+        return cls(path, read_manifest(path))
 
     @property
     def folders(self) -> list[Path]:
@@ -187,8 +170,7 @@ def open_runs(path: str | Path) -> list[Run]:
     path = Path(path)
     if not is_sweep(path):
         return [Run.open(path)]
-    sweep = _read_manifest(path / SWEEP_MANIFEST, SweepManifest)
-    return [Run.open(path / name) for name in sweep.variants]
+    return [Run.open(path / name) for name in read_sweep(path).variants]
 
 
 def with_needs(runs: Iterable[Run]) -> list[Run]:
@@ -242,31 +224,3 @@ def encodable(text: str) -> str:
 
 def _normal(path: str | Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100  # drops "..", but keeps links as typed
-
-
-def _read_manifest(path: Path, kind: type[T]) -> T:
-    if not patiently(path.exists):
-        raise UsageError(f"{path.parent} is not a run's folder. `frhpc status` lists the runs.")
-    try:
-        fields = msgspec.json.decode(patiently(path.read_bytes), type=dict)
-        if (found := fields["format"]) > FORMAT:
-            raise UsageError(
-                f"{path.parent} has run format {found}, and needs a newer frhpc. Upgrade it."
-            )
-        if found == 1 and (job := fields.get("job")):  # it kept the task's tables among its keys
-            names = job.keys() - Job.__struct_fields__
-            job["tables"] = {name: table for name in names if (table := job.pop(name))}
-            _name_default_models(fields)
-        fields.get("job", {}).setdefault("turns", "last")  # how a run without the key was read
-        return msgspec.convert(fields | {"format": FORMAT}, kind)
-    except (msgspec.DecodeError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is damaged ({error}). Restore it, or submit again.") from None
-
-
-def _name_default_models(manifest: dict[str, Any]) -> None:
-    """A run of format 1 keeps the hosted models that were the defaults when it was submitted."""
-    submitted = manifest["settings"].get("factcheck", {}).get("providers", {})
-    for name, table in manifest["job"]["tables"].get("factcheck", {}).get("providers", {}).items():
-        if "model" not in table:
-            table["model"] = submitted[name]["model"]
-            manifest["overrides"][f"factcheck.providers.{name}.model"] = table["model"]

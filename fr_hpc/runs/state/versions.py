@@ -1,58 +1,73 @@
-"""One result is never made of two different models, prompts or stores."""
+"""One result is never made of two different models, prompts, rules or stores."""
 
-import logging
-from collections.abc import Mapping
-from typing import Any
+import itertools
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
 
 from fr_hpc.errors import UsageError
-from fr_hpc.runs.job import dotted
-from fr_hpc.runs.state.directory import Run, load, save
+from fr_hpc.runs.job import dotted, parse_assignments
+from fr_hpc.runs.state.directory import Run, load, open_runs, save, with_needs
+from fr_hpc.runs.state.migrations import upgrade_versions
+from fr_hpc.runs.state.private import public
 from fr_hpc.runs.task import Task
 
-log = logging.getLogger(__name__)
 
-# What release 0.1.0 pinned and this one no longer has. Its runs go on, with a warning.
-_REPLACED = {"the prompts": "091dba9183eec6bd"}
+def pinned_versions(run: Run) -> dict[str, str]:
+    """Its own, and those of the runs that it builds on, such as the weights behind its store."""
+    pinned: dict[str, str] = {}
+    for each in with_needs([run]):
+        own = load(each.versions, dict[str, str]) or {}
+        pinned |= upgrade_versions(own, each.manifest.settings)
+    return pinned
 
 
 def pin_versions(run: Run, task: Task) -> None:
     """Record what is known by now. A store or weights may come into being after submission."""
-    pinned = _pinned(run)
+    pinned = load(run.versions, dict[str, str]) or {}
     known = {name: version for name, version in task.versions().items() if version}
     if known.keys() - pinned.keys():
         save(run.versions, known | pinned)
 
 
-def require_unchanged(run: Run, task: Task, settings: Mapping[str, Any] | None = None) -> None:
-    """Refuse if the versions differ from those pinned, or `settings` from those submitted."""
-    pinned = _pinned(run)
-    for name, _ in pinned.items() & _REPLACED.items():
-        del pinned[name]
-        log.warning(
-            "%s was begun by frhpc 0.1.0, and %s have changed since. Its saved rows stand, and the "
-            "rest get the new ones. To have all rows alike, submit a new run.",
-            run.path,
-            name,
-        )
-    changes = [
+def require_unchanged(run: Run, task: Task, settings: Sequence[str] = ()) -> None:
+    """Refuse if the versions differ from those pinned, or there are changed `settings` to name."""
+    require_private_settings(run)
+    pinned = pinned_versions(run)
+    versions = [
         f"{name} ({pinned[name][:12]}, now {version[:12]})"
         for name, version in task.versions().items()
         if version and pinned.get(name, version) != version
     ]
-    if settings is not None:
-        before, now = dotted(run.manifest.settings), dotted(settings)
-        changes += [
-            f"{key} ({before.get(key)!r}, now {now.get(key)!r})"
-            for key in before
-            # Weights that weren't downloaded yet had no revision; `versions` holds them since.
-            if before[key] != now.get(key) and (before[key] or not key.endswith(".revision"))
-        ]
-    if changes:
+    if changes := [*versions, *settings]:
+        with_release = f" and resume it with frhpc {run.manifest.frhpc_version}" * bool(versions)
         raise UsageError(
-            f"Changed since {run.path} was submitted: {'; '.join(changes)}. "
-            "Its results would be a mixture. Undo that, or submit a new run."
+            f"Changed since {run.path} was submitted: {'; '.join(changes)}. A run keeps these, so "
+            f"that its result is no mixture. To finish it, undo that{with_release}. Its rows so "
+            f"far stay readable. To do it afresh:\n  {_submit_afresh(run)}"
         )
 
 
-def _pinned(run: Run) -> dict[str, str]:
-    return load(run.versions, dict[str, str]) or {}
+def require_private_settings(run: Run) -> None:
+    if run.manifest.is_withheld:
+        raise UsageError(
+            f"{run.private_settings} can't be read, and its jobs need the settings in it. Let the "
+            f"run's owner resume it, or do it afresh:\n  {_submit_afresh(run)}"
+        )
+
+
+def _submit_afresh(run: Run) -> str:
+    manifest, swept = run.manifest, open_runs(run.top)[0].manifest.variant
+    words = ["frhpc", "submit", *filter(None, [manifest.job_file])]
+    flags = {key: value for key, value in manifest.overrides.items() if key not in swept}
+    for key, value in dotted(public(flags)).items():
+        if key == "input" and not manifest.job_file:  # or ./job.toml would be taken as the job
+            words += [word for path in manifest.given.input for word in ("--input", path)]
+        else:
+            is_plain = parse_assignments([f"{key}={value}"]) == {key: value}
+            words += ["--set", f"{key}={value if is_plain else json.dumps(value)}"]
+    folders = (Path(f"{run.top}-{number}") for number in itertools.count(2))
+    command = shlex.join([*words, "--run", str(next(f for f in folders if not f.exists()))])
+    is_here = manifest.job_file or Path(run.job.folder) == Path.cwd()
+    return command if is_here else f"cd {shlex.quote(run.job.folder)} && {command}"

@@ -10,29 +10,31 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import orjson
 
 from fr_hpc.access import keep_within, readers_of
 from fr_hpc.errors import InputError, UsageError
 from fr_hpc.files import create_once, publishing
 from fr_hpc.runs.state.directory import (
-    MANIFEST,
-    SWEEP_MANIFEST,
     UNSUBMITTED,
-    Manifest,
     Run,
-    SweepManifest,
     is_run,
     is_unsubmitted,
     open_runs,
     save,
     with_needs,
 )
+from fr_hpc.runs.state.manifest import (
+    MANIFEST,
+    SWEEP_MANIFEST,
+    Manifest,
+    SweepManifest,
+    save_manifest,
+)
 from fr_hpc.runs.state.versions import pin_versions
 from fr_hpc.runs.submit.interrupts import Interrupts
-from fr_hpc.runs.submit.planning import Plan
-from fr_hpc.runs.task import Note, Task, load_task
+from fr_hpc.runs.submit.planning import Plan, overruled_in, with_in_flight
+from fr_hpc.runs.task import Note, Task, files_in, load_task
 from fr_hpc.schedulers import Scheduler
 
 SLICES_PER_WORKER = 8
@@ -93,17 +95,19 @@ def _write_run(
     if plan.variant and (twin := written.get(source)):
         _link_or_copy(twin.input, folder / twin.input.name)
         records, size = twin.manifest.records, twin.manifest.slice_size
-        offsets = twin.manifest.offsets
+        offsets, input_bytes = twin.manifest.offsets, twin.manifest.input_bytes
     else:
+        # Before the reading, so that a line which is added meanwhile is never missed in silence.
+        input_bytes = sum(file.stat().st_size for file in files_in(job.input) if file.exists())
         records, size, offsets = _write_input(folder / "input.jsonl", task, note)
     up = "" if plan.name == "." else "../"
-    # No more than a fair share, or the first worker to start would take everything.
-    in_flight = min(task.default_in_flight(), math.ceil(records / job.resources.workers))
     manifest = Manifest(
         created_at=time.time(),
-        job=msgspec.structs.replace(job, in_flight=job.in_flight or in_flight),
+        job=with_in_flight(job, records),
+        given=plan.given,
         job_file=str(plan.job_file) if plan.job_file else None,
         overrides=plan.overrides,
+        overruled=overruled_in(plan.job_file, plan.overrides) if plan.job_file else None,
         settings=plan.settings,
         variant=plan.variant,
         scheduler=scheduler.name,
@@ -111,6 +115,7 @@ def _write_run(
         top=".." if up else ".",
         needs=[up + name for name in plan.needs],
         reuses=plan.reuses and up + plan.reuses,
+        input_bytes=input_bytes,
         records=records,
         slice_size=size,
         offsets=offsets,
@@ -118,7 +123,7 @@ def _write_run(
     run = written[source] = Run(folder, manifest)
     run.make_folders()
     pin_versions(run, task)
-    save(folder / MANIFEST, manifest)
+    save_manifest(folder, manifest)
 
 
 def _write_input(path: Path, task: Task, note: Note) -> tuple[int, int, list[int]]:
@@ -153,7 +158,8 @@ def _clear_dry_run(top: Path) -> None:
     for run in with_needs(open_runs(top)):
         for folder in (*run.folders, top / "scheduler"):
             shutil.rmtree(folder, ignore_errors=True)
-        for file in (run.input, run.versions, run.cancelled, run.stopped, run.path / MANIFEST):
+        marks, private = (run.cancelled, run.stopped), (run.private_settings, run.private_setup)
+        for file in (run.input, run.versions, *marks, *private, run.path / MANIFEST):
             file.unlink(missing_ok=True)
         if run.path != top:
             with suppress(OSError):

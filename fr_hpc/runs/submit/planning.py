@@ -1,16 +1,21 @@
 """From a job file and flags to the runs that will be made. Nothing is written here."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from fr_hpc.errors import SettingsError
-from fr_hpc.runs.job import Job, absolute
+from fr_hpc.runs.job import Job, absolute, dotted
 from fr_hpc.runs.job_file import load_job, read_table
+from fr_hpc.runs.state.private import public
 from fr_hpc.runs.submit import sweeps
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.schedulers import Site, detect, load_site
+from fr_hpc.schedulers.site import profile_exists
 
 
 @dataclass(kw_only=True)
@@ -38,11 +43,27 @@ def choose_cluster(file: Path | None, overrides: Mapping[str, Any], note: Note) 
     return str(scheduler), site
 
 
-def find_site(name_or_file: object, folder: str | Path) -> Site:
-    if not name_or_file:
-        return load_site(None)
-    (path,) = absolute([str(name_or_file)], folder)
-    return load_site(path if Path(path).is_file() else str(name_or_file))
+def find_site(name_or_file: object, folder: str | Path, saved: Site | None = None) -> Site:
+    """`saved` serves where the profile has gone."""
+    name = None
+    if name_or_file:
+        (path,) = absolute([str(name_or_file)], folder)
+        name = path if Path(path).is_file() else str(name_or_file)
+    return saved if saved and not profile_exists(name) else load_site(name)
+
+
+def overruled_in(file: Path, overrides: Iterable[str]) -> dict[str, Any]:
+    """What the job file says of its sweep, and of each of these dotted keys, as JSON holds it."""
+    table = read_table(file, {})
+    said = dotted(table)
+    overruled = {key: said.get(key) for key in overrides} | {"sweep": table.get("sweep")}
+    return msgspec.json.decode(msgspec.json.encode(overruled), type=dict)
+
+
+def with_in_flight(job: Job, records: int) -> Job:
+    # No more than a fair share, or the first worker to start would take everything.
+    usual = min(load_task(job).default_in_flight(), math.ceil(records / job.resources.workers))
+    return msgspec.structs.replace(job, in_flight=job.in_flight or usual)
 
 
 def plan_runs(
@@ -61,7 +82,8 @@ def plan_runs(
         if first:
             plan.needs.append(_prerequisite(first, plan, prerequisites).name)
         if variant:
-            plan.name, plan.variant = sweeps.folder_name(number, variant), variant
+            plan.variant = public(variant)
+            plan.name = sweeps.folder_name(number, plan.variant)
         plans.append(plan)
     if sweep is not None:
         _share_work(plans)
@@ -83,7 +105,7 @@ def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> Plan:
     if not job.input:
         raise SettingsError("No input. Give --input FILE, or a job file (`frhpc init` writes one).")
     job_file = file.absolute() if file else None
-    settings = task.settings()
+    settings = public(task.settings())
     return Plan(
         name=".", job=job, given=job, job_file=job_file, overrides=overrides, settings=settings
     )

@@ -84,6 +84,10 @@ class ServerKind:
     def is_staged(self, model: str) -> bool:
         return weights.is_staged(model)
 
+    def version(self, model: str) -> str | None:
+        """What a run pins of one of its models, once that is staged."""
+        return weights.version(model)
+
     def stage(self, model: str) -> str:
         """Download what is missing of one of its models. Returns the revision."""
         return weights.stage(model)

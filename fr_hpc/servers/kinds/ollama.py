@@ -1,7 +1,6 @@
 """Ollama. It answers before it has a model, so starting it includes importing and loading one."""
 
 import asyncio
-import hashlib
 import os
 import re
 import sys
@@ -14,6 +13,7 @@ from fr_hpc.errors import ServerError, SettingsError
 from fr_hpc.models import weights
 from fr_hpc.models.client import Fault
 from fr_hpc.models.client.dialects import Dialect, OllamaDialect
+from fr_hpc.models.digests import digest_of_file
 from fr_hpc.servers.instance import Instance
 from fr_hpc.servers.kinds import HOST, Place, ServerKind
 
@@ -109,6 +109,11 @@ class Ollama(ServerKind):
     def is_staged(self, model: str) -> bool:
         return super().is_staged(model) if self.hub_models() else self._manifest(model).is_file()
 
+    def version(self, model: str) -> str | None:
+        if self.hub_models():
+            return super().version(model)
+        return digest_of_file(self._manifest(model)) if self.is_staged(model) else None
+
     def stage(self, model: str) -> str:
         without_model = _WithoutModel(self.spec)
         if self.hub_models():
@@ -124,7 +129,7 @@ class Ollama(ServerKind):
                 raise ServerError(f"Can't pull {model} into Ollama: {error}") from None
         if not self.is_staged(model):
             raise ServerError(f"Ollama pulled {model}, but not into {self.spec.ollama_store}.")
-        return _sha256(self._manifest(model))
+        return digest_of_file(self._manifest(model))
 
     def _manifest(self, model: str) -> Path:
         """The file that Ollama writes last when it pulls a model."""
@@ -174,13 +179,8 @@ async def _import(connection: "Connection", model: str) -> None:
     files = [source] if source.is_file() else [f for p in _IMPORTED_FILES for f in source.glob(p)]
     digests = {}
     for path in files:
-        digests[path.name] = f"sha256:{await asyncio.to_thread(_sha256, path)}"
+        digests[path.name] = f"sha256:{await asyncio.to_thread(digest_of_file, path)}"
         with path.open("rb") as file:
             await connection.request(f"/api/blobs/{digests[path.name]}", file)
     body = {"model": _IMPORTED_NAME, "files": digests, "stream": False}
     await connection.request("/api/create", body)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
