@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import pytest
 
 import fr_hpc
 from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.manifest import FORMAT
 from tests.release.samples import RELEASES, said_by, unpack
-from tests.support import call, frhpc, read_jsonl, wait_until
+from tests.support import call, read_jsonl
 
 IDS = ["a1", "a2", "a3", "a4", "a5"]
 
@@ -108,29 +110,24 @@ def test_a_cancelled_run_gives_its_saved_rows(name):
     assert f"Partial results: {len(saved)} of 5" in Path("page.html").read_text()
 
 
-@pytest.mark.parametrize("release", RELEASES[-1:])
-def test_a_run_begun_under_other_prompts_is_not_mixed_with_new_rows():
-    assert "the prompts" in call("resume", "runs/served", expect=2).stderr
+@pytest.mark.parametrize("name", ["served", "embedded"])
+def test_a_run_begun_under_other_rules_is_left_for_its_own_release_to_finish(name):
+    before = {path: path.read_bytes() for path in Path("runs", name).rglob("*.json")}
+    said = call("resume", f"runs/{name}", expect=2).stderr
+    assert re.search(r"was submitted: (the (rules|prompts) \([^)]+\)[;.] )+A run keeps", said)
+    assert "the rules (1, now" in said
+    assert "with frhpc 0.1.0" in said
+    assert f"frhpc submit {Path(name).absolute()}.toml" in said
+    assert before == {path: path.read_bytes() for path in Path("runs", name).rglob("*.json")}
 
 
-def test_a_cancelled_run_resumes_to_the_full_result():
-    run = Path("runs/embedded")
-    saved = [row for path in sorted(run.glob("slices/*.jsonl")) for row in read_jsonl(path)]
-    assert 0 < len(saved) < len(IDS)
-    assert fr_hpc.status(run).state == "cancelled"
-    assert Run.open(run).job.turns == "last"
-    frhpc("resume", run)
-    try:
-        wait_until(lambda: (run / "summary.json").exists() or (run / "stopped").exists(), 280)
-        assert (run / "summary.json").exists(), (run / "stopped").read_text()
-    finally:
-        call("cancel", run)
-    rows = list(fr_hpc.results(run))
-    assert [(row["id"], row["status"]) for row in rows] == [(id_, "ok") for id_ in IDS]
-    assert keeps(rows[: len(saved)], saved)
-    assert keys_of(saved) <= keys_of(rows[len(saved) :])
-    assert [claim["polarity"] for claim in rows[3]["claims"]] == ["contradicts", "supports"]
-    call("report", run)
+def test_but_for_its_rules_a_cancelled_run_would_resume(monkeypatch):
+    monkeypatch.setattr("fr_hpc.tasks.factcheck.task.RULES_VERSION", "1")
+    monkeypatch.setattr("fr_hpc.schedulers.local.Local.submit", lambda *_: "9")
+    before = Run.open("runs/embedded").job
+    assert "Resumed" in call("resume", "runs/embedded").stderr
+    assert json.loads(Path("runs/embedded/run.json").read_text())["format"] == FORMAT
+    assert Run.open("runs/embedded").job == before
 
 
 @pytest.mark.parametrize("release", RELEASES[-1:])
@@ -146,7 +143,8 @@ def test_every_key_of_a_job_file_and_a_site_profile_is_still_taken():
     for path in Path(__file__).parent.glob("every-key*.toml"):
         shutil.copy(path, ".")
     shown = call("submit", "every-key.toml", "--run", "all", "--dry-run").stdout
-    for words in ("-q gpu", "-q short", "-app lab", "mode=exclusive_process", "export LAB=1"):
+    for words in ("-q gpu", "-q short", "-app lab", "mode=exclusive_process"):
         assert words in shown
+    assert "export LAB=1" in next(Path("all").rglob("private.sh")).read_text()
     call("submit", "every-key-index.toml", "--run", "indexing", "--dry-run")
     assert fr_hpc.status("indexing").state == "dry run"

@@ -126,13 +126,13 @@ def remark_on_input(run: Run) -> str | None:
         if manifest.input_bytes is not None and growth:
             what = "grown" if growth > 0 else "shrunk"
         elif any(file.st_mtime > manifest.created_at for file in files):
-            what = "changed"
+            what = "been written to"
         else:
             return None
         return (
             f"The input has {what} since {run.top} was submitted: {', '.join(run.job.input)}. "
-            f"The run keeps the {manifest.records:,} {load_task(run.job).unit} that it began "
-            "with. To do the input as it is now, submit a new run."
+            f"The run keeps what it began with ({load_task(run.job).unit}: {manifest.records:,}). "
+            "For the input as it is now, submit a new run."
         )
     return None
 

@@ -40,40 +40,25 @@ JOB = {
     "servers.unnamed.url": "http://127.0.0.1:1",
 }
 TAKEN = {
-    "in_flight": 3,
-    "processes": 3,
-    "share_models": True,
-    "record_timeout_s": 9,
-    "stale_after_s": 9,
-    "site": "lsf",
-    "resources.workers": 3,
-    "resources.cpus": 3,
-    "resources.memory": "3GB",
-    "resources.time": "3h",
-    "factcheck.device": "cpu",
-    "factcheck.max_concurrent": 3,
-    "factcheck.known_pairs": False,
+    "in_flight": 3, "processes": 3, "share_models": True, "record_timeout_s": 9,
+    "stale_after_s": 9, "site": "lsf",
+    "resources.workers": 3, "resources.cpus": 3, "resources.memory": "3GB", "resources.time": "3h",
+    "factcheck.device": "cpu", "factcheck.max_concurrent": 3, "factcheck.known_pairs": False,
     **{f"factcheck.providers.hosted.{key}": 3 for key in ("concurrency", "timeout_s", "retries")},
     "factcheck.providers.hosted.key_env": "MY_KEY",
-    "servers.llm.args": ["--enforce-eager"],
-    "servers.llm.wrapper": ["nice"],
-    "servers.llm.variables.A": "1",
-    "servers.llm.gpus": [1],
-    "servers.llm.gpu_memory": 0.5,
-    "servers.llm.env": "/opt/vllm",
-    "servers.llm.folder": "/opt",
-    "servers.llm.ready": "/up",
+    "servers.llm.args": ["--enforce-eager"], "servers.llm.wrapper": ["nice"],
+    "servers.llm.variables.A": "1", "servers.llm.gpus": [0, 1], "servers.llm.gpu_memory": 0.5,
+    "servers.llm.env": "/opt/vllm", "servers.llm.folder": "/opt", "servers.llm.ready": "/up",
     **{f"servers.llm.{key}": 2 for key in ("replicas", "context_tokens", "concurrency")},
     **{f"servers.llm.{key}": 9 for key in ("start_timeout_s", "stall_timeout_s", "max_restarts")},
-    "servers.named.url": "http://127.0.0.1:2",
-    "servers.named.key_env": "MY_KEY",
-}
+    "servers.named.url": "http://127.0.0.1:2", "servers.named.key_env": "MY_KEY",
+}  # fmt: skip
 REFUSED = {
-    **dict.fromkeys(("text_field", "id_field", "question_field", "contexts_field"), "other"),
+    **{key: "other" for key in JobFile.__struct_fields__ if key.endswith("_field")},
     "input": "other.jsonl", "encoding": "cp1250", "turns": "last", "leave_out": ["*.txt"],
     "limit": 1, "slice_size": 2, "task": "factcheck", "scheduler": "lsf", "resources.gpus": 1,
-    "servers.llm.kind": "ollama", "servers.llm.model": "lab/large", "servers.llm.api": "systemone",
-    "servers.llm.revision": "v2", "servers.own.command": ["other", "{port}"],
+    "servers.llm.kind": "ollama", "servers.llm.model": "lab/large", "servers.llm.revision": "v2",
+    "servers.own.api": "chat", "servers.own.command": ["other", "{port}"],
     "servers.unnamed.url": "http://127.0.0.1:2", "servers.new.url": "http://127.0.0.1:2",
     "factcheck.providers.hosted.kind": "gemini", "factcheck.providers.hosted.model": "large",
     "factcheck.providers.hosted.url": "http://127.0.0.1:2",
@@ -141,9 +126,10 @@ def test_each_key_that_decides_the_results_is_named_in_a_refusal(submit, queue):
 def test_each_other_key_is_taken_up_and_can_be_taken_back(submit):
     submit()
     before = Run.open("run").job
+    write("job.toml", JOB | TAKEN)
+    named = call("resume", "run").stderr.partition("Taking up the new ")[2]
     for key, value in TAKEN.items():
-        write("job.toml", JOB | {key: value})
-        assert key in call("resume", "run").stderr.partition("Taking up the new ")[2], key
+        assert key in named
         assert saved(key) == value
     write("job.toml", JOB)
     call("resume", "run")
@@ -210,11 +196,11 @@ def test_a_sweep_and_its_index_job_take_up_what_each_of_them_uses(submit):
 
 def test_it_says_when_the_input_has_grown(submit):
     submit()
-    assert "input" not in call("resume", "run").stderr
+    assert "The input" not in call("resume", "run").stderr
     write_jsonl(Path("in.jsonl"), [RECORD] * 5)
     said = call("resume", "run").stderr
     assert "The input has grown" in said
-    assert "keeps the 4 answers" in said
+    assert "(answers: 4)" in said
 
 
 def test_other_weights_in_the_judges_folder_are_refused_with_a_submit_that_works(submit, queue):
@@ -225,8 +211,7 @@ def test_other_weights_in_the_judges_folder_are_refused_with_a_submit_that_works
     said = call("resume", "run", expect=2).stderr
     assert f"the weights of {Path('judge').absolute()} (" in said
     call(*shlex.split(said.splitlines()[-1])[1:])
-    again = Run.open("run-2").manifest.given
-    assert msgspec.structs.replace(again, where="job.toml") == Run.open("run").manifest.given
+    assert Run.open("run-2").manifest.given == Run.open("run").manifest.given
 
 
 def test_after_an_upgrade_a_run_stops_at_once_and_still_opens(submit, queue, monkeypatch):
