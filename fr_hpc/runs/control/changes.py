@@ -91,12 +91,17 @@ class Changes:
         before, settings = self._before, public(task.settings())
         was, now = dotted(before.settings), dotted(settings)
         names = {_name(key) for key in changed}
+        # Weights that weren't here at submission had no revision, and now have the staged one.
+        staged = {
+            f"servers.{name}.revision": (None, replace(spec, revision=None).pinned().revision)
+            for name, spec in task.job.servers.items()
+        }
         for name in was | now:
-            # A release may add or drop a setting. Weights that weren't here yet had no revision.
+            # A release may add or drop a setting.
             is_known = (name in was and name in now) or any(_overlap(name, n) for n in names)
-            is_staged_since = name.endswith(".revision") and not was.get(name)
-            if was.get(name) != now.get(name) and is_known and not is_staged_since:
-                self._refuse(name, was.get(name), now.get(name))
+            values = was.get(name), now.get(name)
+            if values[0] != values[1] and is_known and values != staged.get(name):
+                self._refuse(name, *values)
         shown = [_leaves(public(job)) for job in (before.given, task.job)]
         for key in changed:
             name = _name(key)
@@ -111,7 +116,7 @@ class Changes:
             if is_free:
                 yield key
             else:
-                self._refuse(name, *(values.get(key) for values in shown))
+                self._refuse(name, *(leaves.get(key) for leaves in shown))
 
     def _refuse(self, name: str, before: object, now: object) -> None:
         self.refused.append(f"{name} ({before!r}, now {now!r})")
