@@ -142,6 +142,7 @@ class _Reader:
         for source in files:
             before = self.count
             try:
+                source.check_kind(as_document=self.form is DocumentForm)
                 is_page = source.is_page and self.form is DocumentForm
                 yield from (
                     self._page(source) if is_page else self._rows(source, is_alone=len(files) == 1)

@@ -8,13 +8,35 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fr_hpc.errors import InputError
+from fr_hpc.records.streams import unpacked
 
 _COMPRESSED = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 TABLE_SUFFIXES = (".parquet", ".pq", ".arrow", ".feather")
 ROW_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".eval", *TABLE_SUFFIXES)
-OFFICE_SUFFIXES = (".docx", ".pptx", ".xlsx", ".xlsm")
-_CONVERTED = (".html", ".htm", ".xhtml", ".pdf", *OFFICE_SUFFIXES)
-PAGE_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_CONVERTED)
+# The files that are one document each, with the module of records/documents that reads them.
+READERS = {
+    **dict.fromkeys((".txt", ".text"), "text"),
+    **dict.fromkeys((".md", ".markdown"), "markdown"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
+    **dict.fromkeys((".tex", ".latex"), "latex"),
+    **dict.fromkeys((".nxml", ".jats", ".xml"), "jats"),
+    ".mdx": "mdx",
+    ".rst": "rst",
+    ".pdf": "pdf",
+    ".docx": "word",
+    ".pptx": "slides",
+    ".eml": "mail",
+    ".ipynb": "notebook",
+}
+_JATS = re.compile(rb"<article\b.*?<(?:front|body)\b", re.DOTALL)
+_SAVE_AS = {
+    **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), ".docx"),
+    **dict.fromkeys((".ppt", ".odp", ".key"), ".pptx"),
+    **dict.fromkeys((".xls", ".xlsb", ".ods", ".numbers"), ".xlsx"),
+    **dict.fromkeys((".msg", ".mbox"), ".eml"),
+}
+_SHOWS_ROWS = re.compile(rb'[\s\xbb\xbf\xef\xfe\xff]*(?:\[\s*)?\{\s*"|PAR1')
 
 
 class Source(NamedTuple):
@@ -31,7 +53,25 @@ class Source(NamedTuple):
     @property
     def is_page(self) -> bool:
         """Whether the file is one document, and not a table of them."""
-        return self.suffix in PAGE_SUFFIXES
+        if self.suffix == ".xml" and self.path.is_file():  # most XML is no article
+            return bool(_JATS.search(self._head()))
+        return self.suffix in READERS
+
+    def check_kind(self, *, as_document: bool) -> None:
+        """JSON and Parquet show themselves under any name. Any text would pass for CSV."""
+        is_table = self.suffix in ROW_SUFFIXES or READERS.get(self.suffix) == "text"
+        if is_table or (as_document if self.is_page else _SHOWS_ROWS.match(self._head())):
+            return
+        if self.is_page:
+            advice = "Save it as CSV or JSONL or, if it is a document, give it to --corpus"
+        elif as_document and self.suffix in _SAVE_AS:
+            advice = f"Save it as {_SAVE_AS[self.suffix]}"
+        else:
+            advice = "If it is a table, name it .csv or .tsv"
+            advice += "; if it is plain text, .txt" * as_document
+        kind = "XML other than a JATS article" if self.suffix == ".xml" else "its kind"
+        what = "documents" if as_document else "records"
+        raise InputError(f"{self.path}: {kind} isn't read as {what}. {advice}.")
 
     def why_left_out(self, *, as_document: bool) -> str | None:
         """A file that the user named is never left out."""
@@ -46,6 +86,10 @@ class Source(NamedTuple):
         if as_document and self.is_beir_extra():
             return "in a BEIR folder they hold no documents"
         return None
+
+    def _head(self) -> bytes:
+        """Without the zeros of UTF-16."""
+        return bytes(next(unpacked(self.path), b"")[:8192].replace(b"\0", b""))
 
     def _is_dataset_extra(self) -> bool:
         """Whether it is one of the notes or caches in a Hugging Face `save_to_disk` folder."""

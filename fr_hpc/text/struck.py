@@ -14,11 +14,15 @@ _TILDES = re.compile(r"~~(?<!~~~)(?:[^~\n]|~(?<!~~)(?!~)|\n(?![ \t\r]*\n))++(?! 
 
 def without_struck(text: str) -> str:
     """The text at the same length and with the same layout, with its struck words erased."""
+    return _erased(text, struck_spans(text))
+
+
+def struck_spans(text: str) -> list[Span]:
     if not ("~~" in text or "line-through" in text or "</" in text):
-        return text
+        return []
     outside_code = _erased(text, list(code_spans(text)))
     tildes = [pair.span() for pair in _TILDES.finditer(outside_code)]
-    return _erased(text, sorted([*tildes, *_struck_elements(outside_code)]))
+    return sorted([*tildes, *_struck_elements(outside_code)])
 
 
 def _struck_elements(text: str) -> Iterator[Span]:

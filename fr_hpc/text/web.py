@@ -1,15 +1,15 @@
 """Blocks from HTML: a whole page, or a table within Markdown."""
 
 from html.parser import HTMLParser
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
-from fr_hpc.text.blocks import Block, Kind
+from fr_hpc.text.blocks import Block, Kind, Span
+from fr_hpc.text.cells import Cell, html_cell, spread
 from fr_hpc.text.lines import LIST_STEP
-from fr_hpc.text.markdown import Row, table_blocks
+from fr_hpc.text.markdown import table_blocks
 from fr_hpc.text.markup import INLINE_TAGS, inline, one_line
 
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
-_MOST_SPANNED = 50
 
 
 def html_blocks(text: str, start: int, end: int) -> list[Block]:
@@ -21,30 +21,21 @@ def html_blocks(text: str, start: int, end: int) -> list[Block]:
 
 class _Table:
     def __init__(self) -> None:
-        self.header: list[Row] = []
-        self.rows: list[Row] = []
         self.start = 0
-        self.cells: list[tuple[str, int, int, bool]] = []  # words, columns, rows, is a header
-        self._carried: dict[int, tuple[str, int]] = {}
+        self.cells: list[Cell] = []  # of the row that is being read
+        self._rows: dict[Span, list[Cell]] = {}
 
     def end_row(self, end: int) -> None:
+        if self.cells:
+            self._rows[self.start, end], self.cells = self.cells, []
+
+    def blocks(self, depth: int) -> list[Block]:
         """A cell that spans columns or rows is repeated in each."""
-        if not self.cells:
-            return
-        row = {column: words for column, (words, _) in self._carried.items()}
-        self._carried = {c: (w, left - 1) for c, (w, left) in self._carried.items() if left > 1}
-        column = 0
-        for words, columns, rows, _ in self.cells:
-            for _ in range(columns):
-                while column in row:
-                    column += 1
-                row[column] = words
-                if rows > 1:
-                    self._carried[column] = (words, rows - 1)
-        is_header = not self.rows and all(named or not words for words, *_, named in self.cells)
-        cells = [row.get(column, "") for column in range(max(row) + 1)]
-        (self.header if is_header else self.rows).append(((self.start, end), cells))
-        self.cells = []
+        written = list(self._rows.values())
+        heads = takewhile(lambda row: all(c.is_header or not c.text for c in row), written)
+        texts = ([cell.text for cell in row] for row in spread(written))
+        rows, body = list(zip(self._rows, texts, strict=True)), len(list(heads))
+        return list(table_blocks(rows[:body], rows[body:], depth))
 
 
 class _Reader(HTMLParser):
@@ -84,7 +75,7 @@ class _Reader(HTMLParser):
         self._flush(end)
         if table := self._table:
             table.end_row(end)
-            self.blocks += table_blocks(table.header, table.rows, LIST_STEP * self._lists + 3)
+            self.blocks += table.blocks(LIST_STEP * self._lists + 3)
         self._table = None
 
     def _layout(self, tag: str, length: int) -> tuple[int, int] | None:
@@ -103,10 +94,8 @@ class _Reader(HTMLParser):
         span = (end - len(raw.lstrip()), self._from + len(raw.rstrip()))
         self._from = max(end, self._from)
         if self._table and tag in ("td", "th"):
-            words = inline(one_line(raw))
-            self._table.cells.append(
-                (words, self._count("colspan"), self._count("rowspan"), tag == "th")
-            )
+            spans = map(self._attributes.get, ("rowspan", "colspan"))
+            self._table.cells.append(html_cell(inline(one_line(raw)), tag == "th", *spans))
             self._within = ""
         elif not raw.strip() or tag in ("script", "style") or raw.lstrip().startswith("<!"):
             return
@@ -115,7 +104,3 @@ class _Reader(HTMLParser):
         else:
             kind: Kind = "item" if tag == "li" else "code" if tag == "pre" else "prose"
             self.blocks.append(Block(kind, span, LIST_STEP * self._lists))
-
-    def _count(self, name: str) -> int:
-        value = self._attributes.get(name) or ""
-        return max(1, min(int(value), _MOST_SPANNED)) if value.isdecimal() else 1

@@ -1,11 +1,10 @@
 import gzip
 
-import pypdf
 import pytest
-from pypdf.generic import ContentStream, DictionaryObject, NameObject
 
 from fr_hpc.errors import InputError
 from fr_hpc.records import fingerprint, read_documents
+from tests.pdfs import pdf_of, words
 from tests.support import write_jsonl
 
 HTML = """<title>The  tower</title><style>p {}</style><nav>Home <script>x()</script></nav>
@@ -14,18 +13,7 @@ tall &amp; r<i>e</i>d.<br>Really.<table><tr><td>Built<td>1901</table><script>y()
 
 
 def write_pdf(path, *pages):
-    def names(**fields):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in fields.items()})
-
-    writer = pypdf.PdfWriter()
-    for text in pages:
-        page = writer.add_blank_page(300, 300)
-        font = names(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-        page[NameObject("/Resources")] = names(Font=names(F=font))
-        content = ContentStream(None, writer)
-        content.set_data(f"BT /F 12 Tf 20 200 Td ({text}) Tj ET".encode())
-        page.replace_contents(content)
-    writer.write(path)
+    path.write_bytes(pdf_of(*(words(20, 200, text) for text in pages)))
 
 
 def test_a_folder_gives_documents_by_relative_path_and_reports_the_rest(tmp_path):
@@ -46,7 +34,7 @@ def test_a_folder_gives_documents_by_relative_path_and_reports_the_rest(tmp_path
         {"id": "meta.json", "text": '{"v": 1}'},
         {"id": "notes.md", "title": "Café", "text": "# Café\n\nIt is open."},
         {"id": "old.txt.gz", "text": "It is old."},
-        {"id": "paper.pdf", "text": "It is red.\n\nIt is tall."},
+        {"id": "paper.pdf", "text": "It is red.\n\n\f\n\n\n\n\f\n\nIt is tall.\n\n\f"},
         {"id": "web/ru.htm", "text": "Башня"},
         {
             "id": "web/tower.HTML",

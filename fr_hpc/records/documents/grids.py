@@ -1,35 +1,17 @@
-"""A table of HTML, Word, PowerPoint or Excel as a Markdown table with one row of headers."""
+"""A table of any kind of file as a Markdown table with one row of headers."""
 
 import re
-from dataclasses import dataclass
 from itertools import takewhile
 
+from fr_hpc.records.documents.boxes import BOXES
+from fr_hpc.text.cells import Cell, Grid
 
-@dataclass(eq=False)
-class Cell:
-    """A merged cell is one object that stands in several places of a grid."""
-
-    text: str
-    is_header: bool = False
-    rows: int = 1
-    columns: int = 1
+_FIGURE = re.compile(r"(?!(?:19|20)\d\d$)\W*+\d[\d.,]*+(?:[eE][-+]?\d+)?\W*+")
 
 
-Grid = list[list[Cell]]
-
-
-def spread(rows: Grid) -> Grid:
-    """Put each cell in every place that it spans, as a browser lays a table out."""
-    places: list[dict[int, Cell]] = [{} for _ in rows]
-    for number, row in enumerate(rows):
-        column = 0
-        for cell in row:
-            while column in places[number]:
-                column += 1
-            for covered in places[number : number + cell.rows]:
-                covered.update(dict.fromkeys(range(column, column + cell.columns), cell))
-    width = max((max(row) + 1 for row in places if row), default=0)
-    return [[row.get(column) or Cell("") for column in range(width)] for row in places]
+def is_figure(text: str) -> bool:
+    """A year is none, since years often head columns."""
+    return bool(_FIGURE.fullmatch(text))
 
 
 def as_markdown(grid: Grid) -> str:
@@ -49,11 +31,16 @@ def as_markdown(grid: Grid) -> str:
     return "\n\n".join(blocks)
 
 
-def _tables(grid: Grid) -> list[str]:
-    """A cell across a whole row heads those below it, so a new table starts there."""
+def header_depth(grid: Grid) -> int:
+    """How many rows name the columns."""
     marked = takewhile(lambda row: not _label(row) and all(map(_may_head, row)), grid)
     depth = len(list(marked)) or (2 if _has_groups(grid) else 1)
-    depth = depth if depth < len(grid) else 1
+    return depth if depth < len(grid) else 1
+
+
+def _tables(grid: Grid) -> list[str]:
+    """A cell across a whole row heads those below it, so a new table starts there."""
+    depth = header_depth(grid)
     names = (map(_text, dict.fromkeys(column)) for column in zip(*grid[:depth], strict=True))
     head = [_line([" ".join(filter(None, name)) for name in names]), _line(["---"] * len(grid[0]))]
     blocks: list[list[str]] = []
@@ -97,5 +84,7 @@ def _holds_fields(grid: Grid) -> bool:
     name, value = grid[0][0], grid[0][-1]
     if len(grid[0]) != 2 or value.is_header or not _text(name):
         return False
+    if {_text(name), _text(value)} & BOXES:
+        return True
     is_amount = re.search(r"\d", value.text) and not re.search(r"\b(?:19|20)\d\d\b", value.text)
     return name.is_header or _text(name).endswith(":") or bool(is_amount)

@@ -6,51 +6,80 @@ from typing import Any
 from markdownify import MarkdownConverter
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from fr_hpc.records.grids import Cell, as_markdown, spread
-from fr_hpc.text.markup import ERASED
-from fr_hpc.text.struck import without_struck
+from fr_hpc.records.documents.boxes import EMPTY, TICKED, boxes_in_words
+from fr_hpc.records.documents.equations import grouped, mathml_equation
+from fr_hpc.records.documents.file import DocumentFile, LeftOut, Page
+from fr_hpc.records.documents.grids import as_markdown
+from fr_hpc.records.documents.unseen import parsed, remove_furniture, remove_unseen
+from fr_hpc.text.cells import Cell, html_cell, spread
 
-_UNSEEN = (
-    "head, script, style, template, noscript, svg, img, video, audio, iframe, nav, [hidden], "
-    "[role=navigation], a.headerlink, a[href*='note-ref-']"
-)
 # Their marks would only spoil a quotation.
 _PLAIN = ["a", "em", "font", "i", "span", "u"]
-_TICK = re.compile(r"\b(?:check|checkmark|tick|yes)\b")
-_CROSS = re.compile(r"\b(?:times|cross|xmark|x|close|no)\b")
+# The whole name of an icon in a font such as Font Awesome, so "no-check" and "no-wrap" are none.
+_ICON = re.compile(
+    r"(?:(?:fa|bi|icon|glyphicon|mdi|octicon|lucide|ti|ri)[-_])?"
+    r"(?:(check|checkmark|tick|yes|ok)|times|cross|xmark|x|close|no)"
+    r"(?:[-_](?:circle|square|mark|icon|fill|line|solid|bold|lg|o))*"
+)
+_PICTURE_NAME = re.compile(r"\S+\.(?:png|gif|jpe?g|svg|webp)", re.IGNORECASE)
+_RAISED_FRACTION = re.compile(r"<sup>(\d+)</sup>[/⁄]<sub>(\d+)</sub>")
 
 
-def read_html(markup: str) -> tuple[str, str]:
-    """The page's text and title."""
-    tree = LexborHTMLParser(without_struck(markup).replace(ERASED, ""))  # it closes open tags
+def read(file: DocumentFile) -> Page:
+    return read_html(file.text(), file.left_out)
+
+
+def read_html(markup: str, left_out: LeftOut) -> Page:
+    tree = parsed(markup)
+    remove_unseen(tree, left_out)
     heading = tree.css_first("head > title") or tree.css_first("h1")
     title = " ".join(heading.text().split()) if heading else ""
-    for icon in tree.css(":is(td, th) :is(img, svg, i, span, input)"):
+    for icon in tree.css(":is(td, th) :is(img, svg, i, span)"):
         if mark := _meaning(icon):
             icon.insert_before(f" {mark} ")
     for note in tree.css("sup:has(a), a > sup"):  # a footnote's number is no exponent
         note.replace_with(f" [{note.text().strip('[] ')}]")
-    for node in reversed(tree.css(_UNSEEN)):  # inner ones first
-        node.decompose()
+    remove_furniture(tree)
+    _write_fields(tree)
+    for equation in reversed(tree.css("math")):
+        equation.replace_with(mathml_equation(equation))
     tree.unwrap_tags(_PLAIN, delete_empty=True)
-    body = (tree.body and tree.body.html) or ""
+    body = _RAISED_FRACTION.sub(r" \1/\2", (tree.body and tree.body.html) or "")
     text = _Converter().convert(body.replace("&nbsp;", " "))
-    return re.sub(r"\n\s*\n", "\n\n", text).strip(), title
+    return Page(boxes_in_words(re.sub(r"\n\s*\n", "\n\n", text).strip()), title)
+
+
+def superscript(text: str) -> str:
+    """As in 10^6, which would otherwise read as 106."""
+    if not re.search(r"\w", text) or text.strip() in ("st", "nd", "rd", "th", "TM"):
+        return text
+    return f"^{grouped(text)}{text[len(text.rstrip()) :]}"
+
+
+def _write_fields(tree: LexborHTMLParser) -> None:
+    """A form says what was chosen, and not what could have been."""
+    for field in tree.css("input"):
+        kind = (field.attributes.get("type") or "text").lower()
+        if kind in ("checkbox", "radio"):
+            field.replace_with(f" {TICKED if 'checked' in field.attributes else EMPTY} ")
+        elif kind not in ("hidden", "password", "submit", "button", "reset"):
+            field.replace_with(f" {field.attributes.get('value') or ''} ")
+    for menu in tree.css("select"):
+        chosen = menu.css("option[selected]") or menu.css("option")[:1]
+        menu.replace_with(f" {', '.join(option.text() for option in chosen)} ")
 
 
 def _meaning(icon: LexborNode) -> str | None:
     """What a picture in a cell says, since tables often give yes and no as icons."""
     attributes = icon.attributes
-    if icon.tag == "input":
-        is_box = attributes.get("type") == "checkbox"
-        return ("✓" if "checked" in attributes else "✗") if is_box else attributes.get("value")
     if icon.text().strip():
         return icon.text() if icon.tag == "svg" else None
-    if label := next(filter(None, map(attributes.get, ("alt", "aria-label", "title"))), None):
+    label = next(filter(None, map(attributes.get, ("alt", "aria-label", "title"))), None)
+    if label and not _PICTURE_NAME.fullmatch(label):
         return label
-    name = f"{attributes.get('class')} {(attributes.get('src') or '').rpartition('/')[2][:80]}"
-    words = name.lower().replace("_", " ")
-    return "✓" if _TICK.search(words) else "✗" if _CROSS.search(words) else None
+    names = map(_ICON.fullmatch, (attributes.get("class") or "").lower().split())
+    marks = {"✓" if name[1] else "✗" for name in names if name}
+    return marks.pop() if len(marks) == 1 else None
 
 
 class _Converter(MarkdownConverter):  # type: ignore[misc]
@@ -78,10 +107,7 @@ class _Converter(MarkdownConverter):  # type: ignore[misc]
     convert_strong = convert_b
 
     def convert_sup(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        if not re.search(r"\w", text) or text.strip() in ("st", "nd", "rd", "th", "TM"):
-            return text
-        is_simple = re.fullmatch(r"[-−–+]?[\w.]+", text.strip())
-        return f"^{text.lstrip()}" if is_simple else f"^({text.strip()})"
+        return superscript(text)
 
     def convert_dt(self, el: Any, text: str, parent_tags: set[str]) -> str:
         return f"\n\n{text.strip().removesuffix(':')}:\n\n"
@@ -112,6 +138,5 @@ class _Converter(MarkdownConverter):  # type: ignore[misc]
 
     def _cell(self, el: Any) -> Cell:
         is_header = el.name == "th" or el.parent.name == "thead"
-        spans = (el.get(name, "").strip() for name in ("rowspan", "colspan"))
-        rows, columns = (min(int(span), 1000) if span.isdecimal() else 1 for span in spans)
-        return Cell(self._content(el, "_inline"), is_header, rows or 1000, columns or 1)
+        text = self._content(el, "_inline")
+        return html_cell(text, is_header, el.get("rowspan"), el.get("colspan"))
