@@ -21,7 +21,7 @@ class Columns:
         self.wanted, self.first_row, self._remarks = wanted, known.row, known.remarks
         self._usual, self.told, self._lifts = known.usual, known.told, known.lifts
         self.answered_in = known.answered_in  # the field whose chat or reply holds the answer
-        self.is_adapted = bool(known.lifts or known.told) or bool(wanted.layout)
+        self.is_adapted = bool(known.lifts or wanted.layout) or known.usual != wanted.usual
         self._by_shape: dict[tuple[str, ...], dict[str, str]] = {}
         if self.told.get("id") == NUMBERED:
             del self.told["id"], self._usual["id"]
@@ -54,6 +54,12 @@ class Columns:
             if len(self._by_shape) < 10_000:
                 self._by_shape[fields] = found
         return found
+
+    def needs_renaming(self, fields: tuple[str, ...]) -> bool:
+        """Whether a row with any of these fields may have a role under another name."""
+        chosen = {**self.told, "id": self.id, "text": self.text or "text"}.items()
+        found = ((role, field) for field in fields for role in self.of((field,)))
+        return any(role != field for role, field in (*chosen, *found))
 
     def describe(self) -> str:
         found = self.of(tuple(self.first_row))

@@ -2,7 +2,8 @@
 
 from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import count, repeat
+from operator import itemgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -44,9 +45,9 @@ class _HasId(msgspec.Struct, gc=False):
 
 class _NormalRecord(_HasId):
     text: str
-    question: str = ""
-    sources: list[_Filled] = []
-    claims: list[_Filled] = []
+    question: _Filled = ""
+    sources: list[_Filled] | msgspec.UnsetType = msgspec.UNSET
+    claims: list[_Filled] | msgspec.UnsetType = msgspec.UNSET
     contexts: msgspec.UnsetType = msgspec.UNSET  # they always need their ids
     earlier_turns: msgspec.UnsetType = msgspec.UNSET
 
@@ -68,23 +69,28 @@ class Form:
 
     def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         """`first` is the position of the first row."""
-        return rows if self.are_normal(rows) else self.converted(rows, first)
+        return self.all_at_once(rows, first) or self.converted(rows, first)
 
     def converted(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         return map(self.normal, map(self.columns.lift, rows), count(first))
 
-    def are_normal(self, rows: Sequence[JsonObject]) -> bool:
-        """Whether all rows can pass as they are. Checking many at once is much quicker."""
-        if self.container == "table" or self.columns.id != "id" or self.shape is None:
-            return False
-        if self.columns.is_adapted:
-            return False
-        found = {pair for shape in set(map(tuple, rows)) for pair in self.columns.of(shape).items()}
+    def all_at_once(self, rows: Sequence[JsonObject], first: int) -> Sequence[JsonObject]:
+        """The rows, if they need no more than other names; otherwise none. It is much quicker."""
+        if self.shape is None or self.columns.is_adapted:
+            return []
+        fields = tuple(set().union(*rows))
+        if self.columns.needs_renaming(fields):
+            is_uniform = sum(map(len, rows)) == len(rows) * len(fields)
+            rows = self._renamed(rows, tuple(rows[0]), first) if is_uniform else []
         with suppress(msgspec.ValidationError):
-            return all(role == field for role, field in found) and bool(
-                msgspec.convert(rows, self.shape)
-            )
-        return False
+            msgspec.convert(rows, self.shape)
+            return rows
+        return []
+
+    def _renamed(
+        self, rows: Sequence[JsonObject], fields: tuple[str, ...], first: int
+    ) -> list[JsonObject]:
+        return []
 
     def normal(self, row: JsonObject, position: int) -> JsonObject:
         """`position` counts from 1 over all files, and is the id where there is none."""
@@ -158,6 +164,27 @@ class RecordForm(Form):
         }
         return self._with_the_rest(record, row, found)
 
+    def _renamed(
+        self, rows: Sequence[JsonObject], fields: tuple[str, ...], first: int
+    ) -> list[JsonObject]:
+        found = self.columns.of(fields)
+        renamed = {field: role for role, field in found.items() if role != field}
+        rest = [field for field in fields if field not in found.values()]
+        if (
+            not set(renamed.values()) <= {"id", "text", "question"}
+            or not set(rest).isdisjoint(("id", "earlier_turns", *_CHECKED))
+            or found.get("id") != self.columns.id
+        ):
+            return []
+        cells = {field: list(map(itemgetter(field), rows)) for field in fields}
+        for texts in (cells[field] for field, role in renamed.items() if role != "id"):
+            if set(map(type, texts)) != {str} or {text[:1] for text in texts} & {"", "{", "["}:
+                return []  # a cell may spell a message
+        columns = {"id": range(first, first + len(rows))} | {
+            renamed.get(field, field): cells[field] for field in (*found.values(), *rest)
+        }
+        return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
+
     def _with_the_rest(
         self, record: JsonObject, row: JsonObject, found: dict[str, str]
     ) -> JsonObject:
@@ -195,6 +222,9 @@ class TaskForm(Form):
     """A record for a user's task, which may want a column under its own name, or of any type."""
 
     shape = list[_HasId]
+
+    def all_at_once(self, rows: Sequence[JsonObject], first: int) -> Sequence[JsonObject]:
+        return [] if self.container == "table" else super().all_at_once(rows, first)
 
     def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))

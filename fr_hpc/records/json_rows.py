@@ -20,11 +20,13 @@ from fr_hpc.records.rows import (
     BadRow,
     JsonObject,
     NumberedRows,
+    RowBatches,
     check_size,
+    in_batches,
     kind_of,
     plain,
 )
-from fr_hpc.records.streams import blocks
+from fr_hpc.records.streams import cut_after
 from fr_hpc.records.wrappers import rows_in
 
 # What may stand between records: also byte-order marks left by `cat`, comments and a code fence.
@@ -39,24 +41,27 @@ looks_like_json = re.compile(_FILLER + rb"(?:\{|\[\s*[{\]])").match
 spans_lines = re.compile(_FILLER + rb"(?:\[|\{ *\n)").match
 
 
-def jsonl_rows(path: Path, pieces: Iterator[bytes]) -> NumberedRows:
-    for first, block in blocks(path, pieces):
-        lines = block.removesuffix(b"\n").split(b"\n")
-        rows = _read_quickly(block, lines)
-        yield from enumerate(rows, first) if rows else _read_leniently(path, first, lines)
+def jsonl_rows(path: Path, pieces: Iterator[bytes]) -> RowBatches:
+    for first, lines in cut_after(b"\n", path, pieces):
+        if rows := _read_quickly(lines):
+            yield range(first, first + len(rows)), rows
+        else:
+            yield from in_batches(_read_leniently(path, first, lines))
 
 
-def _read_quickly(block: bytes, lines: list[bytes]) -> list[JsonObject]:
+def _read_quickly(lines: list[bytes]) -> list[JsonObject]:
     """The rows, if every line is an ordinary object; otherwise none."""
-    # orjson would round an integer past 64 bits. Every fifth byte mostly rules out 20 digits.
-    may_round = all(b"0" * (20 // n) in block[::n].translate(_DIGITS_AS_ZEROS) for n in (5, 1))
-    if may_round or b"[" * (MAX_DEPTH + 1) in block.translate(*_BRACKETS_ONLY):
-        return []
     try:
         rows = list(map(orjson.loads, lines))
-    except orjson.JSONDecodeError:
+        kinds = set(map(type, chain.from_iterable(map(dict.values, rows))))
+    except (orjson.JSONDecodeError, TypeError):
         return []
-    return rows if set(map(type, rows)) == {dict} else []
+    if kinds.isdisjoint((float, list, dict)):
+        return rows
+    # orjson would round an integer past 64 bits. Every fifth byte mostly rules out 20 digits.
+    block = b"".join(lines)
+    may_round = all(b"0" * (20 // n) in block[::n].translate(_DIGITS_AS_ZEROS) for n in (5, 1))
+    return [] if may_round or b"[" * (MAX_DEPTH + 1) in block.translate(*_BRACKETS_ONLY) else rows
 
 
 def _read_leniently(path: Path, first: int, lines: list[bytes]) -> NumberedRows:
@@ -104,7 +109,7 @@ class _Stream:
     def _feed(self) -> Iterator[bytes]:
         size = 0
         try:
-            for _, block in blocks(self.path, self.pieces, b"}"):
+            for _, (block,) in cut_after(b"}", self.path, self.pieces):
                 # The parser refuses half of a surrogate pair, as a cut-off emoji leaves.
                 block, at = _SURROGATES.sub(_without_halves, block), 0
                 while step := at < len(block) and self._pattern().match(block, at):

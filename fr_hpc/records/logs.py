@@ -1,6 +1,7 @@
 """The rows of another tool's log as plain ones: one for each answer, with its fields on top."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, starmap
 from typing import Any
 
 from fr_hpc.records import chats, replies
@@ -9,18 +10,17 @@ from fr_hpc.records.lists import as_json
 from fr_hpc.records.names import Wanted, matching
 from fr_hpc.records.paths import MISSING, follow, opened, without
 from fr_hpc.records.replies import LoggedAnswer
-from fr_hpc.records.rows import JsonObject, Note, NumberedRows
+from fr_hpc.records.rows import JsonObject, Note, NumberedRows, RowBatches
+from fr_hpc.records.sources import Source
 
 
 class Log:
-    """One file. `wanted` says how to read the rows that `rows` gives.
+    """One file. `wanted` says how to read the rows that `rows` gives."""
 
-    `id_prefix` keeps the ids of several files apart, if the tool starts anew in each.
-    """
-
-    def __init__(self, layout: Layout, wanted: Wanted, id_prefix: str) -> None:
+    def __init__(self, layout: Layout, wanted: Wanted, source: Source, *, is_alone: bool) -> None:
         self.layout, self.told = layout, wanted.told()
-        self.id_prefix = id_prefix if layout.has_own_ids else ""
+        self.path = source.path
+        self.id_prefix = f"{source.name}/" if layout.has_own_ids and not is_alone else ""
         self.labels = {
             role: f"{layout.name}: {role}"
             for role in layout.paths
@@ -33,10 +33,10 @@ class Log:
         self.wanted = wanted._replace(usual=usual, layout=layout.name)
         self._seen: set[int] = set()
 
-    def rows(self, rows: NumberedRows, note: Note) -> NumberedRows:
+    def rows(self, batches: RowBatches, note: Note) -> NumberedRows:
         text_path = self.told.get("text") or next(iter(self.layout.paths.get("text", ())), "")
         kinds, steps = () if "text" in self.told else self.layout.answers, 0
-        for number, logged in rows:
+        for number, logged in chain.from_iterable(starmap(zip, batches)):
             if kinds and not is_marked(logged, kinds):
                 steps += 1
                 continue
@@ -45,8 +45,8 @@ class Log:
                     yield number, row
         if steps:
             note(
-                f"{steps:,} rows are steps on the way to an answer, such as searches, and are left "
-                "out. With --text-field, every row is read."
+                f"{self.path}: {steps:,} rows are steps on the way to an answer, such as searches, "
+                "and are left out. With --text-field, every row is read."
             )
 
     def _add_fields(self, row: JsonObject, sample: str) -> bool:

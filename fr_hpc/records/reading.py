@@ -27,7 +27,7 @@ from fr_hpc.records.names import (
 )
 from fr_hpc.records.pages import read_page
 from fr_hpc.records.parquet_rows import MAGIC, parquet_rows
-from fr_hpc.records.rows import BadRow, JsonObject, Note, NumberedRows
+from fr_hpc.records.rows import BadRow, JsonObject, Note, RowBatches, in_batches
 from fr_hpc.records.seen import SeenIds
 from fr_hpc.records.sources import TABLE_SUFFIXES, Source, find_files
 from fr_hpc.records.streams import unpacked, utf8_pieces
@@ -35,7 +35,6 @@ from fr_hpc.records.table_rows import table_rows
 from fr_hpc.records.turns import EarlierTurn, TurnsForm
 
 _NAMED_IN_A_NOTE = 20
-_BATCH_ROWS = 512
 
 
 def log_note(message: str) -> None:
@@ -175,17 +174,16 @@ class _Reader:
         self.count += 1
 
     def _rows(self, source: Source, *, is_alone: bool) -> Iterator[_Batch]:
-        (container, numbered), form, wanted = self._open(source), None, self.wanted
+        (container, batches), form, wanted = self._open(source), None, self.wanted
         unit = "row" if container == "parquet" or source.suffix == ".eval" else "line"
-        if self.form is TurnsForm and (first := next(numbered, None)):
-            numbered, layout = chain([first], numbered), layout_of(first[1])
+        if self.form is TurnsForm and (first := next(batches, None)):
+            batches, layout = chain([first], batches), layout_of(first[1][0])
             if layout and layout.refusal and not wanted.text_field:
-                raise BadRow(layout.refusal).at(source.path, first[0], unit)
+                raise InputError(f"{source.path}: {layout.refusal}")
             if layout or "*" in (wanted.text_field or ""):
-                log = Log(layout or Layout("", ()), wanted, "" if is_alone else f"{source.name}/")
-                numbered = log.rows(numbered, lambda said: self.note(f"{source.path}: {said}"))
-                wanted = log.wanted
-        for numbers, rows in _batches(numbered):
+                log = Log(layout or Layout("", ()), wanted, source, is_alone=is_alone)
+                batches, wanted = in_batches(log.rows(batches, self.note)), log.wanted
+        for numbers, rows in batches:
             part = _Batch(source.path, unit, numbers, [])
             try:
                 if form is None:
@@ -203,22 +201,24 @@ class _Reader:
             self.note(f"{source.path}: {choice}.")
             self.last_choice = choice
 
-    def _open(self, source: Source) -> tuple[str, NumberedRows]:
+    def _open(self, source: Source) -> tuple[str, RowBatches]:
         path, suffix = source.path, source.suffix
         if suffix == ".eval":
             from fr_hpc.records.inspect_rows import inspect_rows
 
-            return "json", inspect_rows(path)
+            return "json", in_batches(inspect_rows(path))
         if next(unpacked(path), b"").startswith(MAGIC) or suffix in TABLE_SUFFIXES:
-            return "parquet", parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
+            return "parquet", in_batches(
+                parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
+            )
         pieces = utf8_pieces(path, self.wanted.encoding)
         head = next(pieces, b"")
         pieces = chain([head], pieces)
         if suffix not in (".jsonl", ".ndjson", ".json") and not looks_like_json(head):
             separator = "\t" if suffix == ".tsv" else ","
-            return "table", table_rows(path, pieces, self.wanted, self.note, separator)
+            return "table", in_batches(table_rows(path, pieces, self.wanted, self.note, separator))
         if suffix == ".json" or (spans_lines(head) and not is_chat(head.split(b"\n")[0].decode())):
-            return "json", json_rows(path, pieces, self.wanted)
+            return "json", in_batches(json_rows(path, pieces, self.wanted))
         return "json", jsonl_rows(path, pieces)
 
 
@@ -232,15 +232,3 @@ def _duplicate(flag: str, *places: tuple[_Batch, int]) -> InputError:
     if any(isinstance(row, EarlierTurn) for row in rows):
         message += " The model's earlier turns in the chat ID take the ids ID#1, ID#2 and so on."
     return InputError(message)
-
-
-def _batches(numbered: NumberedRows) -> Iterator[tuple[Any, ...]]:
-    """The rows before an error still come out, since the caller may want no more than those."""
-    for first in numbered:
-        batch = [first]
-        try:
-            batch.extend(islice(numbered, _BATCH_ROWS - 1))
-        except InputError:
-            yield tuple(zip(*batch, strict=True))
-            raise
-        yield tuple(zip(*batch, strict=True))

@@ -3,7 +3,8 @@
 import base64
 import datetime
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ JsonObject = dict[str, Any]
 Note = Callable[[str], None]
 # Each with the line on which it starts; in Parquet, its number.
 NumberedRows = Iterator[tuple[int, JsonObject]]
+RowBatches = Iterator[tuple[Sequence[int], Sequence[JsonObject]]]  # the numbers, and the rows
+_BATCH_ROWS = 512
 
 
 class OuterFields(JsonObject):
@@ -41,6 +44,18 @@ def check_size(
     if size > limit:
         problem = f"this record is over the limit of {limit >> 20} MB. Split it."
         raise BadRow(f"{problem} {advice}".strip()).at(path, line, unit)
+
+
+def in_batches(numbered: NumberedRows) -> RowBatches:
+    """The rows before an error still come out, since the caller may want no more than those."""
+    for first in numbered:
+        batch = [first]
+        try:
+            batch.extend(islice(numbered, _BATCH_ROWS - 1))
+        except InputError:
+            yield [number for number, _ in batch], [row for _, row in batch]
+            raise
+        yield [number for number, _ in batch], [row for _, row in batch]
 
 
 def kind_of(value: Any) -> str:

@@ -4,11 +4,12 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from fr_hpc.errors import InputError, SettingsError
-from fr_hpc.records.rows import BadRow, Note, check_size
+from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, check_size
 
 PIECE_BYTES = 2**17
 
@@ -68,11 +69,13 @@ def utf8_pieces(path: Path, named: str | None, note: Note | None = None) -> Iter
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, head):
             raise InputError(f"{path} is {what}.")
-    encoding, line, blank = _encoding_of(path, head, named), 1, 0
-    for text in unpacked(path, encoding):
-        check_size(path, line, blank := blank + len(text) if text.isspace() else 0, "It is blank.")
+    encoding, blank = _encoding_of(path, head, named), 0
+    for done, text in enumerate(unpacked(path, encoding)):
+        blank = blank + len(text) if text.isspace() else 0
         try:
-            yield (piece := text.encode())
+            if blank > MAX_RECORD_BYTES:
+                check_size(path, _line_after(path, encoding, done), blank, "It is blank.")
+            yield text.encode()
         except UnicodeEncodeError as error:
             before, after = text[: error.start], text[error.start :]
             near = before[-20:].rpartition("\n")[2] + after[:20].partition("\n")[0]
@@ -80,18 +83,24 @@ def utf8_pieces(path: Path, named: str | None, note: Note | None = None) -> Iter
                 f"not {encoding.upper().removesuffix('-SIG')}, near "
                 f"{_UNDECODED.sub('?', near)!r}. If only that is damaged, mend it. Otherwise name "
                 "the file's encoding, such as --encoding cp1252 for a CSV from Excel in the West."
-            ).at(path, line + before.count("\n")) from None
-        line += piece.count(b"\n")
+            ).at(path, _line_after(path, encoding, done) + before.count("\n")) from None
 
 
-def blocks(path: Path, pieces: Iterable[bytes], end: bytes = b"\n") -> Iterator[tuple[int, bytes]]:
-    """The text in blocks that are cut only after `end`, each with the number of its first line."""
-    line, held = 1, bytearray()
+def _line_after(path: Path, encoding: str, pieces: int) -> int:
+    """Read again, so that a sound file's lines needn't be counted."""
+    return 1 + sum(text.count("\n") for text in islice(unpacked(path, encoding), pieces))
+
+
+def cut_after(end: bytes, path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    """Batches of whole lines, or of text that is cut only after `end`, with their first line."""
+    line, held, by_line = 1, bytearray(), end == b"\n"
     for piece in pieces:
-        check_size(path, line, len(held) + len(piece.partition(end)[0]))
+        check_size(path, line, len(held) + (piece.find(end) + 1 or len(piece)))
         if cut := piece.rfind(end) + 1:
-            yield line, (block := b"".join([held, piece[:cut]]))
-            line, held = line + block.count(b"\n"), bytearray()
+            parts = io.BytesIO(piece[:cut]).readlines() if by_line else [piece[:cut]]
+            parts[0], held = bytes(held + parts[0]), bytearray()
+            yield line, parts
+            line += len(parts) if by_line else parts[0].count(b"\n")
         held += piece[cut:]
     if held:
-        yield line, bytes(held)
+        yield line, [bytes(held)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fr_hpc.errors import InputError
 from fr_hpc.records.names import Wanted
 from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, NumberedRows, check_size
-from fr_hpc.records.streams import blocks
+from fr_hpc.records.streams import cut_after
 
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 30
@@ -29,8 +29,8 @@ def table_rows(
     path: Path, pieces: Iterator[bytes], wanted: Wanted, note: Note, separator: str
 ) -> NumberedRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    texts = (block.removesuffix(b"\n").split(b"\n") for _, block in blocks(path, pieces))
-    text = (f"{line.decode()}\n" for line in chain.from_iterable(texts))
+    texts = (lines for _, lines in cut_after(b"\n", path, pieces))
+    text = map(bytes.decode, chain.from_iterable(texts))
     sample: list[str] = []
     while (
         len(sample) < _SAMPLE_LINES and sum(map(len, sample)) < 2**20 and (more := next(text, ""))

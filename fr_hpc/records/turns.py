@@ -38,12 +38,13 @@ class TurnsForm(RecordForm):
         return super().describe(first_row)
 
     def normal(self, row: JsonObject, position: int) -> JsonObject:
-        """A cell of any row may spell a message. Only under the name `text` is that the answer."""
+        """A cell of any row may spell a message. Under a role's own name it is left as it is."""
         field = self.columns.text or ""
         if field != "text" and _may_be_json(text := row.get(field)):
             row |= answer.as_fields(field) if (answer := replies.spelled_answer(text)) else {}
+        is_own = "question" in row
         record = super().normal(row, position)
-        if _may_be_json(question := record.get("question")):
+        if not is_own and _may_be_json(question := record.get("question")):
             record |= chats.question_in(question)
         return record
 

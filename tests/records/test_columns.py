@@ -1,4 +1,6 @@
+import copy
 import itertools
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -7,8 +9,10 @@ from hypothesis import strategies as st
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records, seen
 from fr_hpc.records.columns import Columns
-from fr_hpc.records.forms import RecordForm, TaskForm
+from fr_hpc.records.forms import TaskForm
 from fr_hpc.records.names import RECORD_COLUMNS, Wanted
+from fr_hpc.records.rows import BadRow
+from fr_hpc.records.turns import TurnsForm
 from tests.support import write_jsonl
 
 
@@ -72,7 +76,6 @@ def test_records_before_a_bad_one_come_out_so_that_a_limit_can_stop_short_of_it(
 
 
 def test_a_repeat_is_found_far_from_the_first_and_a_shared_hash_is_no_repeat(read, monkeypatch):
-    monkeypatch.setattr(seen, "_RECENT_LIMIT", 100)
     rows = [{"id": f"r{n}", "text": "a" * 500} for n in range(1000)]
     with pytest.raises(InputError, match=r"line 1001: duplicate id 'r3', .* line 4\."):
         read(*rows, rows[3])
@@ -146,15 +149,21 @@ def test_a_users_task_keeps_blank_cells(tmp_path):
     assert record == {"id": "1", "question": "", "sources": ["a", "b"]}
 
 
-VALUES = st.sampled_from(["a", "", 7, None, [], ["a"], [""], [7], {"text": "a"}])
+VALUES = st.sampled_from(["a", "a", "", 7, None, [], ["a"], [""], [7], {"text": "a"}])
 FIELDS = st.sampled_from(["question", "prompt", "sources", "claims", "atoms", "contexts", "Text"])
 
 
 @settings(max_examples=300)
-@given(st.lists(st.dictionaries(FIELDS, VALUES, max_size=2), min_size=1, max_size=3), st.booleans())
-def test_the_fast_path_passes_only_what_the_slow_one_would_leave_alone(extras, need_text):
-    rows = [{"id": n, "text": "a", **extra} for n, extra in enumerate(extras)]
-    columns = Columns(Wanted(RECORD_COLUMNS, None, None, need_text), rows[0])
-    form = (RecordForm if need_text else TaskForm)(columns, "json", None)
-    if form.are_normal(rows):
-        assert [form.normal(dict(row), 1) for row in rows] == rows
+@given(
+    st.sampled_from([("id", "text"), ("_id", "output"), ("n", "text"), ("id", "answer")]),
+    st.lists(st.dictionaries(FIELDS, VALUES, max_size=2), min_size=1, max_size=2),
+    st.sampled_from([TurnsForm, TaskForm]),
+    st.sampled_from([{}, {"text_field": "prompt"}, {"id_field": "#"}]),
+)
+def test_the_fast_path_gives_what_the_slow_one_would(names, extras, form, told):
+    rows = [{names[0]: n, names[1]: "a", **extra} for n, extra in enumerate(extras)]
+    wanted = Wanted(RECORD_COLUMNS, need_text=form is TurnsForm, **told)
+    with suppress(BadRow):
+        form = form(Columns(wanted, rows[0]), "json", None)
+    if not isinstance(form, type) and (quick := form.all_at_once(rows, 1)):
+        assert list(form.converted(copy.deepcopy(rows), 1)) == quick
