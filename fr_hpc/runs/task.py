@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -24,12 +24,27 @@ from fr_hpc.settings import S, parse, suggest
 if TYPE_CHECKING:
     from fr_hpc.servers import Server
 
+T = TypeVar("T")
 Record = dict[str, Any]
 Row = dict[str, Any]
 Shares = dict[str, dict[str, float]]  # by row and column, from 0 to 1
 Note = Callable[[str], None]
 # Takes a record and, in a run that reuses another, that run's row for it.
 Handler = Callable[[Record, Row | None], Awaitable[Mapping[str, Any]]]
+
+
+class Variants(list[Job]):
+    """A sweep's jobs. Each of them is asked about all, so what holds for all is worked out once."""
+
+    def __init__(self, jobs: Iterable[Job]) -> None:
+        super().__init__(jobs)
+        self._found: dict[object, Any] = {}
+
+    def once(self, work_out: Callable[[list[Job]], T]) -> T:
+        if work_out not in self._found:
+            self._found[work_out] = work_out(self)
+        found: T = self._found[work_out]
+        return found
 
 
 class Task:
@@ -103,7 +118,7 @@ class Task:
             versions |= spec.versions()
         return {f"the weights of {model}": each for model, each in versions.items()}
 
-    def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
+    def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
         """This job as one of a sweep's variants, and the variant whose rows it builds on."""
         return self.job, None
 

@@ -15,7 +15,7 @@ from fr_hpc.runs.control.resume import resume
 from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.leases import take_lease
-from fr_hpc.runs.task import load_task
+from fr_hpc.runs.task import Variants, load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.schedulers import Site
 from fr_hpc.tasks.factcheck.sharing import share
@@ -209,7 +209,7 @@ def test_a_variant_gives_back_the_gpus_of_servers_that_it_does_not_call(job):
         load_job(job, pinned | {"resources.gpus": 3, "factcheck.judge": judge}, Site())
         for judge in ("chat", "decider")
     ]
-    second, reused = share(variants, 1)
+    second, reused = share(Variants(variants), variants[1])
     assert (reused, second.resources.gpus) == (0, 1)
     assert {name: spec.gpus for name, spec in second.servers.items()} == {"decider": (0,)}
 

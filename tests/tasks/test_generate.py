@@ -7,7 +7,7 @@ from fr_hpc import CheckError, InputError, SettingsError
 from fr_hpc.models.client import Reply
 from fr_hpc.records import read_records
 from fr_hpc.runs.job_file import load_job
-from fr_hpc.runs.task import load_task
+from fr_hpc.runs.task import Variants, load_task
 from fr_hpc.schedulers import Site
 from tests.servers.launching import table, write_job
 from tests.support import frhpc, read_jsonl, write_jsonl
@@ -168,7 +168,7 @@ def test_a_sweep_shares_answers_only_between_thresholds(tmp_path):
         )
         for name, least in (("a", 0.9), ("a", 0.5), ("b", 0.9))
     ]
-    shared = [task.in_sweep([each.job for each in variants]) for task in variants]
+    shared = [task.in_sweep(Variants(each.job for each in variants)) for task in variants]
     assert [(list(job.servers), reused) for job, reused in shared] == [
         (["a", "judge"], None),
         ([], 0),

@@ -13,7 +13,7 @@ from fr_hpc.runs.job import Job, absolute, dotted
 from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.state.private import public
 from fr_hpc.runs.submit import sweeps
-from fr_hpc.runs.task import Note, load_task
+from fr_hpc.runs.task import Note, Variants, load_task
 from fr_hpc.schedulers import Site, detect, load_site
 from fr_hpc.schedulers.site import profile_exists
 
@@ -91,7 +91,7 @@ def plan_runs(
 
 
 def _share_work(variants: list[Plan]) -> None:
-    jobs = [plan.job for plan in variants]
+    jobs = Variants(plan.job for plan in variants)
     for plan in variants:
         plan.job, other = load_task(plan.job).in_sweep(jobs)
         if other is not None:

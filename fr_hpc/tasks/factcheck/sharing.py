@@ -1,57 +1,64 @@
 """What a sweep's fact-check variants needn't each do: judge again, or extract claims again."""
 
-from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from fr_hpc.runs.job import Job
-from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
+from fr_hpc.runs.task import Variants
+from fr_hpc.tasks.factcheck.options import SENTENCES, FactCheckOptions, read_options
 from fr_hpc.validation.settings import DEFAULT_JUDGE, VERDICT_SETTINGS
 
 
-def share(variants: Sequence[Job], position: int) -> tuple[Job, int | None]:
+def share(variants: Variants, job: Job) -> tuple[Job, int | None]:
     """That variant with only what it needs, and the variant whose rows it builds on."""
-    job = variants[position]
-    if (judging := _judging_variant(variants, job)) != position:
-        light = replace(job, resources=replace(job.resources, gpus=0), is_light=True)
-        return _using_only(light, claims=SENTENCES, judge=DEFAULT_JUDGE), judging
-    options = read_options(job)
-    first = next(other for other in variants if _extraction(other) == _extraction(job))
-    if (
-        options.claims != SENTENCES
-        and (extracting := _judging_variant(variants, first)) != position
-    ):
-        return _using_only(job, claims=SENTENCES, judge=options.judge), extracting
-    return _using_only(job, claims=options.claims, judge=options.judge), None
+    return variants.once(_share_all)[_key(job)]
 
 
-def _judging_variant(variants: Sequence[Job], job: Job) -> int:
-    """The strictest of the variants that differ from `job` only in thresholds.
+def _share_all(variants: list[Job]) -> dict[bytes, tuple[Job, int | None]]:
+    options = [read_options(job) for job in variants]
+    ways = [_judging(job, own) for job, own in zip(variants, options, strict=True)]
+    # Of the variants that differ only in thresholds, the strictest judges. It searches widest, so
+    # the others' verdicts can be derived from its evidence.
+    judges: dict[bytes, int] = {}
+    for position in sorted(range(len(ways)), key=lambda at: _strictness(options[at]), reverse=True):
+        judges.setdefault(ways[position], position)
+    extractors: dict[bytes, int] = {}
+    shared: dict[bytes, tuple[Job, int | None]] = {}
+    for position, (job, own) in enumerate(zip(variants, options, strict=True)):
+        judging = judges[ways[position]]
+        extracting = extractors.setdefault(_extraction(job, own), judging)
+        plan: tuple[Job, int | None]
+        if judging != position:
+            light = replace(job, resources=replace(job.resources, gpus=0), is_light=True)
+            plan = _using_only(light, claims=SENTENCES, judge=DEFAULT_JUDGE), judging
+        elif own.claims != SENTENCES and extracting != position:
+            plan = _using_only(job, claims=SENTENCES, judge=own.judge), extracting
+        else:
+            plan = _using_only(job, claims=own.claims, judge=own.judge), None
+        shared.setdefault(_key(job), plan)
+    return shared
 
-    It searches widest, so the others' verdicts can be derived from its evidence.
-    """
 
-    def strictness(position: int) -> tuple[float, ...]:
-        o = read_options(variants[position])
-        against = (o.contradiction_wins, -o.min_contradiction_score, not o.require_same_subject)
-        return (o.min_grounding_score, *against)
-
-    wanted = _judging(job)
-    return max((p for p, other in enumerate(variants) if _judging(other) == wanted), key=strictness)
+def _strictness(o: FactCheckOptions) -> tuple[float, ...]:
+    against = (o.contradiction_wins, -o.min_contradiction_score, not o.require_same_subject)
+    return (o.min_grounding_score, *against)
 
 
-def _judging(job: Job) -> tuple[Any, ...]:
+def _judging(job: Job, options: FactCheckOptions) -> bytes:
     """All but the thresholds. Resources count too, since a sweep over them is run for timings."""
-    options = asdict(read_options(job))
-    rest = {key: value for key, value in options.items() if key not in VERDICT_SETTINGS}
-    return rest, replace(job, tables=job.tables | {"factcheck": {}})
+    rest = {key: value for key, value in asdict(options).items() if key not in VERDICT_SETTINGS}
+    return _key([rest, replace(job, tables=job.tables | {"factcheck": {}})])
 
 
-def _extraction(job: Job) -> tuple[Any, ...]:
-    options = read_options(job)
+def _extraction(job: Job, options: FactCheckOptions) -> bytes:
     extractor = job.servers.get(options.claims) or options.providers.get(options.claims)
-    return job.input, job.reading(), job.limit, job.in_flight, extractor
+    return _key([job.input, job.reading(), job.limit, job.in_flight, extractor])
+
+
+def _key(settings: Any) -> bytes:
+    return msgspec.json.encode(settings, order="deterministic")
 
 
 def _using_only(job: Job, *, claims: str, judge: str | tuple[str, ...]) -> Job:

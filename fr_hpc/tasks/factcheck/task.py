@@ -17,7 +17,7 @@ from fr_hpc.records.advice import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, files_in
+from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, Variants, files_in
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
 from fr_hpc.tasks.factcheck.fit import judge_models
@@ -131,8 +131,8 @@ class FactCheckTask(Task):
             return precision
         return "a CPU's" if device == "cpu" else "a GPU's"
 
-    def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
-        return sharing.share(variants, variants.index(self.job))
+    def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
+        return sharing.share(variants, self.job)
 
     def models_to_stage(self) -> list[str]:
         if self.options.stores and all(Path(store).exists() for store in self.options.stores):

@@ -14,7 +14,7 @@ from fr_hpc.records import read_prompts
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
-from fr_hpc.runs.task import Handler, Note, Record, Row, Task, files_in
+from fr_hpc.runs.task import Handler, Note, Record, Row, Task, Variants, files_in
 from fr_hpc.tasks.factcheck.task import FactCheckTask, require_contexts
 from fr_hpc.tasks.generate.options import GenerateOptions, checking_servers, writing_server
 from fr_hpc.tasks.generate.writer import PLACEHOLDER, Writer
@@ -29,6 +29,10 @@ _OUR_FIELDS = {
     *("model", "seed", "cut_off", "sample", "prompt_id"),
     *("status", "error", "reply"),
 }
+
+
+def _differ_in_samples(variants: list[Job]) -> bool:
+    return len({job.table("generate").get("samples") for job in variants}) > 1
 
 
 class GenerateTask(Task):
@@ -115,9 +119,9 @@ class GenerateTask(Task):
         stores = {f"the store {p}": info.revision for p, info in self._searched_stores().items()}
         return super().versions() | stores
 
-    def in_sweep(self, variants: list[Job]) -> tuple[Job, int | None]:
+    def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
         """Each variant writes its own answers, unless it differs only in a verdict's thresholds."""
-        if len({job.table("generate").get("samples") for job in variants}) > 1:
+        if variants.once(_differ_in_samples):
             raise SettingsError(f"{self.job.where}: [sweep] can't vary generate.samples.")
         job, reused = super().in_sweep(variants)
         if job.is_light:
