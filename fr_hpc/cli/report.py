@@ -39,7 +39,7 @@ def command(
     answers: int | None,
     fail_under: float | None,
 ) -> None:
-    """Write an HTML page about finished runs or sweeps, a table of claims, or JUnit XML.
+    """Write an HTML page on what to mend in finished runs, a table of claims, or JUnit XML.
 
     \b
     Examples:

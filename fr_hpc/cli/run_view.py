@@ -116,6 +116,9 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
         click.echo(f"  The first is {summary.first_error[:300]}")
     for hint in _retry_hint(run, summary):
         click.echo(f"  {hint}")
+    if task.has_verdicts and good:
+        shown = run.path if results == run.results else results
+        click.echo(f"To see what to mend: frhpc report {shlex.quote(short(shown))}")
     click.echo(f"Result: {short(results)}")
 
 

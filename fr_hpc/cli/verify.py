@@ -118,7 +118,7 @@ def _show_claim(claim: ClaimResult, stores: Sequence[LocalVectorDB]) -> None:
     if claim.miscited:
         cited = ", ".join(claim.cited)
         show((f"  Not every source that it cites supports it: {cited}.", "yellow"))
-    for number, (quoted, side) in enumerate(quotations_of(claim) if claim.source_id else ()):
+    for number, (quoted, side, _) in enumerate(quotations_of(claim) if claim.source_id else ()):
         store = next(s for s in stores if s.name == quoted.database_name and quoted.source_id in s)
         document = store.get(quoted.source_id).content
         parts = " … ".join(" ".join(document[a:b].split()) for a, b in quoted.excerpt_spans)

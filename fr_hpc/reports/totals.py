@@ -53,7 +53,7 @@ class TotalsByField:
 
     def add(self, row: ResultRow) -> None:
         for name, value in plain_fields(row.input):
-            if name in self.too_varied:
+            if name in self.too_varied or (name == "question" and name not in self.asked):
                 continue
             if (values := self.by_field.get(name)) is None:
                 known = len(self.by_field) + len(self.too_varied)

@@ -27,6 +27,9 @@ _OF_THE_CLAIM = {
 }
 # Lists are written as JSON.
 _DETAILS = {"miscited": bool, "cited": str, "judge": str, "excerpt_spans": str, "unchecked": str}
+_WHY = dict.fromkeys(
+    ["reason", "unsupported_spans", "unsupported_words", "source_place", "scope", "diagnosis"], str
+) | {"abstained": bool}
 
 
 def export_claims(runs: Sequence[Finished], out: Path) -> Counter[str]:
@@ -39,7 +42,8 @@ def export_claims(runs: Sequence[Finished], out: Path) -> Counter[str]:
             for name, value in plain_fields(row.input):
                 if name in fields or len(fields) < MAX_FIELDS:
                     fields[name] = _common_type(fields.get(name), value)
-    columns = _FIRST | _OF_THE_CLAIM | {f"input.{n}": kind for n, kind in fields.items()} | _DETAILS
+    columns = _FIRST | _OF_THE_CLAIM | {f"input.{n}": kind for n, kind in fields.items()}
+    columns |= _DETAILS | _WHY
     write = _write_parquet if out.suffix.lower() == ".parquet" else write_csv
     with publishing(out) as file:
         write(columns, _claim_rows(runs, fields), file)
@@ -63,15 +67,25 @@ def _claim_rows(runs: Sequence[Finished], fields: dict[str, type]) -> Iterator[l
             for number, claim in enumerate(row.claims, 1):
                 first = [results.name, str(row.id), row.overall_score, number, verdict_of(claim)]
                 own = [getattr(claim, name) for name in _OF_THE_CLAIM]
-                yield [*first, *own, *inputs, *_details(claim, row)]
+                yield [*first, *own, *inputs, *_details(claim, row), *_why(claim, row)]
 
 
 def _details(claim: ClaimResult, row: ResultRow) -> list[Any]:
     deciding = claim.closest if claim.source_id is not None else None
     unchecked = [[*part.span, part.reason] for part in row.unchecked]
     lists = claim.cited, deciding and deciding.excerpt_spans, unchecked
-    cited, spans, parts = (cell(each) if each else None for each in lists)
+    cited, spans, parts = map(_as_json, lists)
     return [claim.miscited, cited, deciding and deciding.judge, spans, parts]
+
+
+def _why(claim: ClaimResult, row: ResultRow) -> list[Any]:
+    spans, words = _as_json(claim.unsupported_spans), _as_json(row.faulty_words(claim))
+    diagnosis = row.diagnosis_of(claim)
+    return [claim.reason, spans, words, claim.source_place, claim.scope, diagnosis, row.abstained]
+
+
+def _as_json(items: Any) -> str | None:
+    return cell(items) if items else None
 
 
 def _write_parquet(columns: dict[str, type], rows: Iterator[list[Any]], file: BinaryIO) -> None:

@@ -10,9 +10,17 @@ from xml.sax.saxutils import quoteattr
 from fr_hpc.files import publishing
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.tables import clip
-from fr_hpc.tasks.factcheck.rows import ResultRow, marks_of, quotations_of, verdict_of
+from fr_hpc.tasks.factcheck.rows import (
+    DIAGNOSES,
+    FAULTS,
+    ResultRow,
+    marks_of,
+    quotations_of,
+    verdict_of,
+)
 from fr_hpc.validation.results import ClaimResult
 
+_CHARS = 800
 # XML 1.0 has no way to write these, even escaped.
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -48,19 +56,36 @@ def _case(run: str, row: ResultRow, silence: str) -> Element:
     if not row.ok:
         SubElement(case, "error", message=str(row.error))
     elif not row.claims:
-        SubElement(case, silence, message="It has no factual claim.")
-    elif failing := [claim for claim in row.claims if not claim.grounded]:
+        message = "It declines to answer." if row.abstained else "It has no factual claim."
+        SubElement(case, silence, message=message)
+    elif failing := [_told(claim, row) for claim in row.claims if not claim.grounded]:
         message = f"Not grounded: {len(failing)} of {len(row.claims)} claims."
-        SubElement(case, "failure", message=message).text = "\n\n".join(map(_told, failing))
-    remarks = [_told(claim) for claim in row.claims if claim.grounded and marks_of(claim)]
+        SubElement(case, "failure", message=message).text = "\n\n".join(failing)
+    remarks = [
+        _told(claim, row)
+        for claim in row.claims
+        if claim.grounded and (marks_of(claim) or row.diagnosis_of(claim) in FAULTS)
+    ]
+    if best := row.best_passage:
+        quotation = _quoted(best.excerpt, best.source_id, best.place)
+        remarks.append(f"The store's best passage for the question: {quotation}")
     remarks += [f"unchecked ({part.reason}): {part.text}" for part in row.unchecked]
     if remarks := remarks + row.warnings:
         SubElement(case, "system-out").text = "\n\n".join(remarks)
     return case
 
 
-def _told(claim: ClaimResult) -> str:
+def _told(claim: ClaimResult, row: ResultRow) -> str:
+    lines = [f"{', '.join([verdict_of(claim), *marks_of(claim)])}: {clip(claim.claim, _CHARS)}"]
+    lines += [claim.reason] if claim.reason else []
+    if words := row.faulty_words(claim):
+        lines.append("At fault: " + ", ".join(f'"{clip(each, _CHARS)}"' for each in words))
+    if row.has_contexts:
+        lines.append(f"{DIAGNOSES[row.diagnosis_of(claim)]}.")
     lead = "closest passage, in " if claim.source_id is None else ""
-    quotations = [f'"{clip(e.shown, 800)}" ({lead}{e.source_id})' for e, _ in quotations_of(claim)]
-    head = f"{', '.join([verdict_of(claim), *marks_of(claim)])}: {clip(claim.claim, 800)}"
-    return "\n  ".join([head, *(quotations or ["No passage was found."])])
+    lines += [_quoted(e.shown, lead + e.source_id, place) for e, _, place in quotations_of(claim)]
+    return "\n  ".join(lines if lines[1:] else [*lines, "No passage was found."])
+
+
+def _quoted(text: str, source: str, place: str | None) -> str:
+    return f'"{clip(text, _CHARS)}" ({source}{f", {place}" if place else ""})'

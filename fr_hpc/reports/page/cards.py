@@ -1,10 +1,11 @@
-"""The answers that the page shows, each with its text cut at the borders of its claims."""
+"""The answers that the page shows, each with its text cut at the borders of claims and faults."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from fr_hpc.reports.digest import Digest
+from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.page.overview import badness_of
 from fr_hpc.reports.tables import clip
 from fr_hpc.tasks.factcheck.rows import VERDICTS, ResultRow, verdict_of
 
@@ -16,17 +17,18 @@ _CHARS_PER_CARD = 12_000
 class Stretch(NamedTuple):
     text: str
     verdict: str | None  # the worst among the claims that it belongs to
+    is_faulty: bool
     ends: list[int]  # the numbers of the claims that end here
 
 
-def rows_to_show(digest: Digest, answers: int) -> list[ResultRow]:
-    worst, sampled = digest.selection
-    rows, room = [], max(answers, 100) * _CHARS_PER_CARD
-    for row in digest.results.rows_at(worst + sampled):
-        rows.append(row)
+def rows_to_show(results: Finished, offsets: Sequence[int]) -> list[ResultRow]:
+    """The worst first. Where there is too little room, the last of `offsets` are left out."""
+    rows, room = {}, max(len(offsets), 100) * _CHARS_PER_CARD
+    for offset, row in zip(offsets, results.rows_at(offsets), strict=True):
+        rows[offset] = row
         if (room := room - _chars(row)) < 0:
             break
-    return rows
+    return sorted((rows[offset] for offset in sorted(rows)), key=badness_of, reverse=True)
 
 
 def _chars(row: ResultRow) -> int:
@@ -44,8 +46,14 @@ def stretches_of(row: ResultRow) -> Iterator[Stretch]:
         for number, claim in enumerate(row.claims[:MAX_CLAIMS], 1)
         if claim.span and claim.span[0] < len(text)
     ]
-    borders = sorted({0, len(text), *(at for _, _, start, end in placed for at in (start, end))})
-    for left, right in pairwise(borders):
+    flagged = (claim for claim in row.claims[:MAX_CLAIMS] if not claim.grounded)
+    faulty = [span for claim in flagged for span in claim.unsupported_spans or [claim.span] if span]
+    spans = [(0, len(text)), *faulty, *((start, end) for _, _, start, end in placed)]
+    for left, right in pairwise(sorted({min(at, len(text)) for span in spans for at in span})):
         over = [verdict for _, verdict, start, end in placed if start <= left and right <= end]
-        ends = [number for number, _, _, end in placed if end == right]
-        yield Stretch(text[left:right], min(over, key=VERDICTS.index, default=None), ends)
+        yield Stretch(
+            text[left:right],
+            verdict=min(over, key=VERDICTS.index, default=None),
+            is_faulty=any(start <= left and right <= end for start, end in faulty),
+            ends=[number for number, _, _, end in placed if end == right],
+        )

@@ -13,6 +13,7 @@ from fr_hpc.files import publishing
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.page import cards
+from fr_hpc.reports.page.overview import DOCUMENTS_SHOWN, Overview, contradicting_documents
 from fr_hpc.reports.page.timeline import Lane, lanes_of
 from fr_hpc.reports.scoring.evaluation import measures
 from fr_hpc.reports.tables import cell, clip, duration, setting
@@ -27,8 +28,10 @@ _ANSWERS_A_RUN, _ANSWERS_IN_ALL, _FEWEST_ANSWERS = 1000, 3000, 20
 
 class _Section(NamedTuple):
     digest: Digest
+    overview: Overview
     settings: dict[str, Any]
-    rows: list[rows.ResultRow]
+    shown: list[rows.ResultRow]
+    sampled: int  # how many of those were drawn at random
     lanes: list[Lane]
 
 
@@ -37,8 +40,8 @@ def write_page(
 ) -> None:
     """`answers` is the most that the page shows of each run. Its figures cover every record."""
     answers = answers or max(_FEWEST_ANSWERS, min(_ANSWERS_A_RUN, _ANSWERS_IN_ALL // len(runs)))
-    sections = [_section(Digest(results, answers, group_by), answers) for results in runs]
-    groups = [section.digest.groups for section in sections]
+    sections = [_section(results, Overview(answers, group_by)) for results in runs]
+    groups = [section.overview.groups for section in sections]
     fields = {name for each in groups for name in (*each.by_field, *each.too_varied)}
     for name in set(group_by) - fields:
         raise UsageError(f"No record has a field '{name}' to group by. {suggest(name, fields)}")
@@ -55,13 +58,17 @@ def write_page(
         file.writelines(part.encode(errors="replace") for part in parts)
 
 
-def _section(digest: Digest, answers: int) -> _Section:
-    manifest = digest.results.run.manifest
+def _section(results: Finished, overview: Overview) -> _Section:
+    digest, manifest = Digest(results, overview.add), results.run.manifest
     settings = {"input": [Path(path).name for path in manifest.job.input]}
+    selection = overview.selection() if results.is_factcheck else {}
+    shown = cards.rows_to_show(results, list(selection))
     return _Section(
         digest,
+        overview,
         manifest.variant or settings | dotted(manifest.settings),
-        cards.rows_to_show(digest, answers),
+        shown,
+        list(selection.values())[: len(shown)].count("sample"),
         lanes_of(digest.timings) if digest.timings else [],
     )
 
@@ -80,7 +87,9 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"measures": measures, "cards": cards, "rows": rows}
+    environment.globals["DOCUMENTS_SHOWN"] = DOCUMENTS_SHOWN
     environment.filters |= {
+        "contradicting_documents": contradicting_documents,
         "cell": cell,
         "setting": setting,
         "clip": clip,

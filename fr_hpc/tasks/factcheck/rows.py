@@ -4,12 +4,26 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult
 
 VERDICTS = ("contradicted", "ungrounded", "grounded")  # the worst first
 MARKS = ("disputed", "miscited")  # which a claim may have beside its verdict
+# Where a claim's deciding evidence lay tells who is at fault. Each claim has one diagnosis.
+FAULTS = {
+    "against_contexts": "The model went against its contexts",
+    "against_store": "The store contradicts it",
+    "unsupported": "Nothing supports it",
+    "retriever_missed": "Only the store supports it, so the retriever missed it",
+}
+DIAGNOSES = FAULTS | {"in_contexts": "The contexts support it", "in_store": "The store supports it"}
+
+
+class Quoted(NamedTuple):
+    evidence: Evidence
+    side: str  # "supports" or "contradicts"
+    place: str | None
 
 
 def verdict_of(claim: ClaimResult) -> str:
@@ -20,14 +34,15 @@ def marks_of(claim: ClaimResult) -> list[str]:
     return [mark for mark in MARKS if getattr(claim, mark)]
 
 
-def quotations_of(claim: ClaimResult) -> list[tuple[Evidence, str]]:
-    """The deciding or closest evidence, then a dispute's other side, each with what it does."""
+def quotations_of(claim: ClaimResult) -> list[Quoted]:
+    """The deciding or closest evidence, then a dispute's other side."""
     side, other = (
         ("contradicts", "supports") if claim.contradiction else ("supports", "contradicts")
     )
-    found = [(closest, side)] if (closest := claim.closest) else []
+    found = [Quoted(e, side, claim.source_place or e.place)] if (e := claim.closest) else []
     if claim.disputed:
-        found.append((max(claim.evidence, key=attrgetter(other)), other))
+        opposed = max(claim.evidence, key=attrgetter(other))
+        found.append(Quoted(opposed, other, opposed.place))
     return found
 
 
@@ -59,20 +74,39 @@ class ResultRow(FactCheckResult):
     def text(self) -> str:
         return self.input.get("text") or ""
 
+    @property
+    def has_contexts(self) -> bool:
+        """An empty list counts: it is a retriever that found nothing."""
+        return self.input.get("contexts") is not None
+
+    def diagnosis_of(self, claim: ClaimResult) -> str:
+        if claim.contradiction:
+            return "against_contexts" if claim.scope == "contexts" else "against_store"
+        if not claim.grounded:
+            return "unsupported"
+        if claim.scope == "contexts":
+            return "in_contexts"
+        return "retriever_missed" if self.has_contexts else "in_store"
+
+    def faulty_words(self, claim: ClaimResult) -> list[str]:
+        return [self.text[start:end] for start, end in claim.unsupported_spans]
+
     @cached_property
     def counts(self) -> Counter[str]:
-        """What it adds to a run's totals: its claims by verdict and mark, and itself by kind."""
+        """What it adds to a run's totals: each kind of claim, and each kind of answer it is."""
         if not self.ok:
             return Counter(errors=1)
         kinds = ["answers"]
         for claim in self.claims:
-            kinds += ["claims", verdict_of(claim), *marks_of(claim)]
+            kinds += ["claims", verdict_of(claim), self.diagnosis_of(claim), *marks_of(claim)]
         applies = {
             "with_claims": self.claims,
             "without_claims": not self.claims,
             "flagged": not all(claim.grounded for claim in self.claims),
             "with_contradiction": self.has_contradictions,
             "with_unknown_sources": self.unknown_sources,
+            "with_contexts": self.has_contexts,
+            "abstained": self.abstained,
             "warned": self.warnings,
         }
         return Counter(kinds + [kind for kind, holds in applies.items() if holds])

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
-from fr_hpc.runs.task import Row
-from fr_hpc.tasks.factcheck.rows import ResultRow
+from fr_hpc.tasks.factcheck.rows import DIAGNOSES, ResultRow
 
 _REMARKS = {
-    "without_claims": "Answers with no factual claim, which score 1.0",
+    "abstained": "Answers that decline to answer",
+    "without_claims": "Answers with no factual claim, which are in no mean score",
     "empty": "Empty answers, which are errors and have no score",
     "unanswered": "Requests that gave no answer, which are errors and have no score",
     "cut_off": "Answers cut off at their token limit (`input.cut_off`)",
@@ -17,10 +18,11 @@ _REMARKS = {
     "with_unknown_sources": "Answers whose `sources` name a document in no store",
 }
 _VERDICTS = {"grounded": "supports", "contradicted": "contradicts", "ungrounded": "unrelated"}
-_STORED_AS = _VERDICTS | {key: key for key in _REMARKS}  # in summary.json
+# The keys in summary.json, by those of a row's counts.
+_STORED_AS = _VERDICTS | {key: key for key in (*_REMARKS, *DIAGNOSES, "with_contexts")}
 
 
-def tally(fields: Row, counts: Counter[str], is_cascade: bool) -> None:
+def tally(fields: dict[str, Any], counts: Counter[str], is_cascade: bool) -> None:
     row = ResultRow.from_dict(fields)
     counts.update({_STORED_AS[key]: n for key, n in row.counts.items() if key in _STORED_AS})
     if row.input.get("cut_off") is True:
@@ -33,7 +35,10 @@ def tally(fields: Row, counts: Counter[str], is_cascade: bool) -> None:
 
 def describe(counts: Mapping[str, int]) -> list[str]:
     verdicts = ", ".join(f"{counts.get(key, 0):,} {name}" for name, key in _VERDICTS.items())
+    # Without contexts, the diagnoses say no more than the verdicts.
+    diagnoses = DIAGNOSES if counts.get("with_contexts") else {}
     return [
         f"Claims: {verdicts}.",
+        *(f"  {words}: {counts[key]:,}." for key, words in diagnoses.items() if counts.get(key)),
         *(f"{words}: {counts[key]:,}." for key, words in _REMARKS.items() if counts.get(key)),
     ]
