@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 
 from fr_hpc.errors import SettingsError
+from fr_hpc.models import weights
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Probabilities
 
@@ -38,8 +39,8 @@ def unfitted(evidence: Evidence) -> Probabilities:
     return evidence.unfitted or Probabilities(*stored)
 
 
-def _probability(weights: Signs, values: Signs) -> float:
-    log_odds = sum(weight * value for weight, value in zip(weights, values, strict=True))
+def _probability(slopes: Signs, values: Signs) -> float:
+    log_odds = sum(slope * value for slope, value in zip(slopes, values, strict=True))
     return 1 / (1 + math.exp(-max(-MAX_LOG_ODDS, min(log_odds, MAX_LOG_ODDS))))
 
 
@@ -47,6 +48,7 @@ class JudgeFit(msgspec.Struct, frozen=True):
     model: str  # its weights, or its server's model; empty where that isn't known
     support: Signs
     contradiction: Signs | None = None  # None where too few labels were contradictions
+    version: str | None = None  # the commit of those weights, or a digest of their folder
 
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True):
@@ -78,7 +80,9 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     def _of(self, name: str | None) -> JudgeFit:
         return self.judges.get(name or "") or next(iter(self.judges.values()))
 
-    def require_made_for(self, models: Mapping[str, str]) -> None:
+    def require_made_for(
+        self, models: Mapping[str, str], version_of: Callable[[str], str | None] = weights.version
+    ) -> None:
         """`models` has each judge's model by the judge's name. A lone judge may be renamed."""
         ours = {name: judge.model for name, judge in self.judges.items()}
         if len(ours) == len(models) == 1 and all(ours.values()):
@@ -90,6 +94,12 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
                 f"calibration: the fit was made for another judge, {_named(ours)}, and this is "
                 f"{_named(models)}. Run `frhpc calibrate` on a run of this judge."
             )
+        for judge in self.judges.values():
+            if judge.version and version_of(judge.model) not in (None, judge.version):
+                raise SettingsError(
+                    f"calibration: the fit was made for other weights of {judge.model}. Run "
+                    "`frhpc calibrate` on a run of these."
+                )
 
 
 def _named(models: Mapping[str, str]) -> str:

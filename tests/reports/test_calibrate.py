@@ -162,6 +162,23 @@ def test_a_new_job_keeps_its_own_copy_and_refuses_another_judges(made, planned, 
     assert Run.open(tmp_path / "run").job.table("factcheck")["calibration"] == content
 
 
+def test_a_fit_is_refused_for_weights_that_were_trained_again(planned, fit, tmp_path):
+    weights = tmp_path / "judge"
+    weights.mkdir()
+    (weights / "model.safetensors").write_text("first")
+    job = ["submit", "--input", planned.parent / "answers.jsonl", "--scheduler", "local"]
+    job += ["--dry-run", "--set", f"factcheck.nli_model={weights}"]
+    call(*job, "--run", tmp_path / "first")
+    run = Run.open(tmp_path / "first")
+    write_jsonl(run.results, labelled_rows(60))
+    call("calibrate", run.path, "--out", fit)
+    job += ["--set", f"factcheck.calibration={fit}"]
+    call(*job, "--run", tmp_path / "same")
+    (weights / "model.safetensors").write_text("trained again")
+    assert "for other weights" in call(*job, "--run", tmp_path / "other", expect=2).stderr
+    assert len(gathered(run, fit)) == 60  # its numbers are those of the first weights
+
+
 def test_the_library_takes_a_fit_and_its_thresholds_unless_they_are_given(made):
     class Timid(BaseJudge):
         def weights(self):

@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import pytest
 
 from fr_hpc.reports.comparing.sweep import sweep_table
+from fr_hpc.tasks.factcheck.derive import derive_row
+from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.tasks.factcheck.summary import describe, tally
 from tests.reports.rows import (
@@ -55,6 +57,23 @@ def test_the_closing_lines_count_the_faults_and_abstentions():
         "Answers that decline to answer: 1.",
         "Answers with no factual claim, which are in no mean score: 1.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("scope", "options", "warned"),
+    [
+        ("contexts", {"stores": ("kb",)}, True),
+        ("all", {"stores": ("kb",)}, False),
+        ("contexts", {}, False),
+        ("contexts", {"stores": ("kb",), "stay_within_sources": True}, False),
+    ],
+)
+def test_a_stricter_threshold_says_where_the_store_was_never_searched(scope, options, warned):
+    row, counts = found_in(scope, result_row("a", [SUPPORTED])), Counter()
+    assert not derive_row(row, FactCheckOptions(**options))["warnings"]
+    strict = derive_row(row, FactCheckOptions(min_grounding_score=0.95, **options))
+    tally(strict, counts, is_cascade=False)
+    assert ("would search further" in describe(counts)[-1]) == warned
 
 
 def test_an_answer_with_no_claim_is_in_no_mean_score(finish, planned):

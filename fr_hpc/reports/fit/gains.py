@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from fr_hpc.errors import InputError
 from fr_hpc.reports.bootstrap import Figure, Tally, ratio, share
@@ -20,7 +21,7 @@ from fr_hpc.reports.fit.regression import (
 from fr_hpc.reports.labelling.labels import LabelFiles
 from fr_hpc.reports.scoring.gold import Gold, Labels
 from fr_hpc.reports.tables import text_table
-from fr_hpc.tasks.factcheck.fit import judge_models_of
+from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.fit import Fit
@@ -64,6 +65,11 @@ def fit_run(
     settings, models = read_options(results.run.job), judge_models_of(results.run)
     changes = cross_validate(examples, models, settings, max_false_pass)
     fit = fit_to(examples, models, settings, max_false_pass)
+    judges = {
+        name: replace(judge, version=weights_version(results.run, judge.model))
+        for name, judge in fit.judges.items()
+    }
+    fit = replace(fit, judges=judges)
     return FitGains(unit, *changes, is_better=(changes[0].change.low or 0) > 0, fit=fit)
 
 

@@ -47,7 +47,7 @@ def stretches_of(row: ResultRow) -> Iterator[Stretch]:
         if claim.span and claim.span[0] < len(text)
     ]
     flagged = (claim for claim in row.claims[:MAX_CLAIMS] if not claim.grounded)
-    faulty = [span for claim in flagged for span in claim.unsupported_spans or [claim.span] if span]
+    faulty = [span for c in flagged for span in c.unsupported_spans or ([c.span] if c.span else [])]
     spans = [(0, len(text)), *faulty, *((start, end) for _, _, start, end in placed)]
     for left, right in pairwise(sorted({min(at, len(text)) for span in spans for at in span})):
         over = [verdict for _, verdict, start, end in placed if start <= left and right <= end]

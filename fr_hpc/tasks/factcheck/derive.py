@@ -13,21 +13,28 @@ from fr_hpc.files import made_from, publishing
 from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Row, load_task
-from fr_hpc.tasks.factcheck.fit import judge_models_of
-from fr_hpc.tasks.factcheck.options import read_options
+from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
+from fr_hpc.tasks.factcheck.options import FactCheckOptions, read_options
+from fr_hpc.tasks.factcheck.summary import UNSEARCHED
 from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.results import FactCheckResult
-from fr_hpc.validation.settings import VERDICT_SETTINGS, CheckSettings
+from fr_hpc.validation.settings import VERDICT_SETTINGS
 
 
-def derive_row(row: Row, settings: CheckSettings) -> Row:
+def derive_row(row: Row, settings: FactCheckOptions) -> Row:
     from fr_hpc.validation.verdicts import derive_again
 
-    result = derive_again(FactCheckResult.from_dict(row), row["input"]["text"], settings)
+    before = FactCheckResult.from_dict(row)
+    result = derive_again(before, row["input"]["text"], settings)
+    if (settings.stores or settings.corpus) and not settings.stay_within_sources:
+        pairs = zip(before.claims, result.claims, strict=True)
+        lost = (new for old, new in pairs if old.grounded and not new.grounded)
+        if any(all(item.scope != "all" for item in claim.evidence) for claim in lost):
+            result.warnings = [*result.warnings, UNSEARCHED]
     return row | result.to_dict()
 
 
-def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> CheckSettings:
+def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> FactCheckOptions:
     if not load_task(run.job).has_verdicts:
         raise SettingsError(f"--set derives a fact-check's verdicts, but this ran {run.job.task}.")
     valid = sorted(f"factcheck.{key}" for key in (*VERDICT_SETTINGS, "calibration"))
@@ -42,7 +49,9 @@ def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> CheckSettings:
     job = msgspec.structs.replace(run.job, where="--set")
     settings = read_options(job.with_table("factcheck", **changes))
     if "calibration" in changes and settings.calibration:
-        settings.calibration.require_made_for(judge_models_of(run))
+        settings.calibration.require_made_for(
+            judge_models_of(run), lambda m: weights_version(run, m)
+        )
     return settings
 
 

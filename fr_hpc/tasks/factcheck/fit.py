@@ -2,6 +2,7 @@
 
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.versions import pinned_versions
 from fr_hpc.tasks.factcheck.judging import Judging
 from fr_hpc.tasks.factcheck.options import read_options
 
@@ -26,3 +27,8 @@ def judge_models_of(run: Run) -> dict[str, str]:
     if run.job.is_light and run.manifest.reuses:
         run = Run.open(run.path / run.manifest.reuses)
     return judge_models(run.job)
+
+
+def weights_version(run: Run, model: str) -> str | None:
+    """As they were for the run. Their folder may have been trained again since."""
+    return pinned_versions(run).get(f"the weights of {model}")

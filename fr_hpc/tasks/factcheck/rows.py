@@ -107,6 +107,5 @@ class ResultRow(FactCheckResult):
             "with_unknown_sources": self.unknown_sources,
             "with_contexts": self.has_contexts,
             "abstained": self.abstained,
-            "warned": self.warnings,
         }
         return Counter(kinds + [kind for kind, holds in applies.items() if holds])

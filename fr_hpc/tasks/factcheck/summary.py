@@ -6,6 +6,10 @@ from typing import Any
 
 from fr_hpc.tasks.factcheck.rows import DIAGNOSES, ResultRow
 
+UNSEARCHED = (
+    "Its contexts or sources no longer ground a claim, and the other documents were never searched "
+    "for it. A new run may ground it."
+)
 _REMARKS = {
     "abstained": "Answers that decline to answer",
     "without_claims": "Answers with no factual claim, which are in no mean score",
@@ -15,6 +19,7 @@ _REMARKS = {
     "miscited": "Claims that a source which they cite doesn't support",
     "disputed": "Claims on which sources disagree",
     "warned": "Warning: answers in a language that the judge doesn't know (see their `warnings`)",
+    "unsearched": "Warning: answers where a new run would search further (see their `warnings`)",
     "with_unknown_sources": "Answers whose `sources` name a document in no store",
 }
 _VERDICTS = {"grounded": "supports", "contradicted": "contradicts", "ungrounded": "unrelated"}
@@ -25,6 +30,7 @@ _STORED_AS = _VERDICTS | {key: key for key in (*_REMARKS, *DIAGNOSES, "with_cont
 def tally(fields: dict[str, Any], counts: Counter[str], is_cascade: bool) -> None:
     row = ResultRow.from_dict(fields)
     counts.update({_STORED_AS[key]: n for key, n in row.counts.items() if key in _STORED_AS})
+    counts.update({"unsearched" if each == UNSEARCHED else "warned" for each in row.warnings})
     if row.input.get("cut_off") is True:
         counts["cut_off"] += 1
     if not row.ok and not row.text.strip():
