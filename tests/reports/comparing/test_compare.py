@@ -4,12 +4,13 @@ import csv
 import hashlib
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 
-from benchmarks.coverage import coverage
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
-from tests.support import call, write_jsonl
+from tests.support import ROOT, call, write_jsonl
 
 CORRECTED = "corrected_hallucination_rate"
 
@@ -98,10 +99,13 @@ def test_labels_correct_each_group_apart(finish, tmp_path):
 
 
 def test_corrected_intervals_hold_the_truth_about_95_times_in_100():
-    found = coverage(trials=60, answers=450, labels=150)
-    corrected = [holds for name, (holds, _, _) in found.items() if name.endswith("corrected")]
+    words = "-m benchmarks.coverage --trials 60 --answers 450 --labels 150"
+    table = subprocess.check_output([sys.executable, *words.split()], cwd=ROOT, text=True)
+    rows = (line.strip("| ").split(" | ") for line in table.splitlines()[2:])
+    found = {name: float(holds.rstrip("%")) / 100 for name, holds, *_ in rows}
+    corrected = [holds for name, holds in found.items() if name.endswith("corrected")]
     assert 0.92 <= sum(corrected) / len(corrected) <= 0.985
-    assert found["harsh, raw"][0] < 0.1
+    assert found["harsh, raw"] < 0.1
 
 
 @pytest.mark.parametrize(
