@@ -2,10 +2,10 @@
 
     python -m benchmarks.chaos [--records 50000] [--kills 100] [--bad 35] [--seed 1]
 
-Bad records raise, crash, hang, or kill their server. Supervisors, hosts, nurseries, servers and
-gather jobs get SIGKILL. File locks fail, and other file operations now and then give ESTALE or EIO.
-It uses the local scheduler and the stand-in server. The seed fixes the bad records, and when and
-what kind of process is killed.
+Bad records raise, crash, hang, or kill their server. Supervisors, task processes, forkers, servers
+and gather jobs get SIGKILL. File locks fail, and other file operations now and then give ESTALE or
+EIO. It uses the local scheduler and the stand-in server. The seed fixes the bad records, and when
+and what kind of process is killed.
 """
 
 import argparse
@@ -33,7 +33,7 @@ EARNED = {
     "sigkill": "killed its worker twice",
     "hang": "Timed out",
     "stuck in C": "Timed out",
-    "kill server": "RequestError",
+    "kill server": "killed its server twice",
 }
 START_BYTES = 8
 BAD_FILE_SYSTEM = """
@@ -64,7 +64,7 @@ command = {json.dumps([*SERVER, "--delay-s", "0.005"])}
 ready = "/health"
 """
 JOB = "in_flight = 32\nslice_size = 200\nrecord_timeout_s = 4\nprocesses = 2\nresources.workers = 2"
-VICTIMS = {"supervisor": 3, "host": 3, "nursery": 1, "server": 2, "waiting gather": 1}
+VICTIMS = {"supervisor": 3, "task process": 3, "forker": 1, "server": 2, "waiting gather": 1}
 
 
 def write_job(folder, records, toml, task="work"):
@@ -90,13 +90,13 @@ def _role(process, folder):
     if words[1:2] == SERVER[1:2]:
         return "server"
     if (folder / f"starts/{process.pid}").exists():
-        return "host"
+        return "task process"
     if words[3:4] != ["fr_hpc.runs"]:
         return "other"
     if words[4] != "worker":
         return f"running {words[4]}"
     if (parent := process.parent()) and parent.cmdline() == words:  # a fork has the same words
-        return "nursery" if process.children() else "other"
+        return "forker" if process.children() else "other"
     return "supervisor"
 
 
@@ -126,7 +126,7 @@ def _kill_one(folder, role, rng):
         return True
     with suppress(psutil.Error, IndexError):
         living = [process for process, its in our_processes(folder).items() if its == role]
-        is_worker = role in ("supervisor", "nursery", "host")
+        is_worker = role in ("supervisor", "forker", "task process")
         rng.choice([p for p in living if not is_worker or _is_working(folder, p)]).kill()
         return True
     return False

@@ -27,7 +27,7 @@ CASES = {
     "killers": (4000, "work", ["segfault", "sigkill"] * 5, None),
     "killers-in-threads": (4000, "work_in_thread", ["segfault", "sigkill"] * 5, None),
     "hangs": (4000, "work", ["hang", "stuck in C"], None),
-    "stray-kill-host": (5000, "work", [], "host"),
+    "stray-kill-process": (5000, "work", [], "task process"),
     "stray-kill-worker": (5000, "work", [], "supervisor"),
     "server-killer": (1500, "work", ["kill server"], None),
 }

@@ -37,6 +37,10 @@ class ServerError(BackendError):
     """A model server didn't start, or failed more often than it may be restarted."""
 
 
+class ServerLostError(ServerError):
+    """A server died while it had this request. A worker then tries the whole record again."""
+
+
 class ProviderError(BackendError):
     """An LLM provider refused the key or the model, or stayed down through every retry."""
 
@@ -78,3 +82,8 @@ class ExtractionError(CheckError):
 
 class JudgeError(CheckError):
     """No verdict could be read from the judge's reply."""
+
+
+def first_error(error: BaseException) -> BaseException:
+    """The error itself, or the first in a task group's."""
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -17,7 +17,7 @@ import msgspec
 from fr_hpc.errors import FrhpcError, SchedulerError, SettingsError
 from fr_hpc.preflight import smoke_setup
 from fr_hpc.preflight.smoke_job import CheckJobs
-from fr_hpc.preflight.smoke_trial import try_worker
+from fr_hpc.preflight.smoke_worker import try_worker
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.job_file import load_job

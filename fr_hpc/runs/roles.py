@@ -24,15 +24,15 @@ def work(run: Run, round_: int, index: int) -> int:
     if run.is_over or recovery.obstacle(run) or not all(need.is_finished for need in run.needs):
         log.info("The run is over, or waits for another.")
         return 0
-    from fr_hpc.runs.worker.life import Supervisor
+    from fr_hpc.runs.worker.supervisor import Supervisor
 
     worker = Supervisor(run, round_, index)
     # Not asyncio.run, which would wait for threads that a stopped worker has given up on.
     loop = asyncio.new_event_loop()
     try:
-        loop.run_until_complete(worker.live())
+        loop.run_until_complete(worker.work())
     finally:
-        worker.nursery.close()
+        worker.forker.close()
         loop.close()
     if worker.report.every_record_failed:  # so that the workers yet to start cost nothing
         recovery.stop_if_every_record_fails(run, round_, least=min(3, run.job.resources.workers))

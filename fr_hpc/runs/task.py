@@ -7,8 +7,9 @@ import inspect
 import re
 import sys
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -130,7 +131,7 @@ class Task:
     def check_setup(self, report: Report) -> None:
         """Report on what else a worker will need. Nothing is started."""
 
-    def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
+    def job_to_check(self, report: Report, up: Set[str], folder: Path) -> Job | None:
         """The job to try with the servers that are `up`, if any. `folder` is for scratch files."""
         is_possible = len(up) == len(self.job.servers)
         return self.prepare(folder.parent, lambda _: None)[0] if is_possible else None
@@ -138,10 +139,10 @@ class Task:
     async def check_results(self, report: Report, handler: Handler) -> None:
         """Try records whose right results are known."""
 
-    # In a worker's host processes; `error_fields` in its supervisor
+    # In a worker's task processes; `error_fields` in its supervisor
 
     def preload(self) -> None:
-        """Import slow libraries once, before several hosts are forked. Start no thread or GPU."""
+        """Import slow libraries once, before the processes are forked. Start no thread or GPU."""
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         """Load what the task needs. The servers are starting meanwhile."""
@@ -172,23 +173,16 @@ class Task:
         """Tables of its own for the timing report, by their titles."""
         return {}
 
-    def advice(self, stage: str) -> str:
-        """What to change when `stage` is the bottleneck."""
-        return "Raise resources.workers."
-
-    def host_advice(self) -> str:
-        """What to change when the hosts are too few."""
-        processes, cpus = (
-            self.job.processes or self.default_processes(),
-            self.job.resources.cpu_count,
-        )
-        if processes < cpus:
+    def advice(self, part: str) -> str:
+        """What to change when `part` is the bottleneck: "processes", "device", or a stage."""
+        job, cpus = self.job, self.job.resources.cpu_count
+        if part == "device" and not job.resources.gpus:
+            return "Set resources.gpus = 1."
+        if part != "processes":
+            return "Raise resources.workers."
+        if (processes := job.processes or self.default_processes()) < cpus:
             return f"Raise processes from {processes} to the worker's {cpus} cores."
         return f"Raise resources.cpus, and processes with it, from {cpus}."
-
-    def device_advice(self) -> str:
-        """What to change when an embedded model is too slow."""
-        return "Raise resources.workers." if self.job.resources.gpus else "Set resources.gpus = 1."
 
 
 def files_in(patterns: Iterable[str], *, stores: Iterable[str] = ()) -> list[Path]:
@@ -236,7 +230,7 @@ class UserTask(Task):
                 raise RuntimeError("the task raised StopIteration") from error
 
         async def in_thread(record: Record, _: Row | None) -> Any:
-            result = await asyncio.wrap_future(threads.submit(call, record))
+            result = await asyncio.wrap_future(threads.submit(copy_context().run, call, record))
             return await result if inspect.isawaitable(result) else result
 
         return in_thread

@@ -3,6 +3,8 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
+from importlib.metadata import distributions
 from pathlib import Path
 
 from fr_hpc.errors import ServerError
@@ -21,7 +23,7 @@ class _PortTakenError(ServerError):
 
 
 class Instance:
-    """One life of one replica: what was started, or for a `url` only what was found."""
+    """One start of one replica: what was started, or for a `url` only what was found."""
 
     def __init__(self, kind: ServerKind, place: Place, key: str | None, log: Path) -> None:
         from fr_hpc.models.client.connection import Connection  # a job without servers needs none
@@ -60,9 +62,10 @@ class Instance:
             # 503 is a server that is still loading.
             if status != 503 and time.monotonic() - began > _ABSENT_URL_S:
                 what = f"answers {status}" if status else "doesn't answer"
+                origin = "/".join(self.connection.url.split("/")[:3])  # a path may hold a token
                 raise ServerError(
-                    f"{self.connection.url}{self._ready_path} {what}. Start the server, or "
-                    "correct `url`, `ready` or `key_env`."
+                    f"{origin} {what} at {self._ready_path}. Start the server, or correct `url`, "
+                    "`ready` or `key_env`."
                 )
             await asyncio.sleep(0.2)
         self.gpu_uuids = []
@@ -110,6 +113,18 @@ class Instance:
     async def confirm_gpus(self) -> None:
         pids = [process.pid for process in self.tree.processes()] if self.tree else []
         self.gpu_uuids = await asyncio.to_thread(gpus.confirm, pids, self._place.gpus)
+
+    async def find_version(self) -> str:
+        """As vLLM and Ollama tell it, or else that of the Python package of the kind's name."""
+        for route in ("/version", "/api/version"):
+            with suppress(Fault, LookupError, TypeError):
+                return str((await self.connection.request(route, timeout_s=5))["version"])
+        spec = self._kind.spec
+        if spec.url or spec.wrapper or spec.command:
+            return "unknown"
+        folders = Path(launch.find_program(spec)).parents[1].glob("lib/python3*/site-packages")
+        packages = distributions(name=spec.kind, path=list(map(str, folders)))
+        return next((package.version for package in packages), "unknown")
 
     def _means_ready(self, status: int) -> bool:
         return 200 <= status < (500 if self._is_path_a_guess else 300)

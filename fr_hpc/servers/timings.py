@@ -3,20 +3,28 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
+from fr_hpc.cells import Cells
+from fr_hpc.servers.spec import ServerSpec
+
 # Eight buckets to each doubling keep a percentile within 5% of the true figure.
 _BUCKETS_PER_DOUBLING = 8
+_BUCKETS = range(-14 * _BUCKETS_PER_DOUBLING, 14 * _BUCKETS_PER_DOUBLING)  # 0.06 ms to 4 hours
+
+# A meter's first cells. The three moments are on the node's monotonic clock.
+BEGAN_AT, READY_AT, ENDED_AT, BUSY_S, OVERLAP_S, RESTARTS, LATEST_API = _HEAD = range(7)
+# Then comes a row for each client: these, the latency buckets, and two cells for each replica.
+_SLOT_S, _PROMPT_TOKENS, _GENERATED_TOKENS, _LATENCIES = range(4)
+_REPLICAS = _LATENCIES + len(_BUCKETS)
 
 
 class ServerTimings(msgspec.Struct):
     startup_s: float = 0.0  # until it was first ready
     serving_s: float = 0.0  # from then on
-    busy_s: float = 0.0  # with a request in flight
+    busy_s: float = 0.0  # with a request in flight, sampled
     overlap_s: float = 0.0  # busy while another server of the worker was busy too
     slot_s: float = 0.0  # requests in flight, summed over time
     slots: int = 0  # the cap on requests in flight, for one worker
@@ -62,59 +70,67 @@ class ServerTimings(msgspec.Struct):
 
 
 class Meter:
-    """Keeps one server's timings. `peers` is shared by a worker's meters, for the overlap."""
+    """One server's figures, in cells that its keeper and its clients share.
 
-    def __init__(self, slots: int, peers: list["Meter"]) -> None:
-        self.totals = ServerTimings(slots=slots)
-        self._peers = peers
-        self._phase = "idle"
-        self._in_flight = 0
-        self._since = time.monotonic()
-        peers.append(self)
+    Each client writes only its own row, so nothing needs a lock or a message.
+    """
 
-    def enter(self, phase: str) -> None:
-        """Begin "starting", "serving" or "idle"."""
-        self._advance()
-        self._phase = phase
+    def __init__(self, spec: ServerSpec, cells: Cells) -> None:
+        self.cells, self._slots = cells, spec.slots
+        width = _REPLICAS + 2 * spec.replicas
+        self._rows = [cells[at : at + width] for at in range(len(_HEAD), len(cells), width)]
 
-    @contextmanager
-    def request(self) -> Iterator[None]:
-        self._advance()
-        self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._advance()
-            self._in_flight -= 1
+    @staticmethod
+    def size(spec: ServerSpec, clients: int) -> int:
+        return len(_HEAD) + clients * (_REPLICAS + 2 * spec.replicas)
 
-    def count_answer(self, latency_s: float, prompt_tokens: int, generated_tokens: int) -> None:
-        totals = self.totals
-        totals.requests += 1
-        totals.prompt_tokens += prompt_tokens
-        totals.generated_tokens += generated_tokens
-        bucket = str(round(math.log2(max(latency_s, 1e-6)) * _BUCKETS_PER_DOUBLING))
-        totals.latencies[bucket] = totals.latencies.get(bucket, 0) + 1
+    def count_sent(self, client: int, replica: int) -> None:
+        self._rows[client][_REPLICAS + 2 * replica] += 1
+
+    def count_ended(
+        self, client: int, replica: int, seconds: float, tokens: tuple[int, int] | None
+    ) -> None:
+        """`tokens` are the prompt's and the generated ones, or None if no answer came."""
+        row = self._rows[client]
+        row[_REPLICAS + 2 * replica] -= 1
+        row[_SLOT_S] += seconds
+        if tokens:
+            row[_REPLICAS + 2 * replica + 1] += 1
+            row[_PROMPT_TOKENS] += tokens[0]
+            row[_GENERATED_TOKENS] += tokens[1]
+            bucket = round(math.log2(max(seconds, 1e-6)) * _BUCKETS_PER_DOUBLING) - _BUCKETS.start
+            row[_LATENCIES + min(max(bucket, 0), len(_BUCKETS) - 1)] += 1
+
+    def forget_requests(self, client: int) -> None:
+        """Its process has died with them."""
+        for at in range(_REPLICAS, len(self._rows[client]), 2):
+            self._rows[client][at] = 0
+
+    @property
+    def is_busy(self) -> bool:
+        return any(any(row[_REPLICAS::2]) for row in self._rows)
+
+    def in_flight(self, replica: int) -> float:
+        return sum(row[_REPLICAS + 2 * replica] for row in self._rows)
+
+    def answers(self, replica: int) -> float:
+        return sum(row[_REPLICAS + 2 * replica + 1] for row in self._rows)
 
     def read(self) -> ServerTimings:
-        """A copy, up to this moment. It changes nothing, so any thread may ask."""
-        copy = msgspec.structs.replace(self.totals, latencies=self.totals.latencies.copy())
-        self._add_time(copy, time.monotonic())
-        return copy
-
-    def _advance(self) -> None:
-        now = time.monotonic()
-        for meter in self._peers:
-            meter._add_time(meter.totals, now)
-            meter._since = now
-
-    def _add_time(self, totals: ServerTimings, now: float) -> None:
-        elapsed_s = max(now - self._since, 0)
-        if self._phase == "starting":
-            totals.startup_s += elapsed_s
-        elif self._phase == "serving":
-            totals.serving_s += elapsed_s
-        if self._in_flight:
-            totals.busy_s += elapsed_s
-            totals.slot_s += elapsed_s * self._in_flight
-            if any(peer._in_flight for peer in self._peers if peer is not self):
-                totals.overlap_s += elapsed_s
+        cells, sums = self.cells, list(map(sum, zip(*self._rows, strict=True)))
+        now = cells[ENDED_AT] or time.monotonic()
+        counts = zip(_BUCKETS, sums[_LATENCIES:_REPLICAS], strict=True)
+        latencies = {str(bucket): int(count) for bucket, count in counts if count}
+        return ServerTimings(
+            startup_s=(cells[READY_AT] or now) - (cells[BEGAN_AT] or now),
+            serving_s=now - (cells[READY_AT] or now),
+            busy_s=max(cells[BUSY_S], sums[_SLOT_S] / self._slots),  # samples can miss a brief use
+            overlap_s=cells[OVERLAP_S],
+            slot_s=sums[_SLOT_S],
+            slots=self._slots,
+            requests=sum(latencies.values()),
+            prompt_tokens=int(sums[_PROMPT_TOKENS]),
+            generated_tokens=int(sums[_GENERATED_TOKENS]),
+            restarts=int(cells[RESTARTS]),
+            latencies=latencies,
+        )

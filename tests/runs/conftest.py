@@ -52,9 +52,9 @@ class Bench:
         return Counter(id_ for id_, _ in self._starts())
 
     def worker_of(self, id_, nth=1):
-        return self.host_of(id_, nth).parent().parent()
+        return self.process_of(id_, nth).parent().parent()
 
-    def host_of(self, id_, nth=1):
+    def process_of(self, id_, nth=1):
         """The process that makes the nth start on a record, once it has."""
         wait_until(lambda: self.starts()[id_] >= nth)
         return psutil.Process([int(pid) for i, pid in self._starts() if i == id_][nth - 1])

@@ -1,30 +1,61 @@
-import asyncio
-
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fr_hpc.runs.worker.blame import Loss, Ticket, sort_out
+from fr_hpc.runs.blame import Cause, Group, Isolation, Suspect, after_worker_deaths, sort_out
 
 
-@given(st.integers(1, 512), st.integers(0, 8), st.booleans(), st.randoms(use_true_random=True))
-def test_only_killers_are_blamed_and_soon_even_where_the_hints_mislead(
-    count, spares, is_timeout, chance
-):
-    async def search():
-        tickets = [Ticket(b"") for _ in range(count)]
-        killers = set(chance.sample(tickets, min(count, 3)))
-        hosts, losses = [(tickets, False)], 0
-        while hosts:
-            group, is_trial = hosts.pop()
-            if killers.isdisjoint(group):
-                for ticket in group:
-                    ticket.settle(b"row")
-                continue
-            losses += 1
-            loss = Loss(group, chance.choice(group).number, is_trial, "cause", is_timeout)
-            together, trials = sort_out(loss, spares)
-            hosts += [(together, False), *((trial.tickets, True) for trial in trials)]
-        assert {ticket for ticket in tickets if ticket.outcome.result() != b"row"} == killers
-        assert losses <= len(killers) * (count.bit_length() + 3)
+def search(suspects, killers, cause, hint):
+    """The guilty, and how many deaths it took. The smallest group goes first, as in a worker."""
+    queue, guilty, deaths = [(suspects, Isolation.NONE)], [], 0
+    while queue:
+        queue.sort(key=lambda each: -len(each[0]))
+        in_flight, isolation = queue.pop()
+        if killers.isdisjoint(in_flight):
+            continue
+        for suspect in in_flight:
+            suspect.isolation = isolation
+        deaths += 1
+        tries = sort_out(in_flight, cause, hint(in_flight))
+        guilty += tries.guilty
+        queue += [
+            (tries.together, Isolation.NONE),
+            *((g.suspects, g.isolation) for g in tries.groups),
+        ]
+    return set(guilty), deaths
 
-    asyncio.run(search())
+
+@given(st.integers(1, 512), st.sampled_from(Cause), st.randoms(use_true_random=True))
+def test_only_killers_are_blamed_and_soon_even_where_the_hints_mislead(count, cause, chance):
+    suspects = [Suspect() for _ in range(count)]
+    killers = set(chance.sample(suspects, min(count, 3)))
+    guilty, deaths = search(suspects, killers, cause, chance.choice)
+    assert guilty == killers
+    assert deaths <= len(killers) * (count.bit_length() + 4)
+
+
+def test_killers_that_are_caught_in_the_act_cost_three_deaths_each():
+    suspects = [Suspect() for _ in range(512)]
+    killers = set(suspects[::100])
+
+    def hint(in_flight):
+        return next(suspect for suspect in in_flight if suspect in killers)
+
+    assert search(suspects, killers, Cause.CRASH, hint) == (killers, 3 * len(killers))
+
+
+@pytest.mark.parametrize(("in_flight", "deaths"), [(8, 3), (64, 4), (512, 5)])
+def test_a_killer_of_servers_costs_few_restarts(in_flight, deaths):
+    suspects = [Suspect() for _ in range(in_flight)]
+    killers = {suspects[5]}
+    assert search(suspects, killers, Cause.SERVER, lambda _: None) == (killers, deaths)
+
+
+def test_a_servers_death_counts_against_a_record_only_if_it_had_the_whole_worker():
+    suspect = Suspect(isolation=Isolation.PROCESS, deaths=1)
+    assert sort_out([suspect], Cause.SERVER) == ([], [], [Group([suspect], needs_worker=True)])
+
+
+def test_records_are_kept_apart_from_their_second_dead_worker_on():
+    groups = after_worker_deaths({"a": 0, "b": 1, "c": 2, "d": 2, "e": 2, "f": 3, "g": 3})
+    assert [group.suspects for group in groups] == [["c", "e"], ["d"], ["f"], ["g"]]

@@ -1,4 +1,4 @@
-"""One copy of a model serves all of a worker's hosts, and the report names what they waited for."""
+"""One copy of a model serves a worker's task processes, and the report names what they wait for."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import Run, load
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker import attempt
-from fr_hpc.runs.worker.host import count_hosts
+from fr_hpc.runs.worker.task_process import count_processes
 from fr_hpc.schedulers import Site
 from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from tests.support import ROOT, frhpc, wait_until, write_jsonl
@@ -60,7 +60,7 @@ def advice_after_start_up(bench):
         ("cuda", 10, "share_models = false", False),
     ],
 )
-def test_hosts_share_one_copy_of_a_model_that_is_large_or_on_a_gpu(
+def test_processes_share_one_copy_of_a_model_that_is_large_or_on_a_gpu(
     bench, write, device, model_bytes, toml, is_shared
 ):
     write("on_device", f"processes = 3\n{toml}", 90, {7: {"n": "poison"}}, device, model_bytes)
@@ -70,21 +70,21 @@ def test_hosts_share_one_copy_of_a_model_that_is_large_or_on_a_gpu(
     assert [row["double"] for row in rows] == [2 * n for n in range(90) if n != 7]
     assert max(row["batch"] for row in rows) > 1
     if is_shared:
-        assert len({row["owner"] for row in rows} - {row["host"] for row in rows}) == 1
+        assert len({row["owner"] for row in rows} - {row["process"] for row in rows}) == 1
         assert advice_after_start_up(bench).startswith("The device")
     else:
-        assert all(row["owner"] == row["host"] for row in rows)
+        assert all(row["owner"] == row["process"] for row in rows)
 
 
 @pytest.mark.parametrize(
     ("task", "toml", "part", "setting"),
     [
-        ("on_host", "", "The host", "Raise processes"),
+        ("on_cores", "", "The task processes", "Raise processes"),
         ("on_device", "", "The device", "resources.gpus"),
         ("on_server", SERVER, "The server llm", "servers.llm.concurrency"),
         ("on_nothing", "in_flight = 2", "The task itself", "Raise in_flight"),
     ],
-    ids=["host", "device", "server", "nothing"],
+    ids=["process", "device", "server", "nothing"],
 )
 def test_the_report_names_the_part_that_is_made_slow(bench, write, task, toml, part, setting):
     write(task, toml)
@@ -113,7 +113,7 @@ def test_a_shared_model_that_hangs_costs_its_worker_and_no_record(bench, write):
     assert "has been on one batch" in logs
 
 
-def test_hosts_divide_the_threads_of_a_library_that_the_supervisor_has_loaded(bench, write):
+def test_processes_divide_the_threads_of_a_library_that_the_supervisor_has_loaded(bench, write):
     write("blas_threads", "processes = 2", count=4)
     bench.submit("--dry-run")
     program = f"import numpy, fr_hpc.runs.__main__ as m; m.main('worker', {str(bench.run)!r}, '1')"
@@ -152,13 +152,13 @@ def test_a_fact_check_gives_the_same_rows_on_any_number_of_cores(tmp_path):
     for cpus in (1, 3):
         job.write_text(f"{keys}\nresources.cpus = {cpus}\n{server}")
         frhpc("submit", job, "--run", run := tmp_path / str(cpus), "--wait")
-        assert count_hosts(Run.open(run).job) == cpus
+        assert count_processes(Run.open(run).job) == cpus
         rows.append((run / "results.jsonl").read_bytes())
     assert rows[0] == rows[1] and b"contradicts" in rows[0]
 
 
 @pytest.mark.parametrize(
-    ("settings", "hosts"),
+    ("settings", "processes"),
     [
         ({"resources.gpus": 1}, 16),
         ({"resources.gpus": 1, "resources.memory": "4GB"}, 4),
@@ -167,9 +167,9 @@ def test_a_fact_check_gives_the_same_rows_on_any_number_of_cores(tmp_path):
         ({}, 1),
     ],
 )
-def test_a_fact_check_takes_as_many_hosts_as_help(settings, hosts):
+def test_a_fact_check_takes_as_many_processes_as_help(settings, processes):
     job = load_job(None, {"input": ["in.jsonl"], "resources.cpus": 16} | settings, Site())
-    assert load_task(job).default_processes() == hosts
+    assert load_task(job).default_processes() == processes
 
 
 def test_the_report_names_a_slow_start(bench):

@@ -14,6 +14,7 @@ import pytest
 from fr_hpc.errors import SchedulerError
 from fr_hpc.runs.api import wait_for_rest
 from fr_hpc.runs.control import rounds
+from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.state.directory import Run, save
 from fr_hpc.runs.state.heartbeat import Heartbeat, report_path
@@ -123,7 +124,7 @@ def test_free_slots_are_blamed_on_in_flight_only_if_the_input_could_fill_them(
     report.ready_s, report.busy_s, report.elapsed_s = 1, 9, 10
     report.servers = {"llm": ServerTimings(serving_s=9, slots=512)}
     effort = Effort(*[Counter({report.name: records})] * 2)
-    assert advice in merge_timings(run, load_task(run.job), [], [report], effort).bottleneck
+    assert advice in bottleneck(merge_timings(run, [], [report], effort), load_task(run.job))
 
 
 def test_retry_failed_redoes_error_rows_and_nothing_else(bench):
@@ -224,10 +225,10 @@ def test_a_really_full_disk_is_named_at_work_and_at_gather_and_makes_no_suspect(
 def test_a_signal_that_ends_the_tasks_own_program_blames_no_record(bench):
     bench.write(1, task="with_helper")
     bench.submit()
-    host = bench.host_of("r0")
-    (helper,) = wait_until(host.children)
-    for process in (host, helper):
-        process.send_signal(signal.SIGUSR2)
+    process = bench.process_of("r0")
+    (helper,) = wait_until(process.children)
+    for each in (process, helper):
+        each.send_signal(signal.SIGUSR2)
     bench.worker_of("r0", nth=2)
     bench.open_gate()
     assert not bench.errors()

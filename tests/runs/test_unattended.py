@@ -50,14 +50,15 @@ def test_after_one_stray_kill_all_are_retried_together_and_after_two_in_parts(be
     bench.write(6, dict.fromkeys(range(6), GATED), "in_flight = 6")
     bench.submit()
 
-    def hosts_at(nth):
-        return {bench.host_of(id_, nth) for id_ in bench.ids}
+    def processes_at(nth, ids=bench.ids):
+        return {bench.process_of(id_, nth) for id_ in ids}
 
-    (first,) = hosts_at(1)
+    (first,) = processes_at(1)
     first.kill()
-    (second,) = hosts_at(2)
-    second.parent().kill()  # the nursery, which is replaced too
-    assert len(hosts_at(3)) > 1
+    (second,) = processes_at(2)
+    second.parent().kill()  # the forker, which is replaced too
+    processes_at(3, bench.ids[::2])
+    assert [bench.starts()[id_] for id_ in bench.ids] == [3, 2] * 3
     bench.open_gate()
     assert not bench.errors()
     assert count_rounds(bench) == 1
@@ -73,7 +74,7 @@ def test_a_killed_supervisor_leaves_no_process_behind(bench):
     bench.write(2, {0: {"do": "daemon"}, 1: GATED}, "processes = 2")
     bench.submit()
     worker = bench.worker_of("r0")
-    assert bench.host_of("r1") != bench.host_of("r0")
+    assert bench.process_of("r1") != bench.process_of("r0")
     daemon = bench.folder / "daemon"
     pid = wait_until(lambda: daemon.exists() and daemon.read_text())
     family = worker.children(recursive=True)

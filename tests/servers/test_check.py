@@ -79,9 +79,20 @@ def test_a_users_task_is_tried_on_a_sample(tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
+def test_the_sample_runs_in_the_jobs_processes_and_a_crash_there_names_its_record(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import os\nopen(f'pid-{os.getpid()}', 'w').close()\n"
+        "async def run(record, servers):\n    return os._exit(9) if record['id'] == 3 else {}"
+    )
+    job = write_job(tmp_path, input=write_answers(tmp_path, 10), task="mine:run", processes=2)
+    done = frhpc("check", job, "--here", cwd=tmp_path, expect=1)
+    assert "1 of 10 failed, first record 3: This record killed its worker twice" in done.stdout
+    assert len(list(tmp_path.glob("pid-*"))) >= 2
+
+
 def test_a_job_that_dies_without_a_report_is_a_problem(tmp_path):
     (tmp_path / "mine.py").write_text(
-        "import os\ndef run(record, servers):\n    print('last words', flush=True)\n    os._exit(9)"
+        "import os\ndef run(record, servers):\n print('last words', flush=True)\n os.killpg(0, 9)"
     )
     job = write_job(tmp_path, input=write_answers(tmp_path), task="mine:run")
     done = frhpc("check", job, "--scheduler", "local", "--json", cwd=tmp_path, expect=1)

@@ -3,7 +3,7 @@
 import asyncio
 
 from fr_hpc.errors import FatalRequestError, ServerError
-from fr_hpc.servers import Server, Servers
+from fr_hpc.servers import Server
 from fr_hpc.servers.deaths import Deaths
 from tests.servers.launching import say, standin, table, write_job
 from tests.support import frhpc, read_jsonl, write_jsonl
@@ -31,23 +31,48 @@ async def test_a_server_that_dies_after_so_many_requests_frames_no_one():
 def test_where_every_request_kills_it_the_fault_is_the_servers():
     deaths = Deaths()
     for request in "abc":
-        for answers in (1, 2):
-            deaths.note(0, answers, {request})
-        assert deaths.is_killer(request)
-        deaths.settle(request, guilty=True)
-    assert deaths.unexplained(0) == 4
+        for _ in range(2):
+            deaths.note("llm")
+            deaths.suspect(request, since=deaths.mended)
+            deaths.mended += 1
+        deaths.settle(request, is_killer=True)
+    assert deaths.unexplained("llm") == 3  # the last is not counted before its restart
 
 
-def test_a_record_with_its_own_client_explains_deaths_only_if_guilty():
-    servers = Servers({"llm": standin()})
-    deaths = servers["llm"]._deaths
-    for count, record in [(1, "killer"), (2, "killer"), (1, "innocent")]:
-        deaths.note(0, 0, set())
-        assert servers.suspect(record) == count
-    assert deaths.unexplained(0) == 0
-    servers.settle("innocent", guilty=False)
-    servers.settle("killer", guilty=True)
-    assert deaths.unexplained(0) == 1
+def test_a_suspect_explains_deaths_until_it_is_cleared():
+    deaths = Deaths()
+    for record in ("killer", "killer", "innocent"):
+        assert not deaths.suspect(record, since=deaths.mended)
+        deaths.note("llm")
+        assert deaths.suspect(record, since=deaths.mended)
+        deaths.mended += 1
+    deaths.note("llm")
+    assert deaths.unexplained("llm") == 0
+    deaths.settle("innocent", is_killer=False)
+    deaths.settle("killer", is_killer=True)
+    assert deaths.unexplained("llm") == 1
+
+
+def test_a_task_that_catches_every_error_makes_no_row_of_a_servers_death(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import asyncio\n"
+        "def run(record, servers):\n"
+        "    try:\n"
+        "        asking = servers['llm'].chat([{'role': 'user', 'content': record['text']}])\n"
+        "        return {'said': asyncio.run(asking)}\n"
+        "    except Exception:\n"
+        "        return {'said': 'nothing'}\n"
+    )
+    records = [{"id": n, "text": "FAULT-EXIT" if n == 9 else "hi"} for n in range(24)]
+    write_jsonl(tmp_path / "in.jsonl", records)
+    servers = {"llm": table("--delay-s", 0.02, max_restarts=1)}
+    keys = {"task": "mine:run", "in_flight": 8, "processes": 2, "servers": servers}
+    job = write_job(tmp_path, input="in.jsonl", **keys)
+    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
+    rows = read_jsonl(tmp_path / "run/results.jsonl")
+    assert "killed its server twice" in rows.pop(9)["error"]
+    assert {row["said"] for row in rows} == {"hi"}
+    assert len(list(tmp_path.glob("run/rounds/*.json"))) == 1
 
 
 def test_records_beside_a_killer_with_its_own_client_are_never_blamed(tmp_path):
@@ -76,4 +101,4 @@ def test_a_record_that_kills_its_server_is_the_runs_one_error_row(tmp_path):
     frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
     rows = read_jsonl(tmp_path / "run/results.jsonl")
     assert (len(rows), [row["id"] for row in rows if row["status"] != "ok"]) == (200, [120])
-    assert "killed Server 'llm'" in rows[120]["error"]
+    assert "killed its server twice" in rows[120]["error"]

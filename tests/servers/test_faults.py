@@ -7,6 +7,7 @@ import pytest
 
 from fr_hpc.errors import RequestError, ServerError
 from fr_hpc.servers import Server, Servers, ServerSpec, instance
+from fr_hpc.servers.keepers import Keepers
 from tests.servers.launching import (
     environment,
     say,
@@ -62,15 +63,15 @@ async def test_a_url_that_goes_away_is_no_records_fault(monkeypatch):
         assert {type(each) for each in outcomes} - {str} == {ServerError}
 
 
-async def test_recover_returns_once_a_dead_server_is_back(tmp_path):
-    async with Servers({"llm": standin("--starts", tmp_path / "starts")}) as servers:
-        await servers.recover()
-        assert servers.restarts == 0
+async def test_a_dead_server_that_nobody_calls_is_found_and_restarted(tmp_path):
+    async with Keepers({"llm": standin("--starts", tmp_path / "starts")}, None) as keepers:
         os.kill(starts(tmp_path)[0]["pids"][0], signal.SIGKILL)
         wait_until(lambda: not survivors(tmp_path))
-        await servers.recover()
-        assert servers.restarts == 1
-        assert servers["llm"].url.endswith(f":{starts(tmp_path)[1]['port']}")
+        await keepers.examine()
+        await keepers.until_well()
+        state = keepers["llm"].state
+    assert state.restarts == 1
+    assert state.addresses[0].url.endswith(f":{starts(tmp_path)[1]['port']}")
 
 
 async def test_a_death_at_start_up_is_reported_with_the_log_and_stops_the_others(tmp_path):

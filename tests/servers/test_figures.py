@@ -1,46 +1,45 @@
+import asyncio
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import msgspec
 import pytest
 
-from fr_hpc.servers import Servers, timings
-from fr_hpc.servers.timings import Meter, ServerTimings
+from fr_hpc.cells import new_cells, open_cells
+from fr_hpc.servers import Servers
+from fr_hpc.servers.timings import BEGAN_AT, ENDED_AT, READY_AT, Meter, ServerTimings
 from fr_hpc.servers.usage import Sampler
 from tests.servers.launching import say, standin
 from tests.standins.nvml import Card
 
 
-def test_time_is_split_into_start_up_busy_and_overlap(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(timings, "time", clock)
-    peers = []
-    a, b = Meter(4, peers), Meter(4, peers)
-    requests = [a.request(), a.request(), b.request()]
-    for now, step in [
-        (0, lambda: a.enter("starting")),
-        (10, lambda: a.enter("serving")),
-        (12, lambda: [each.__enter__() for each in requests[:2]]),
-        (15, lambda: requests[2].__enter__()),
-        (17, lambda: [each.__exit__(None, None, None) for each in requests[:2]]),
-        (20, lambda: None),
-    ]:
-        clock.monotonic = lambda now=now: now
-        step()
-    read = a.read()
-    assert (read.startup_s, read.serving_s, read.busy_s, read.overlap_s) == (10, 10, 5, 2)
-    assert (read.busy_share, read.slot_share) == (0.5, 0.25)
-    assert (b.read().busy_s, b.read().overlap_s) == (5, 2)
+def meter(clients=1, **settings):
+    spec = standin(**settings)
+    with new_cells(Meter.size(spec, clients)) as file:
+        return Meter(spec, open_cells(file.fileno()))
+
+
+def test_the_clients_figures_add_up_and_a_dead_ones_requests_are_forgotten():
+    shared = meter(clients=2, concurrency=4, replicas=2)
+    shared.cells[BEGAN_AT], shared.cells[READY_AT], shared.cells[ENDED_AT] = 1, 11, 21
+    for client, replica in [(0, 0), (1, 0), (1, 1), (0, 1)]:
+        shared.count_sent(client, replica)
+    shared.count_ended(0, 0, 6, (3, 1))
+    shared.count_ended(1, 0, 4, None)
+    assert [(shared.in_flight(n), shared.answers(n)) for n in (0, 1)] == [(0, 1), (2, 0)]
+    shared.forget_requests(0)
+    assert (shared.in_flight(1), shared.answers(0)) == (1, 1)
+    read = shared.read()
+    assert (read.startup_s, read.serving_s, read.slot_share, read.requests) == (10, 10, 0.25, 1)
 
 
 def test_percentiles_survive_saving_and_adding():
     halves = []
     for latencies_ms in (range(1, 501), range(501, 1001)):
-        meter = Meter(8, [])
+        half = meter(concurrency=8)
         for latency_ms in latencies_ms:
-            meter.count_answer(latency_ms / 1000, 3, 1)
-        halves.append(msgspec.json.decode(msgspec.json.encode(meter.read()), type=ServerTimings))
+            half.count_ended(0, 0, latency_ms / 1000, (3, 1))
+        halves.append(msgspec.json.decode(msgspec.json.encode(half.read()), type=ServerTimings))
     total = halves[0] + halves[1]
     assert (total.requests, total.prompt_tokens, total.slots) == (1000, 3000, 8)
     for q in (0.5, 0.9, 0.99):
@@ -49,13 +48,13 @@ def test_percentiles_survive_saving_and_adding():
 
 
 async def test_a_server_counts_its_requests_and_tokens():
-    async with Servers({"llm": standin()}) as servers:
+    async with Servers(dict.fromkeys(("llm", "other"), standin("--delay-s", 0.1))) as servers:
         for _ in range(3):
-            await servers["llm"].chat(say("12345678"))
+            await asyncio.gather(*(each.chat(say("12345678")) for each in servers.values()))
     counted = servers.timings()["llm"]
     assert (counted.requests, counted.generated_tokens) == (3, 6)
     assert counted.startup_s > 0
-    assert 0 < counted.busy_s <= counted.serving_s
+    assert 0 < counted.overlap_s <= counted.busy_s <= counted.serving_s
     assert servers.timings()["llm"] == counted  # its clock has stopped
 
 

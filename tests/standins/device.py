@@ -32,10 +32,10 @@ class Doubler:
 async def on_device(record, servers):
     runner = Runner(Doubler, os.environ["MODEL"], os.environ["DEVICE"])
     (answer,) = await runner.run([record["n"]])
-    return answer | {"host": os.getpid()}
+    return answer | {"process": os.getpid()}
 
 
-async def on_host(record, servers):
+async def on_cores(record, servers):
     began = time.thread_time()
     while time.thread_time() < began + 0.005:
         pass

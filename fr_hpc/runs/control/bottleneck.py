@@ -1,21 +1,17 @@
 """The timing report's one line of advice, from the waits that the workers measured."""
 
-from typing import TYPE_CHECKING
-
+from fr_hpc.runs.control.timings import Timings
 from fr_hpc.runs.task import Task
-
-if TYPE_CHECKING:
-    from fr_hpc.runs.control.timings import Timings
 
 # A part of the worker that is taken for this share of the time sets the pace.
 _LIMITING = 0.6
-# Hosts may look as busy as a full device or server, but more of them would gain nothing.
+# Task processes may look as busy as a full device or server, but more would gain nothing.
 _FULL = 0.9
 # Storage's share counts only time in which it kept places empty, so a smaller one matters.
 _LIMITING_STORAGE = 0.25
 
 
-def bottleneck(timings: "Timings", task: Task) -> str:
+def bottleneck(timings: Timings, task: Task) -> str:
     hours = timings.worker_hours
     if timings.queue_wait_s > max(60, timings.wall_s / 2):
         return "The queue: workers waited longer than they ran. Lower resources.time or workers."
@@ -38,13 +34,13 @@ def _limiting(waits: dict[str, float]) -> str | None:
     if waits[fed] >= _FULL:
         return fed
     if waits[busiest] >= _LIMITING:
-        # A host that runs a model on its own cores is busy because of that model.
+        # A process that runs a model on its own cores is busy because of that model.
         is_model = busiest == "host" and waits["device"] > 0.75 * waits["host"]
         return "device" if is_model else busiest
     return "storage" if waits["storage"] >= _LIMITING_STORAGE else None
 
 
-def _explain(part: str, timings: "Timings", task: Task) -> str:
+def _explain(part: str, timings: Timings, task: Task) -> str:
     share = f"{timings.waits[part]:.0%}"
     match part:
         case "server":
@@ -54,21 +50,18 @@ def _explain(part: str, timings: "Timings", task: Task) -> str:
                 f"servers.{name}.concurrency if its GPU has room, or else its replicas."
             )
         case "device":
-            return f"The device: a model ran for {share} of the time. {task.device_advice()}"
+            return f"The device: a model ran for {share} of the time. {task.advice('device')}"
         case "host":
-            return f"The host: its processes were busy {share} of the time. {task.host_advice()}"
+            return f"The task processes: busy {share} of the time. {task.advice('processes')}"
         case "supervisor":
-            return (
-                f"The host: its supervisor, which carries requests and rows, was busy {share} of "
-                "the time. Raise resources.workers."
-            )
+            return f"The supervisor: busy with rows {share} of the time. Raise resources.workers."
     return (
         f"Storage: records waited for files {share} of the time. Raise slice_size, or put the run "
         "(--run) and any store on a faster file system."
     )
 
 
-def _with_room_everywhere(timings: "Timings", task: Task) -> str:
+def _with_room_everywhere(timings: Timings, task: Task) -> str:
     slots = sum(spec.slots for spec in task.job.servers.values())
     if timings.records < slots * len({worker.index for worker in timings.workers}):
         return "The input: too few records to fill the servers' slots. Submit more at once."

@@ -8,6 +8,7 @@ import orjson
 
 from fr_hpc.errors import RunError
 from fr_hpc.files import made_from, publish, publishing
+from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.control.timings_page import timings_page
@@ -99,7 +100,8 @@ def _gather(run: Run) -> Summary:
             raise
     if not run.is_finished:  # or gathering an old index job again would bring back its store
         merge.task.finish(run.results, merge.summary.failed)
-    timings = merge_timings(run, merge.task, read_rounds(run), read_reports(run), merge.effort)
+    timings = merge_timings(run, read_rounds(run), read_reports(run), merge.effort)
+    timings.bottleneck = bottleneck(timings, merge.task)
     timings.shares = merge.task.shares(timings.stages_s, merge.summary)
     save(run.timings, timings)
     publish(run.timings_page, timings_page(timings).encode())

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.rounds import Round
 from fr_hpc.runs.state.directory import Run
-from fr_hpc.runs.state.heartbeat import WorkerReport
-from fr_hpc.runs.task import Shares, Task
+from fr_hpc.runs.state.heartbeat import WorkerReport, software_used
+from fr_hpc.runs.task import Shares
 from fr_hpc.servers.timings import ServerTimings
 
 
@@ -92,10 +91,11 @@ class Timings(msgspec.Struct):
     bottleneck: str = ""
     waits: dict[str, float] = {}  # the share of the working time for which each part was taken
     shares: dict[str, Shares] = {}
+    software: dict[str, list[str]] = {}  # the versions that the workers used
 
 
 def merge_timings(
-    run: Run, task: Task, rounds: Sequence[Round], reports: Sequence[WorkerReport], effort: Effort
+    run: Run, rounds: Sequence[Round], reports: Sequence[WorkerReport], effort: Effort
 ) -> Timings:
     began_at = rounds[0].submitted_at if rounds else run.manifest.created_at
     submitted = {round_.number: round_.submitted_at for round_ in rounds}
@@ -118,9 +118,9 @@ def merge_timings(
         gpus=_gpus(reports),
         peak_host_mb=max((worker.peak_host_mb for worker in workers), default=0.0),
         workers=workers,
+        software=software_used(run),
     )
     timings.waits = _waits(reports, timings.servers)
-    timings.bottleneck = bottleneck(timings, task)
     return timings
 
 
@@ -179,14 +179,14 @@ def _servers(reports: Sequence[WorkerReport]) -> dict[str, ServerSummary]:
         for name, timings in report.servers.items():
             if timings.serving_s:
                 by_name.setdefault(name, []).append(timings)
-    return {name: _server(lives) for name, lives in by_name.items()}
+    return {name: _server(starts) for name, starts in by_name.items()}
 
 
-def _server(lives: Sequence[ServerTimings]) -> ServerSummary:
-    total = reduce(add, lives)
+def _server(starts: Sequence[ServerTimings]) -> ServerSummary:
+    total = reduce(add, starts)
     return ServerSummary(
-        starts=len(lives),
-        startup_s=total.startup_s / len(lives),
+        starts=len(starts),
+        startup_s=total.startup_s / len(starts),
         restarts=total.restarts,
         busy_share=total.busy_share,
         slot_share=total.slot_share,
@@ -220,7 +220,7 @@ def _waits(reports: Sequence[WorkerReport], servers: dict[str, ServerSummary]) -
         seconds.update(report.waits)
     parts = ("host", "supervisor", "device", "storage")
     shares = {part: min(1.0, _share(seconds[part], seconds["measured"])) for part in parts}
-    # A server is up before the hosts are, and its slots can't be used until then.
+    # A server is up before the task is, and its slots can't be used until then.
     slot_s: dict[str, float] = defaultdict(float)
     offered_s: dict[str, float] = defaultdict(float)
     for report in reports:

@@ -1,6 +1,7 @@
 """The one file in which a worker says that it lives, how far it is, and what it has cost."""
 
 import os
+import platform
 import socket
 import threading
 import time
@@ -45,6 +46,7 @@ class WorkerReport(msgspec.Struct, kw_only=True):
     servers: dict[str, ServerTimings] = {}
     usage: Usage | None = None
     gpu_use: list[tuple[float, float]] = []  # (elapsed_s, mean use of its GPUs)
+    software: dict[str, str] = {}  # the versions on its node, its servers' among them
 
 
 def stale_after_s(run: Run) -> float:
@@ -62,6 +64,22 @@ def read_report(run: Run, name: str) -> WorkerReport | None:
 def read_reports(run: Run) -> list[WorkerReport]:
     reports = (load(path, WorkerReport) for path in run.workers.glob("*.json"))
     return sorted(filter(None, reports), key=lambda r: (r.round, r.index, r.started_at))
+
+
+def software_used(run: Run) -> dict[str, list[str]]:
+    """Every version that a worker of the run has used, by name."""
+    pairs = sorted({pair for report in read_reports(run) for pair in report.software.items()})
+    return {name: [version for its, version in pairs if its == name] for name, _ in pairs}
+
+
+def _installed() -> dict[str, str]:
+    from importlib.metadata import PackageNotFoundError, version
+
+    versions = {"python": platform.python_version()}
+    for name in ("frhpc", "torch", "transformers", "sentence-transformers"):
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
 
 
 def is_known_dead(node: str, pid: int) -> bool:
@@ -87,6 +105,7 @@ class Heartbeat:
             pid_space=os.path.realpath("/proc/self/ns/pid").rpartition("/")[2],
             gpus=run.job.resources.gpus,
             started_at=time.time(),
+            software=_installed(),
         )
         self.interval_s = stale_after_s(run) / BEATS_UNTIL_STALE
         self._path = report_path(run, self.report.name)

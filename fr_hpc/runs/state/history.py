@@ -3,28 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import Enum
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import orjson
 
+from fr_hpc.runs.blame import DEATHS_TO_FAIL, Isolation
 from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_report
 
 # Owners of leases that only mark a slice. They undo its earlier error rows, or all earlier rows.
 RETRY, WITHDRAWN = "retry-failed", "withdrawn"
-DEATHS_TO_FAIL = 2
-
-
-class Company(bytes, Enum):
-    """What else ran beside a record, as the end of its line in the journal."""
-
-    ANY = b""
-    NONE_IN_HOST = b" apart"
-    NONE_IN_WORKER = b" alone"
 
 
 class _Head(msgspec.Struct, gc=False):
@@ -50,7 +41,7 @@ class History:
     to_retry: set[int] = field(default_factory=set)
     losses: Counter[int] = field(default_factory=Counter)  # of workers, with it in flight
     deaths: Counter[int] = field(default_factory=Counter)  # of workers that ran nothing else
-    tried_apart: set[int] = field(default_factory=set)  # a worker ended during its trial
+    tried_apart: set[int] = field(default_factory=set)  # a suspect when its worker ended
     owners: dict[int, str] = field(default_factory=dict)  # by attempt
     started: Counter[int] = field(default_factory=Counter)  # by attempt
 
@@ -103,7 +94,7 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
         journal = _whole_lines(run.attempt_file(slice_, attempt, "started"))
         history.started[attempt] = len(journal)
         if len(journal) > len(saved):
-            _blame(history, journal, saved, _died_unwarned(run, owner))
+            _count_losses(history, journal, saved, _died_unwarned(run, owner))
     return history
 
 
@@ -111,14 +102,14 @@ def lease_owner(run: Run, slice_: int, attempt: int) -> str:
     return _read(run.lease(slice_, attempt)).decode(errors="replace").strip("\0")
 
 
-def _blame(history: History, journal: list[bytes], saved: set[int], has_died: bool) -> None:
+def _count_losses(history: History, journal: list[bytes], saved: set[int], has_died: bool) -> None:
     entries = (entry.partition(b" ") for entry in journal)
     latest = {int(number): space + word for number, space, word in entries if number.isdigit()}
     for position in latest.keys() - saved:
-        if latest[position] == Company.NONE_IN_HOST:
+        if latest[position] == Isolation.PROCESS:
             history.tried_apart.add(position)
         history.losses[position] += has_died
-        history.deaths[position] += has_died and latest[position] == Company.NONE_IN_WORKER
+        history.deaths[position] += has_died and latest[position] == Isolation.WORKER
 
 
 def _died_unwarned(run: Run, owner: str) -> bool:

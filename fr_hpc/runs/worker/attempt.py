@@ -12,14 +12,12 @@ from typing import Any
 import orjson
 
 from fr_hpc.clock import BusyClock
+from fr_hpc.runs.blame import Isolation, killed_twice
 from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run, encodable, save
-from fr_hpc.runs.state.history import Company, History, read_history
+from fr_hpc.runs.state.history import History, read_history
 from fr_hpc.runs.task import Row, Task
 
-KILLED_ITS_WORKER = (
-    "This record killed its worker twice while running alone (a crash, or out of memory)."
-)
 ROW_JSON = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 WRITING = BusyClock()  # rows and journals, which the supervisor waits for
@@ -39,7 +37,7 @@ class Attempt:
         self._journal = _Appender(run.attempt_file(slice_, number, "started"))
         self._reused = reused_rows(run, slice_)
         for position in self.history.killers:
-            self.hold_error(position, KILLED_ITS_WORKER)
+            self.hold_error(position, killed_twice("worker", "a crash, or out of memory"))
         self.save_held_errors()
 
     def progress(self) -> tuple[int, int]:
@@ -47,9 +45,9 @@ class Attempt:
         held = len(self.held_errors)
         return len(self.history.inputs) - len(self.left) + held, self.failed + held
 
-    def note_start(self, position: int, company: Company) -> None:
+    def note_start(self, position: int, isolation: Isolation) -> None:
         """Should the worker die, the journal tells which records it had in flight."""
-        self._journal.write(b"%d%s\n" % (position, company.value))
+        self._journal.write(b"%d%s\n" % (position, isolation.value))
         self.started.add(position)
 
     def reused_row(self, position: int) -> Row | None:

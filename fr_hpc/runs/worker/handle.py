@@ -1,69 +1,77 @@
-"""One host, as its supervisor sees it."""
+"""A record and a task process, as the supervisor sees them."""
 
-import os
+import asyncio
+import itertools
 import signal
 import socket
-import sys
-import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import IO
+from dataclasses import dataclass, field
 
 import psutil
 
-from fr_hpc.runs.worker.blame import Ticket, Trial
-from fr_hpc.runs.worker.host import EXIT, MODELS_MS, NOTEPAD_BYTES, PID, open_notepad
+from fr_hpc.cells import new_cells, open_cells
+from fr_hpc.runs.blame import Group, Isolation, Suspect
+from fr_hpc.runs.task import Row
+from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.link import Handlers, Link
-from fr_hpc.runs.worker.nursery import Nursery
+from fr_hpc.runs.worker.task_process import EXIT, PID, STATUS_CELLS, Failure
+
+_numbers = itertools.count(1)
 
 
-class HostHandle:
+@dataclass(eq=False, slots=True)
+class Ticket(Suspect):
+    """One record on its way through the task processes."""
+
+    line: bytes
+    reused: Row | None = None
+    on_start: Callable[[Isolation], None] = lambda _: None
+    number: int = field(default_factory=_numbers.__next__)
+    # Its row or its failure, or None if the worker stopped first.
+    result: asyncio.Future[bytes | Failure | None] = field(default_factory=asyncio.Future)
+    sent_at: float = 0.0  # on its process's clock
+
+    def settle(self, result: bytes | Failure | None) -> None:
+        if not self.result.done():  # it is cancelled when the worker ends
+            self.result.set_result(result)
+
+
+class ProcessHandle:
     def __init__(self) -> None:
         self.tickets: dict[Ticket, None] = {}  # in the order of their sending
-        self.trial: Trial | None = None
+        self.group: Group[Ticket] | None = None  # the suspects that have it to themselves
         self.is_ready = False
         self.clock_s = self.stopped_s = 0.0  # its time running, and its present suspension
         self.stages: dict[str, float] = {}
         self.timeout: str | None = None  # in words, once it was killed for one
-        self._links: list[Link] = []
 
-    async def start(self, nursery: Nursery, handlers: Handlers) -> None:
-        pairs = [socket.socketpair() for _ in range(2)]
-        with _memory_file() as file, pairs[0][1], pairs[1][1]:
-            file.truncate(NOTEPAD_BYTES)
-            self.notepad = open_notepad(file.fileno())
-            nursery.order_host([*(theirs.fileno() for _, theirs in pairs), file.fileno()])
-        for ours, _ in pairs:
-            self._links.append(await Link.over(ours, handlers))
-        self.link = self._links[0]
-        await self.link.call("start")
-
-    @property
-    def models_ms(self) -> int:
-        return self.notepad[MODELS_MS] if self._links else 0
+    async def fork(self, forker: Forker, meters: Sequence[int], handlers: Handlers) -> None:
+        """`meters` are the descriptors of the servers' meters."""
+        ours, theirs = socket.socketpair()
+        with new_cells(STATUS_CELLS) as file, theirs:
+            self.status = open_cells(file.fileno())
+            forker.order([theirs.fileno(), file.fileno(), *meters])
+        self.link = Link(handlers)
+        await self.link.connect(ours)
 
     def process(self) -> psutil.Process:
-        if self.notepad[EXIT] or not self.notepad[PID]:
-            raise psutil.NoSuchProcess(self.notepad[PID])
-        return psutil.Process(self.notepad[PID])
+        pid = int(self.status[PID])
+        if self.status[EXIT] or not pid:
+            raise psutil.NoSuchProcess(pid)
+        return psutil.Process(pid)
 
     def how_it_ended(self) -> str:
-        if not self.notepad[EXIT]:
+        if not self.status[EXIT]:
             return "killed"
-        status = self.notepad[EXIT] - 256
-        return f"exit status {status}" if status >= 0 else f"{signal.strsignal(-status)}"
+        code = int(self.status[EXIT]) - 256
+        return f"exit status {code}" if code >= 0 else f"{signal.strsignal(-code)}"
 
     def hang_up(self) -> None:
         self.is_ready = False
-        for link in self._links:
-            link.close()
+        self.link.close()
 
     def kill(self) -> None:
         with suppress(psutil.Error):
             self.process().kill()
         self.hang_up()
-
-
-def _memory_file() -> IO[bytes]:
-    if sys.platform == "linux":
-        return os.fdopen(os.memfd_create("frhpc-notepad"), "r+b")
-    return tempfile.TemporaryFile()

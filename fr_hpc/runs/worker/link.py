@@ -1,11 +1,10 @@
-"""Calls in both directions between a supervisor and one of its hosts, over a private socket."""
+"""Calls in both directions between a supervisor and a task process, over a private socket."""
 
 import asyncio
 import itertools
 import pickle
 import socket
 import struct
-import threading
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -17,11 +16,6 @@ _CALL, _RESULT, _ERROR, _CANCEL = range(4)
 
 class LinkLost(Exception):
     """The process at the other end has gone."""
-
-
-def _frame(kind: int, number: int, content: Any) -> bytes:
-    body = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
-    return _HEADER.pack(kind, number, len(body)) + body
 
 
 class Link(asyncio.Protocol):
@@ -36,11 +30,12 @@ class Link(asyncio.Protocol):
         self._answering: dict[int, asyncio.Task[None]] = {}
         self._received = bytearray()
 
-    @classmethod
-    async def over(cls, connection: socket.socket, handlers: Handlers) -> "Link":
-        link = cls(handlers)
-        await link.loop.create_unix_connection(lambda: link, sock=connection)
-        return link
+    async def connect(self, connection: socket.socket) -> None:
+        await self.loop.create_unix_connection(lambda: self, sock=connection)
+
+    def tell(self, name: str, *args: Any) -> None:
+        """Call without waiting for the answer."""
+        self._send(_CALL, next(self._numbers), (name, args))
 
     async def call(self, name: str, *args: Any) -> Any:
         """Works from any thread's event loop. Cancelling it cancels the handler too."""
@@ -110,21 +105,5 @@ class Link(asyncio.Protocol):
 
     def _send(self, kind: int, number: int, content: Any) -> None:
         if not self._transport.is_closing():
-            self._transport.write(_frame(kind, number, content))
-
-
-class BlockingLink:
-    """Calls a Link from code that can't await, such as a property."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._replies = connection, connection.makefile("rb")
-        self._turn = threading.Lock()
-
-    def call(self, name: str, *args: Any) -> Any:
-        with self._turn:
-            self._connection.sendall(_frame(_CALL, 0, (name, args)))
-            kind, _, size = _HEADER.unpack(self._replies.read(_HEADER.size))
-            content = pickle.loads(self._replies.read(size))
-        if kind == _ERROR:
-            raise content
-        return content
+            body = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+            self._transport.write(_HEADER.pack(kind, number, len(body)) + body)

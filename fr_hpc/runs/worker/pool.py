@@ -1,71 +1,62 @@
-"""A supervisor's hosts: records are spread over them, and one that is lost is replaced."""
+"""A worker's task processes: records are spread over them, and one that is lost is replaced."""
 
 import asyncio
 import logging
 import math
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import psutil
 
-from fr_hpc.errors import BackendError, UntrustedError
+from fr_hpc.errors import BackendError, ServerLostError
 from fr_hpc.loops import all_or_none
 from fr_hpc.models import shared
-from fr_hpc.runs.job import Job
-from fr_hpc.runs.state.history import Company
-from fr_hpc.runs.worker.blame import Loss, Ticket, Trial, sort_out
-from fr_hpc.runs.worker.handle import HostHandle
-from fr_hpc.runs.worker.host import RUNNING, count_hosts
-from fr_hpc.runs.worker.link import LinkLost
-from fr_hpc.runs.worker.nursery import Nursery
-from fr_hpc.runs.worker.remote import offer_servers
-from fr_hpc.servers import Servers
+from fr_hpc.runs.blame import Cause, Group, Isolation, killed_twice, sort_out
+from fr_hpc.runs.worker.forker import Forker
+from fr_hpc.runs.worker.handle import ProcessHandle, Ticket
+from fr_hpc.runs.worker.link import Handlers, LinkLost
+from fr_hpc.runs.worker.task_process import MODELS_S, RUNNING, Failure
+from fr_hpc.servers.keeper import ServerState
+from fr_hpc.servers.keepers import Keepers
 
 log = logging.getLogger(__name__)
 
-# Once there are killers about, spare hosts keep up the other records' speed: half try suspects,
-# and half thin out the rest, so that a death costs less. But a host may hold a model, and a second
-# copy could run the worker out of memory.
-MAX_SPARES = 16
-SPARE_BYTES = 512 << 20  # for all of them
 DEATHS_AT_START = 3
 TICK_S = 0.25
-STOPPED_S = 10  # for which a host may be suspended while its supervisor is not
+STOPPED_S = 10  # for which a task process may be suspended while its supervisor is not
+SIGNAL_LAG_S = 0.05
 
 
 class Pool:
-    def __init__(self, job: Job, nursery: Nursery, servers: Servers) -> None:
+    def __init__(self, forker: Forker, keepers: Keepers) -> None:
         self.is_closed = False  # starts no more records, and blames none
-        self.handlers = {**offer_servers(servers), "network": shared.serve}  # for hosts to call
-        self._job, self._nursery, self._servers = job, nursery, servers
-        self._count = count_hosts(job)
-        self._has_killers = False
-        self._hosts: list[HostHandle] = []
+        self._job, self._count = forker.job, forker.processes
+        self._forker, self._keepers = forker, keepers
+        self._processes: list[ProcessHandle] = []
         self._waiting: deque[Ticket] = deque()
-        self._trials: list[Trial] = []
-        self._spares = 0
-        # GPUs that no server uses are the task's, and what it holds there can't be measured here.
-        self._may_add_spares = bool(job.servers) or not job.resources.gpus
-        self._deaths_at_start = 0
+        self._groups: list[Group[Ticket]] = []
+        self._lost_with_server: list[Ticket] = []
         self._slowest_s = 0.0
-        self._reserved = asyncio.Lock()
         self._past_stages: Counter[str] = Counter()
-        self._past_models_ms = 0
+        self._past_models_s = 0.0
         self._one_is_ready = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: list[asyncio.Task[None]] = []
+        for name, keeper in keepers.items():
+            keeper.on_change = partial(self._tell_all, name)
 
-    async def start(self, group: asyncio.TaskGroup) -> None:
-        """Returns once a host is ready. A fault that must end the worker is raised in `group`."""
-        self._group = group
-        self._run_until_stopped(self._keep_time())
-        self._dispatch()
+    async def start(self, tasks: asyncio.TaskGroup) -> None:
+        """Returns once one is ready. A fault that must end the worker is raised in `tasks`."""
+        self._task_group = tasks
+        work: list[Coroutine[Any, Any, None]] = [*map(self._keep, range(self._count))]
+        self._tasks = list(map(tasks.create_task, [*work, self._keep_time()]))
         await self._one_is_ready.wait()
 
     def close(self) -> None:
-        """Let the running records land, but start no more."""
+        """Let the running records end, but start no more."""
         self.is_closed = True
         self._dispatch()
 
@@ -74,234 +65,243 @@ class Pool:
         for task in self._tasks:
             task.cancel()
 
-    def _run_until_stopped(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := self._group.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-
     def submit(self, ticket: Ticket) -> None:
         self._waiting.append(ticket)
         self._dispatch()
 
-    def submit_trial(self, trial: Trial) -> None:
-        self._trials.append(trial)
+    def submit_group(self, group: Group[Ticket]) -> None:
+        self._groups.append(group)
         self._dispatch()
 
-    @asynccontextmanager
-    async def reserved(self) -> AsyncIterator[None]:
-        """Start only trials meanwhile. One holder at a time."""
-        try:
-            async with self._reserved:
-                yield
-        finally:
-            self._dispatch()
-
     async def vouch(self) -> None:
-        """Have the task show, in every host, that its results can be trusted."""
+        """Have the task show, in every process, that its results can be trusted."""
         while True:
-            with suppress(LinkLost):
-                if ready := self.ready_hosts:
-                    await all_or_none(host.link.call("vouch") for host in ready)
+            with suppress(LinkLost, ServerLostError):
+                if ready := self.ready:
+                    await all_or_none(process.link.call("vouch") for process in ready)
                     return
             await asyncio.sleep(TICK_S)
 
     @property
-    def ready_hosts(self) -> list[HostHandle]:
-        return [host for host in self._hosts if host.is_ready]
+    def ready(self) -> list[ProcessHandle]:
+        return [process for process in self._processes if process.is_ready]
 
     def model_seconds(self) -> float:
-        """For how long the mean host has run models of its own."""
-        own_ms = sum(host.models_ms for host in self._hosts)
-        return (self._past_models_ms + own_ms) / 1000 / self._count
+        """For how long the mean process has run models of its own."""
+        own_s = sum(process.status[MODELS_S] for process in self._processes)
+        return (self._past_models_s + own_s) / self._count
 
     def stage_seconds(self) -> dict[str, float]:
-        """Those of the mean host."""
+        """Those of the mean process."""
         stages = self._past_stages.copy()
-        for host in self._hosts:
-            stages.update(host.stages)
+        for process in self._processes:
+            stages.update(process.stages)
         return {stage: seconds / self._count for stage, seconds in stages.items()}
 
     # Who gets what
 
-    @property
-    def _trial_spares(self) -> int:
-        return math.ceil(self._spares / 2)
-
     def _dispatch(self) -> None:
         if self.is_closed:
-            for ticket in (*self._waiting, *(t for trial in self._trials for t in trial.tickets)):
+            grouped = (ticket for group in self._groups for ticket in group.suspects)
+            for ticket in (*self._waiting, *self._lost_with_server, *grouped):
                 ticket.settle(None)
             return
-        if self._trials:
-            self._start_trials()
-        trials = [host.trial for host in self._hosts if host.trial]
-        regular = self._count + self._has_killers * (self._spares // 2)
-        self._resize(regular + min(self._trial_spares, len(trials) + len(self._trials)))
-        if self._reserved.locked() or any(each.is_exclusive for each in (*trials, *self._trials)):
+        free = [process for process in self._processes if process.is_ready and not process.group]
+        if self._lost_with_server or self._groups:
+            free = self._start_groups(free)
+        if any(process.group and process.group.needs_worker for process in self._processes):
             return
-        hosts = [host for host in self._hosts if host.is_ready and not host.trial]
-        if self._trials and not trials and len(hosts) == len(self._hosts):
-            del hosts[0]  # a trial needs an empty host
-        share = math.ceil((self._job.in_flight or 1) / regular)
-        while self._waiting and hosts:
-            host = min(hosts, key=lambda host: len(host.tickets))
-            if len(host.tickets) >= share:
+        share = math.ceil((self._job.in_flight or 1) / self._count)
+        while self._waiting and free:
+            process = min(free, key=lambda process: len(process.tickets))
+            if len(process.tickets) >= share:
                 break
-            self._send(self._waiting.popleft(), host, Company.ANY)
+            self._send(self._waiting.popleft(), process, Isolation.NONE)
 
-    def _start_trials(self) -> None:
+    def _start_groups(self, free: list[ProcessHandle]) -> list[ProcessHandle]:
+        """Returns the processes that may take other records. The rest run empty for the groups."""
+        is_idle = not any(process.tickets for process in self._processes)
+        if self._lost_with_server:
+            if not is_idle:  # more may have been lost at the same death
+                return []
+            lost, self._lost_with_server = self._lost_with_server, []
+            log.warning("A server died. Trying %d records again.", len(lost))
+            self._sort_out(lost, Cause.SERVER, "the server's log may say why")
         # The smallest first, since they end soonest in a verdict.
-        self._trials.sort(key=lambda trial: (not trial.is_exclusive, len(trial.tickets)))
-        for host in self._hosts:
-            running = [other.trial for other in self._hosts if other.trial]
-            if not self._trials or len(running) >= max(1, self._trial_spares):
-                return
-            needs_all = any(trial.is_exclusive for trial in (*running, self._trials[0]))
-            if host.is_ready and not any(h.tickets for h in (self._hosts if needs_all else [host])):
-                trial = host.trial = self._trials.pop(0)
-                alone = Company.NONE_IN_WORKER if trial.is_exclusive else Company.NONE_IN_HOST
-                for ticket in trial.tickets:
-                    self._send(ticket, host, alone if len(trial.tickets) == 1 else Company.ANY)
-
-    def _resize(self, wanted: int) -> None:
-        for _ in range(wanted - len(self._hosts)):
-            self._hosts.append(host := HostHandle())
-            self._run_until_stopped(self._keep(host))
-        if len(self._hosts) > wanted:
-            idle = [host for host in self._hosts if host.is_ready and not host.tickets]
-            for host in idle[: len(self._hosts) - wanted]:
-                self._forget(host)
-
-    def _send(self, ticket: Ticket, host: HostHandle, company: Company) -> None:
-        host.tickets[ticket], ticket.sent_at = None, host.clock_s
-        self._group.create_task(self._do(ticket, host, company))
-
-    async def _do(self, ticket: Ticket, host: HostHandle, company: Company) -> None:
-        ticket.on_start(company)
-        try:
-            outcome, stages = await host.link.call("do", ticket.number, ticket.line, ticket.reused)
-        except LinkLost:
-            return  # `_keep` sorts out all of the host's records at once
-        if ticket in host.tickets:
-            del host.tickets[ticket]
-            host.stages = stages
-            host.trial = host.trial if host.tickets else None
-            self._slowest_s = max(self._slowest_s, host.clock_s - ticket.sent_at)
-            ticket.settle(outcome)
-            self._dispatch()
-
-    # Losing hosts
-
-    async def _keep(self, host: HostHandle) -> None:
-        try:
-            await host.start(self._nursery, self.handlers)
-        except LinkLost:
-            self._deaths_at_start += 1
-            if self._deaths_at_start >= DEATHS_AT_START:
-                self._do_without(
-                    BackendError(f"The task dies as it starts ({host.how_it_ended()}).")
-                )
-        except BackendError as error:
-            self._do_without(error)
+        self._groups.sort(key=lambda group: (not group.needs_worker, len(group.suspects)))
+        running = [process.group for process in self._processes if process.group]
+        if any(group.needs_worker for group in (*running, *self._groups[:1])):
+            kept, others = (free[:1] if is_idle else []), []
         else:
-            self._deaths_at_start, host.is_ready = 0, True
-            self._look_at(host, 0)
-            self._one_is_ready.set()
-            self._dispatch()
-            await host.link.lost.wait()
-            await asyncio.sleep(0)  # for the rows that it sent just before
-        finally:
-            self._forget(host)
-        if host.tickets:
-            self._sort_out(host)
+            free.sort(key=lambda process: len(process.tickets))
+            kept, others = free[: len(self._groups)], free[len(self._groups) :]
+        for process in kept:
+            if not process.tickets:
+                group = process.group = self._groups.pop(0)
+                for ticket in group.suspects:
+                    self._send(ticket, process, group.isolation)
+        return others
+
+    def _send(self, ticket: Ticket, process: ProcessHandle, isolation: Isolation) -> None:
+        process.tickets[ticket] = None
+        ticket.sent_at, ticket.isolation = process.clock_s, isolation
+        self._task_group.create_task(self._do(ticket, process))
+
+    async def _do(self, ticket: Ticket, process: ProcessHandle) -> None:
+        ticket.on_start(ticket.isolation)
+        since = self._keepers.deaths.mended
+        try:
+            order = (ticket.number, ticket.line, ticket.reused)
+            result, stages = await process.link.call("do", *order)
+        except LinkLost:
+            return  # `_keep` sorts out all of the process's records at once
+        is_doubtful = isinstance(result, Failure) and not result.is_certain
+        is_lost = is_doubtful and (await self._has_server_died(ticket, since) or result.lost_server)
+        if ticket not in process.tickets:
+            return
+        del process.tickets[ticket]
+        process.stages, process.group = stages, process.group if process.tickets else None
+        if is_lost or (is_doubtful and self.is_closed):
+            self._lost_with_server.append(ticket)
+        else:
+            self._slowest_s = max(self._slowest_s, process.clock_s - ticket.sent_at)
+            self._keepers.deaths.settle(ticket, is_killer=False)
+            ticket.settle(result)
         self._dispatch()
 
-    def _do_without(self, error: BackendError) -> None:
-        """A task may be unable to start twice at once, which matters only to a spare host."""
-        if len(self._hosts) <= self._count or isinstance(error, UntrustedError):
-            raise error
-        log.warning("Suspects will be tried with no extra process: %s", error)
-        self._spares, self._may_add_spares, self._deaths_at_start = 0, False, 0
+    # Losing processes and servers
 
-    def _forget(self, host: HostHandle) -> None:
-        host.hang_up()
-        if host in self._hosts:
-            self._hosts.remove(host)
-            self._past_stages.update(host.stages)
-            self._past_models_ms += host.models_ms
-
-    def _sort_out(self, host: HostHandle) -> None:
-        tickets = list(host.tickets)
-        host.tickets.clear()
+    async def _has_server_died(self, ticket: Ticket, since: int) -> bool:
+        """Returns once the servers are back. To a task's own HTTP client, a death is any error."""
+        # A scheduler's signal reaches the task's own programs too, and may reach them first.
+        await asyncio.sleep(SIGNAL_LAG_S)
         if self.is_closed:
+            return False
+        await self._keepers.examine()
+        if has_died := self._keepers.deaths.suspect(ticket, since):
+            await self._keepers.until_well()
+        return has_died
+
+    def _tell_all(self, server: str, state: ServerState) -> None:
+        for process in self._processes:
+            process.link.tell("update", server, state)
+
+    async def _keep(self, number: int) -> None:
+        """Keep one of the processes running, for as long as the pool does."""
+        keepers, deaths_at_start, is_replacement = self._keepers, 0, False
+        meters = [keeper.meter_file.fileno() for keeper in keepers.values()]
+        handlers: Handlers = {
+            "model": shared.serve,
+            "keeper": lambda server, *question: keepers[server].answer(*question),
+        }
+        while not self.is_closed:
+            process = ProcessHandle()
+            await process.fork(self._forker, meters, handlers)
+            self._processes.append(process)
+            try:
+                servers = {name: (keeper.spec, keeper.state) for name, keeper in keepers.items()}
+                await process.link.call("start", number, servers, is_replacement)
+                deaths_at_start, process.is_ready = 0, True
+                self._one_is_ready.set()
+                self._dispatch()
+                await process.link.lost.wait()
+                await asyncio.sleep(0)  # for the rows that it sent just before
+            except (LinkLost, ServerLostError):
+                if (deaths_at_start := deaths_at_start + 1) == DEATHS_AT_START:
+                    ending = process.how_it_ended()
+                    raise BackendError(f"The task dies as it starts ({ending}).") from None
+            finally:
+                process.hang_up()
+                self._processes.remove(process)
+                self._past_stages.update(process.stages)
+                self._past_models_s += process.status[MODELS_S]
+            for keeper in keepers.values():
+                keeper.meter.forget_requests(number)
+            is_replacement = True
+            self._after_loss(process)
+
+    def _after_loss(self, process: ProcessHandle) -> None:
+        tickets, process.tickets = list(process.tickets), {}
+        running = next((each for each in tickets if each.number == process.status[RUNNING]), None)
+        if self.is_closed or not tickets:
             self._waiting += tickets
-            return
-        cause = host.timeout or host.how_it_ended()
-        what = f"A record {cause}" if host.timeout else f"The task's process died ({cause})"
-        log.warning("%s, with %d in flight. They are tried again.", what, len(tickets))
-        loss = Loss(tickets, host.notepad[RUNNING], bool(host.trial), cause, bool(host.timeout))
-        self._has_killers |= any(ticket.losses for ticket in tickets)
-        together, trials = sort_out(loss, hosts=self._trial_spares)
+        elif process.timeout:
+            log.warning("A record %s. Trying %d again.", process.timeout, len(tickets))
+            self._sort_out(tickets, Cause.TIMEOUT, process.timeout, running or tickets[0])
+        else:
+            ending = process.how_it_ended()
+            log.warning("A task process died (%s). Trying %d records again.", ending, len(tickets))
+            self._sort_out(tickets, Cause.CRASH, f"{ending}: a crash, or out of memory", running)
+        self._dispatch()
+
+    def _sort_out(
+        self, tickets: Sequence[Ticket], cause: Cause, detail: str, likeliest: Ticket | None = None
+    ) -> None:
+        guilty, together, groups = sort_out(tickets, cause, likeliest)
         self._waiting.extendleft(reversed(together))
-        self._trials += trials
+        self._groups += groups
+        for ticket in guilty:
+            message = killed_twice("server" if cause is Cause.SERVER else "worker", detail)
+            if cause is Cause.TIMEOUT:
+                message = f"Timed out: this record {detail}, also while running alone."
+            self._keepers.deaths.settle(ticket, is_killer=cause is Cause.SERVER)
+            ticket.settle(Failure(message, is_costly=True))
 
     # Records that take too long
 
     async def _keep_time(self) -> None:
-        restarts = self._servers.restarts
+        mended = self._keepers.deaths.mended
         batches_s: dict[tuple[str, int], float] = {}
         while True:
             began = time.monotonic()
             await asyncio.sleep(TICK_S)
             # A long gap means that the whole job was suspended, which is no record's time.
             passed_s = min(time.monotonic() - began, 4 * TICK_S)
-            for host in self.ready_hosts:
-                self._look_at(host, passed_s)
+            for process in self.ready:
+                _advance_clock(process, passed_s)
             batches_s = {b: batches_s.get(b, 0) + passed_s for b in shared.batches_under_way()}
-            if any(map(self._has_late_record, self._hosts)):
+            if any(map(self._has_late_record, self._processes)):
                 _require_moving(batches_s, self._job.timeout_s / 2)
-                await self._servers.recover()
-            if restarts != (restarts := self._servers.restarts):  # nor is waiting for a server
-                for host in self._hosts:
-                    for ticket in host.tickets:
-                        ticket.sent_at = host.clock_s
-            for host in filter(self._has_late_record, self._hosts):
-                limit_s = self._limit_s(host)
-                host.timeout = f"took longer than {limit_s:g} s (record_timeout_s)"
-                for ticket in host.tickets:
-                    ticket.was_late |= host.clock_s - ticket.sent_at > 0.9 * limit_s
-                host.kill()
+                await self._keepers.examine()
+                await self._keepers.until_well()
+            # Waiting for a server's restart is not a record's own time either.
+            if mended != (mended := self._keepers.deaths.mended):
+                for process in self._processes:
+                    for ticket in process.tickets:
+                        ticket.sent_at = process.clock_s
+            for process in filter(self._has_late_record, self._processes):
+                limit_s = self._limit_s(process)
+                process.timeout = f"took longer than {limit_s:g} s (record_timeout_s)"
+                for ticket in process.tickets:
+                    ticket.was_late |= process.clock_s - ticket.sent_at > 0.9 * limit_s
+                process.kill()
 
-    def _look_at(self, host: HostHandle, passed_s: float) -> None:
-        with suppress(psutil.Error):
-            process = host.process()
-            if process.status() == psutil.STATUS_STOPPED:
-                host.stopped_s += passed_s
-                if host.stopped_s > STOPPED_S:
-                    host.kill()
-                return
-            host.clock_s, host.stopped_s = host.clock_s + passed_s, 0.0
-            # A task may load its model at its first record, so a new host can only lower this.
-            fits = min(MAX_SPARES, SPARE_BYTES // max(1, process.memory_info().rss))
-            is_known = self._one_is_ready.is_set()
-            if self._may_add_spares:
-                self._spares = min(fits, self._spares) if is_known else fits
-
-    def _has_late_record(self, host: HostHandle) -> bool:
-        oldest = next(iter(host.tickets), None)
-        if not (oldest and host.is_ready) or self.is_closed:
+    def _has_late_record(self, process: ProcessHandle) -> bool:
+        oldest = next(iter(process.tickets), None)
+        if not (oldest and process.is_ready) or self.is_closed:
             return False
-        return host.clock_s - oldest.sent_at > self._limit_s(host) + TICK_S
+        return process.clock_s - oldest.sent_at > self._limit_s(process) + TICK_S
 
-    def _limit_s(self, host: HostHandle) -> float:
-        limit_s = self._job.timeout_s
-        if host.trial and len(host.trial.tickets) > 1 and host.trial.tickets[0].was_late:
+    def _limit_s(self, process: ProcessHandle) -> float:
+        limit_s, group = self._job.timeout_s, process.group
+        if group and len(group.suspects) > 1 and group.suspects[0].was_late:
             # Splitting a group early blames nobody, and saves a whole timeout at each step.
             return min(limit_s, max(30, 4 * self._slowest_s))
         return limit_s
 
 
+def _advance_clock(process: ProcessHandle, passed_s: float) -> None:
+    with suppress(psutil.Error):
+        if process.process().status() != psutil.STATUS_STOPPED:
+            process.clock_s, process.stopped_s = process.clock_s + passed_s, 0.0
+        elif (stopped_s := process.stopped_s + passed_s) <= STOPPED_S:
+            process.stopped_s = stopped_s
+        else:
+            process.kill()
+
+
 def _require_moving(batches_s: dict[tuple[str, int], float], limit_s: float) -> None:
-    """Records that wait for a stuck model are not to blame, and killing a host won't free it."""
+    """Records that wait for a stuck model are not to blame, and killing them won't free it."""
     for (model, _), seconds in batches_s.items():
         if seconds > limit_s:
             raise BackendError(

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fr_hpc.errors import BackendError
+from fr_hpc.runs.blame import Group
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.worker.attempt import reused_rows
-from fr_hpc.runs.worker.blame import Ticket, Trial
-from fr_hpc.runs.worker.host import Failure
+from fr_hpc.runs.worker.handle import Ticket
 from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.task_process import Failure
 
 LONGEST = 50  # failures in a row, before other records are tried
-HOST_WEIGHT = 10  # a failure that took a process with it counts as this many
+COSTLY_WEIGHT = 10  # a failure that took a process with it counts as this many
 SAMPLES = (8, 56)  # the second is tried only where failing is cheap
 
 
@@ -36,13 +37,13 @@ class Streak:
     async def note_failure(self, failure: Failure) -> bool:
         """Whether the failures so far have now been shown to be their records' own."""
         self._causes[failure.message] += 1
-        self._weight += HOST_WEIGHT if failure.cost_a_host else 1
+        self._weight += COSTLY_WEIGHT if failure.is_costly else 1
         if self._weight < self._longest or self.is_in_doubt:
             return False
         self.is_in_doubt = True
         tried = 0
-        for tickets in self._samples(SAMPLES[: 1 if failure.cost_a_host else 2]):
-            if await self._any_succeeds(tickets, apart=failure.cost_a_host) or not self._causes:
+        for tickets in self._samples(SAMPLES[: 1 if failure.is_costly else 2]):
+            if await self._any_succeeds(tickets, apart=failure.is_costly) or not self._causes:
                 self._causes.clear()
                 self._weight, self._longest = 0, min(2 * self._longest, 16 * LONGEST)
                 self.is_in_doubt = False
@@ -75,10 +76,10 @@ class Streak:
     async def _any_succeeds(self, tickets: Sequence[Ticket], *, apart: bool) -> bool:
         for ticket in tickets:
             if apart:
-                self._pool.submit_trial(Trial([ticket]))
+                self._pool.submit_group(Group([ticket]))
             else:
                 self._pool.submit(ticket)
-        for outcome in asyncio.as_completed([ticket.outcome for ticket in tickets]):
-            if isinstance(await outcome, bytes):
+        for result in asyncio.as_completed([ticket.result for ticket in tickets]):
+            if isinstance(await result, bytes):
                 return True
         return False

@@ -13,19 +13,19 @@ import psutil
 from fr_hpc.clock import BusyClock
 from fr_hpc.models import shared
 from fr_hpc.runs.worker.attempt import WRITING
-from fr_hpc.runs.worker.flight import Flight
-from fr_hpc.runs.worker.handle import HostHandle
-from fr_hpc.runs.worker.host import RUNNING
+from fr_hpc.runs.worker.feeder import Feeder
+from fr_hpc.runs.worker.handle import ProcessHandle
 from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.task_process import RUNNING
 
 # Looks grow rarer as the worker ages, so a short run gets enough and a long one pays little.
 _LEAST_GAP_S, _MOST_GAP_S, _GAP_OF_AGE = 0.02, 1.0, 0.02
 
 
 class Waits:
-    def __init__(self, pool: Pool, flight: Flight) -> None:
+    def __init__(self, pool: Pool, feeder: Feeder) -> None:
         self.slices = BusyClock()  # leasing, reading and closing them
-        self._pool, self._flight = pool, flight
+        self._pool, self._feeder = pool, feeder
         self._seconds: Counter[str] = Counter()
         self._device_before_s = shared.busy_s()
 
@@ -43,11 +43,11 @@ class Waits:
             now = self._clocks()
             passed_s, cpu_s, writing_s, slices_s = (a - b for a, b in zip(now, before, strict=True))
             before = now
-            hosts = self._pool.ready_hosts
-            states = Counter(map(_state, hosts))
-            each_s = passed_s / max(1, len(hosts))
+            processes = self._pool.ready
+            states = Counter(map(_state, processes))
+            each_s = passed_s / max(1, len(processes))
             # A write holds up everything. A slow slice holds up only the places that stand empty.
-            storage_s = writing_s + slices_s * self._flight.free_share + states["disk"] * each_s
+            storage_s = writing_s + slices_s * self._feeder.free_share + states["disk"] * each_s
             self._seconds.update(
                 {
                     "measured": passed_s,
@@ -61,13 +61,13 @@ class Waits:
         return time.monotonic(), time.thread_time(), WRITING.busy_s, self.slices.busy_s
 
 
-def _state(host: HostHandle) -> str:
-    """Thread states tell a host that lacks a core from an idle one, which CPU time would not."""
+def _state(handle: ProcessHandle) -> str:
+    """Thread states tell a process that lacks a core from an idle one, which CPU time would not."""
     with suppress(psutil.Error, OSError):
-        states = set(_thread_states(host.process()))
+        states = set(_thread_states(handle.process()))
         if "D" in states and "R" not in states:  # as when a mapped store is not in memory
             return "disk"
-        if "R" in states or host.notepad[RUNNING]:
+        if "R" in states or handle.status[RUNNING]:
             return "running"
     return "idle"
 

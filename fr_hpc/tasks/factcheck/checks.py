@@ -51,7 +51,7 @@ def with_sample_store(report: Report, job: Job, path: Path) -> Job:
     build.build_store(path, sample, embedding_model=options.embedding_model, corpus=None)
     report.skipped(
         "store",
-        f"Not built yet: the trial searches the first {_SAMPLE_DOCUMENTS} documents at most, "
+        f"Not built yet: the check searches the first {_SAMPLE_DOCUMENTS} documents at most, "
         "and the forecast leaves out indexing.",
     )
     return job.with_table("factcheck", stores=[*options.stores, str(path)], corpus=[])

@@ -78,7 +78,7 @@ class Judging:
         large = {name: servers[name] for name in self.installed if name in servers}
         return {"judge": judges, "judge_servers": large}
 
-    def begin_trials(self) -> None:
+    def begin_known_pairs(self) -> None:
         for watch in self._watches:
             watch.begin()
 

@@ -12,8 +12,8 @@ from fr_hpc.tasks.factcheck.options import FactCheckOptions
 if TYPE_CHECKING:
     from fr_hpc.store.build import StoreInfo
 
-# A host takes about half of this. The rest is left to the supervisor's models and to servers.
-_MB_A_HOST = 1024
+# A task process takes about half of this. The rest is for the shared models and the servers.
+_MB_A_PROCESS = 1024
 # From here on, exact vector search on a CPU costs more than all the rest of a claim's way.
 _BIG_STORE_CHUNKS = 200_000
 _BY_STAGE = {
@@ -29,17 +29,17 @@ class Pace:
         self._job, self._options, self._judging = job, options, judging
         self._has_gpu = job.resources.gpus > 0 and options.device != "cpu"
 
-    def hosts(self) -> int:
+    def processes(self) -> int:
         options, judges = self._options, self._judging.installed.values()
-        # Each host would apply these limits, or load such a judge's weights, for itself.
+        # Each process would apply these limits, or load such a judge's weights, for itself.
         if options.providers or options.max_concurrent or not all(j.suits_hosts for j in judges):
             return 1
-        # A large judge fills every core by itself, and leaves hosts nearly nothing to do.
+        # A large judge fills every core by itself, and leaves more processes nearly nothing to do.
         embedded = (model for judge in judges if judge.is_embedded for model in judge.weights())
         if self._job.is_light or (not self._has_gpu and any(map(is_large, embedded))):
             return 1
         resources = self._job.resources
-        return max(1, min(resources.cpu_count, resources.memory_mb // _MB_A_HOST))
+        return max(1, min(resources.cpu_count, resources.memory_mb // _MB_A_PROCESS))
 
     def preload(self) -> None:
         modules = ["fr_hpc.validation.checker", "fr_hpc.store.database", "scipy.sparse"]
@@ -54,9 +54,9 @@ class Pace:
     def stage_advice(self, stage: str) -> str:
         return _BY_STAGE[stage.split()[0]]  # "judge NAME" is a member of a cascade
 
-    def host_advice(self, stores: Iterable["StoreInfo"], usual: str) -> str:
+    def processes_advice(self, stores: Iterable["StoreInfo"], usual: str) -> str:
         cpus = self._job.resources.cpu_count
-        if not self._job.processes and self.hosts() == cpus:
+        if not self._job.processes and self.processes() == cpus:
             usual = f"Raise resources.cpus from {cpus}."
         is_exact = any(not each.approximate and each.chunks > _BIG_STORE_CHUNKS for each in stores)
         if is_exact and self._options.search_type != "keyword" and not self._has_gpu:

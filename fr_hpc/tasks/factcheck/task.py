@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -93,7 +93,7 @@ class FactCheckTask(Task):
         return 256 if self.job.resources.gpus or self.options.providers else 16
 
     def default_processes(self) -> int:
-        return self._pace.hosts()
+        return self._pace.processes()
 
     def preload(self) -> None:
         self._pace.preload()
@@ -142,17 +142,15 @@ class FactCheckTask(Task):
     def check_setup(self, report: Report) -> None:
         checks.check_stores(report, self.job)
 
-    def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
-        if (self.job.servers.keys() - up.keys()).intersection(self.options.judges):
+    def job_to_check(self, report: Report, up: Set[str], folder: Path) -> Job | None:
+        if (self.job.servers.keys() - up).intersection(self.options.judges):
             return None
         job = checks.without_broken_parts(report, self.job, up)
         prepared, indexing = FactCheckTask(job).prepare(folder.parent, lambda _: None)
         return checks.with_sample_store(report, job, folder / "store") if indexing else prepared
 
     async def check_results(self, report: Report, handler: Handler) -> None:
-        with report.trying("known claims"):
-            await self.vouch()
-            await checks.judge_known_claims(report, handler, is_two_way=self._judging.is_two_way)
+        await checks.judge_known_claims(report, handler, is_two_way=self._judging.is_two_way)
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
         if self.job.is_light:
@@ -168,7 +166,7 @@ class FactCheckTask(Task):
         async def check(record: Record, reused: Row | None) -> Row:
             if record.get("request_error") and not record["text"]:
                 raise CheckError(str(record["request_error"]))
-            self._judging.begin_trials()
+            self._judging.begin_known_pairs()
             claims = record.get("claims") or None
             if reused and claims is None:
                 if not _if_ok(reused)["claims"]:
@@ -237,14 +235,10 @@ class FactCheckTask(Task):
     def shares(self, stages_s: Mapping[str, float], summary: Summary) -> dict[str, Shares]:
         return self._judging.shares(stages_s, summary.counts)
 
-    def advice(self, stage: str) -> str:
-        return self._pace.stage_advice(stage)
-
-    def host_advice(self) -> str:
-        return self._pace.host_advice(self._built_stores().values(), super().host_advice())
-
-    def device_advice(self) -> str:
-        return self._pace.device_advice()
+    def advice(self, part: str) -> str:
+        if part == "processes":
+            return self._pace.processes_advice(self._built_stores().values(), super().advice(part))
+        return self._pace.device_advice() if part == "device" else self._pace.stage_advice(part)
 
     def _built_stores(self) -> dict[str, "StoreInfo"]:
         from fr_hpc.store import build

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -130,10 +130,10 @@ class GenerateTask(Task):
         servers = {name: spec for name, spec in self.job.servers.items() if name in used}
         return replace(self.job, servers=servers), None
 
-    def trial_job(self, report: Report, up: Mapping[str, "Server"], folder: Path) -> Job | None:
-        job = super().trial_job(report, up, folder) if self.writer in up else None
+    def job_to_check(self, report: Report, up: Set[str], folder: Path) -> Job | None:
+        job = super().job_to_check(report, up, folder) if self.writer in up else None
         if job and self.writing.corpus and not Path(job.table("generate")["stores"][-1]).exists():
-            report.skipped("store", "Not built yet: the trial's prompts come without passages.")
+            report.skipped("store", "Not built yet: the check's prompts come without passages.")
             return job.with_table("generate", passages=0)
         return job
 

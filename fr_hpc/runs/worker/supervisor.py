@@ -1,4 +1,4 @@
-"""A worker's supervisor: start servers and hosts once, take slice after slice, stop cleanly."""
+"""A worker's supervisor: start servers and task processes, take slice after slice, stop cleanly."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
-from fr_hpc.errors import FrhpcError, TurnedAwayError, UntrustedError
+from fr_hpc.errors import FrhpcError, TurnedAwayError, UntrustedError, first_error
 from fr_hpc.runs.control import recovery
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import describe_worker
@@ -22,18 +22,19 @@ from fr_hpc.runs.state.leases import Leases, withdraw_unfinished
 from fr_hpc.runs.state.versions import pin_versions, require_unchanged
 from fr_hpc.runs.task import Task, load_task
 from fr_hpc.runs.worker.attempt import Attempt
-from fr_hpc.runs.worker.flight import Flight
-from fr_hpc.runs.worker.nursery import Nursery
+from fr_hpc.runs.worker.feeder import Feeder
+from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.pool import Pool
 from fr_hpc.runs.worker.streak import EveryRecordFails, Streak
+from fr_hpc.runs.worker.task_process import count_processes
 from fr_hpc.runs.worker.waits import Waits
-from fr_hpc.servers import Servers
+from fr_hpc.servers.keepers import Keepers
 from fr_hpc.servers.process import allow_many_open_files
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# How long records in flight may take to land. KILL follows TERM and INT within seconds,
+# How long records in flight may take to end. KILL follows TERM and INT within seconds,
 # while USR1 and USR2 are warnings that come well ahead.
 GRACE_S = {signal.SIGTERM: 1.0, signal.SIGINT: 1.0, signal.SIGUSR1: 15.0, signal.SIGUSR2: 15.0}
 VOUCH_EVERY_S = 10  # at most, while records are in flight
@@ -45,15 +46,16 @@ class Supervisor:
         self.run = run
         self.task = load_task(run.job)
         allow_many_open_files()
-        self.nursery = Nursery(run)
+        self.forker = Forker(run.job, count_processes(run.job))
         self.heartbeat = Heartbeat(run, round_, index)
         self.report = self.heartbeat.report
         self.leases = Leases(run, self.report)
-        self.servers = Servers(run.job.servers, run.log_stem(round_, f"worker-{index}"))
-        self.pool = Pool(run.job, self.nursery, self.servers)
+        log_stem = run.log_stem(round_, f"worker-{index}")
+        self.keepers = Keepers(run.job.servers, log_stem, self.forker.processes)
+        self.pool = Pool(self.forker, self.keepers)
         self.streak = Streak(run, self.pool, can_sample=self.task.can_be_sampled)
-        self.flight = Flight(self.pool, self.servers, self.streak, run.job.in_flight or 1)
-        self.waits = Waits(self.pool, self.flight)
+        self.feeder = Feeder(self.pool, self.streak, run.job.in_flight or 1)
+        self.waits = Waits(self.pool, self.feeder)
         self.attempts: set[Attempt] = set()
         submitted = {each.number: each.submitted_at for each in read_rounds(run)}
         self._submitted_at = submitted.get(round_, run.manifest.created_at)
@@ -62,7 +64,7 @@ class Supervisor:
         # Many slices close at once, and the next one's lease must not queue behind them.
         self._closing = ThreadPoolExecutor(CLOSING_THREADS, "frhpc-close")
 
-    async def live(self) -> None:
+    async def work(self) -> None:
         """Work until nothing is left or something stops us; `report.reason` says what did."""
         loop = asyncio.get_running_loop()
         if threading.current_thread() is threading.main_thread():
@@ -87,7 +89,7 @@ class Supervisor:
                 self.report.state = "stopping"
                 self.pool.stop()
                 self._close_unfinished()
-                await asyncio.to_thread(self.nursery.close)
+                await asyncio.to_thread(self.forker.close)
         finally:
             self._update_report()
             self.heartbeat.end()
@@ -114,17 +116,20 @@ class Supervisor:
             return
         patiently(lambda: require_unchanged(self.run, self.task))
         async with asyncio.TaskGroup() as group:
-            starting = group.create_task(stack.enter_async_context(self.servers))
+            starting = group.create_task(stack.enter_async_context(self.keepers))
             await self.pool.start(group)
             await starting
             patiently(lambda: pin_versions(self.run, self.task))
+            self.report.software |= {f"server {n}": k.version for n, k in self.keepers.items()}
             if self.report.state == "starting":
                 self.report.state, self.report.ready_s = "working", self.heartbeat.age_s()
                 self._update_report()
                 self.heartbeat.beat()
                 log.info("Ready after %.1f s.", self.report.ready_s)
             measuring = group.create_task(self.waits.measure())
-            await self.flight.run(self._next_attempt, self._close)
+            await self.feeder.run(self._next_attempt, self._close)
+            if self.attempts:  # a warning has cut their slices short
+                await self._vouch()
             measuring.cancel()
             self.pool.stop()
 
@@ -136,7 +141,7 @@ class Supervisor:
             if found:
                 return found
             if not (was_busy := self._is_busy()):
-                self.flight.save_held_errors()
+                self.feeder.save_held_errors()
             if self.leases.all_holders_are_alive and not was_busy:
                 break
             look_again_at = time.monotonic() + self.heartbeat.interval_s / 2
@@ -145,7 +150,7 @@ class Supervisor:
         return None
 
     def _is_busy(self) -> bool:
-        return bool(self.flight.size)
+        return bool(self.feeder.in_flight)
 
     async def _next_attempt(self) -> Attempt | None:
         def lease_and_open() -> Attempt | None:
@@ -158,17 +163,19 @@ class Supervisor:
 
     async def _vouch(self) -> None:
         """Return once the task has vouched for all rows so far. One answer serves many slices."""
+        if type(self.task).vouch is Task.vouch:
+            return
         asked_at = time.monotonic()
         async with self._vouching:
             if self._vouched_at < asked_at:
                 while self._is_busy() and time.monotonic() < self._vouched_at + VOUCH_EVERY_S:
                     await asyncio.sleep(0.02)
-                self._vouched_at = time.monotonic()
+                began = time.monotonic()
                 await self.pool.vouch()
+                self._vouched_at = began  # only a pass may answer for the slices that wait here
 
     async def _close(self, attempt: Attempt) -> None:
-        if type(self.task).vouch is not Task.vouch:
-            await self._vouch()
+        await self._vouch()
         self._update_report()
         self.attempts.discard(attempt)
         account, is_last = describe_worker(self.report, self._submitted_at), not self._is_busy()
@@ -200,14 +207,14 @@ class Supervisor:
     def _update_report(self) -> None:
         report = self.report
         report.elapsed_s = self.heartbeat.age_s()
-        report.servers = self.servers.timings()
+        report.servers = {name: keeper.timings() for name, keeper in self.keepers.items()}
         report.stages, report.waits = self.pool.stage_seconds(), self.waits.seconds()
         report.open_slices = {attempt.slice: attempt.progress() for attempt in self.attempts}
-        report.records, report.busy_s = self.flight.landed, self.flight.busy_s
+        report.records, report.busy_s = self.feeder.ended, self.feeder.busy_s
 
     def _fail(self, error: BaseException) -> None:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        if isinstance(error, BaseExceptionGroup):  # no other fault may hide a failed judge
+            error = first_error(error.subgroup(UntrustedError) or error)
         self.report.has_failed, self.report.reason = True, explain(error)
         if not isinstance(error, FrhpcError) and self.report.reason != NO_ROOM_ADVICE:
             log.error("The worker failed.", exc_info=error)

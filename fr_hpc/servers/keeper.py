@@ -1,0 +1,200 @@
+"""The keeping half of a server: it places, starts, watches and restarts the replicas."""
+
+import asyncio
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from fr_hpc.cells import new_cells, open_cells
+from fr_hpc.errors import ServerError
+from fr_hpc.loops import all_or_none
+from fr_hpc.models.client import Fault
+from fr_hpc.models.client.dialects import Api, Dialect
+from fr_hpc.servers.deaths import Deaths
+from fr_hpc.servers.health import Health
+from fr_hpc.servers.instance import Instance
+from fr_hpc.servers.kinds import Place
+from fr_hpc.servers.launch import key_for
+from fr_hpc.servers.spec import ServerSpec
+from fr_hpc.servers.timings import BEGAN_AT, ENDED_AT, READY_AT, RESTARTS, Meter, ServerTimings
+
+_log = logging.getLogger(__name__)
+
+
+class Address(NamedTuple):
+    """Where a replica listens. A change in any field makes the clients connect anew."""
+
+    replica: int
+    ready_at: float  # tells one start from the next
+    url: str
+    is_well: bool
+    reconnects: int
+    stall_timeout_s: float
+
+
+class ServerState(NamedTuple):
+    """What a keeper tells its clients, whenever it changes."""
+
+    dialect: Dialect
+    key: str | None = None
+    addresses: tuple[Address, ...] = ()
+    restarts: int = 0
+    failure: str | None = None  # once it will never answer again
+
+
+class Keeper:
+    """The output goes to `<log_stem>-<name>.log`, or without a stem to a temporary file."""
+
+    def __init__(
+        self, spec: ServerSpec, name: str, log_stem: Path | None, clients: int, deaths: Deaths
+    ) -> None:
+        self.name, self.spec, self._log_stem, self._deaths = name, spec, log_stem, deaths
+        self.meter_file = new_cells(Meter.size(spec, clients))
+        self.meter = Meter(spec, open_cells(self.meter_file.fileno()))
+        self.on_change: Callable[[ServerState], None] = lambda _: None
+        self.state = ServerState(Dialect(spec.model or name))
+        self.version = "unknown"
+        self._temporary_logs: str | None = None
+        self._replicas: dict[int, Health] = {}
+        self._keeping: list[asyncio.Task[None]] = []
+        self._changed = asyncio.Event()
+
+    def __str__(self) -> str:
+        return f"Server '{self.name}'"
+
+    def timings(self) -> ServerTimings:
+        timings, replicas = self.meter.read(), list(self._replicas.values())
+        timings.gpus = sorted({uuid for each in replicas for uuid in each.instance.gpu_uuids or ()})
+        return timings
+
+    async def start(self, places: list[Place]) -> None:
+        self._places, self._replicas, self._changed = places, {}, asyncio.Event()
+        self._announce(key=key_for(self.spec), failure=None)
+        self._temporary_logs = None if self._log_stem else tempfile.mkdtemp(prefix="frhpc-log-")
+        cells = self.meter.cells
+        cells[BEGAN_AT], cells[READY_AT], cells[ENDED_AT] = time.monotonic(), 0, 0
+        try:
+            await all_or_none(map(self._start_one, range(self.spec.replicas)))
+        except ServerError as error:
+            self._fail(f"didn't start: {error}")
+            raise ServerError(self.state.failure) from None
+        self.version = await self._replicas[0].instance.find_version()
+        cells[READY_AT] = time.monotonic()
+        self._keeping = [asyncio.create_task(self._keep(replica)) for replica in self._replicas]
+
+    async def stop(self) -> None:
+        self._fail("has been stopped.")
+        self.meter.cells[ENDED_AT] = time.monotonic()
+        for task in self._keeping:
+            task.cancel()
+        try:
+            await asyncio.gather(*self._keeping, return_exceptions=True)
+        finally:
+            await asyncio.gather(*(health.close() for health in self._replicas.values()))
+            if self._temporary_logs:
+                shutil.rmtree(self._temporary_logs, ignore_errors=True)
+
+    async def examine(self) -> None:
+        """Look at every replica now."""
+        await all_or_none(health.examine() for health in list(self._replicas.values()))
+
+    async def until_well(self) -> None:
+        """Return once every replica is ready, restarted where need be."""
+        while not self.state.failure:
+            if sum(address.is_well for address in self.state.addresses) == self.spec.replicas:
+                return
+            await self._changed.wait()
+        raise ServerError(self.state.failure)
+
+    async def answer(self, question: str, *arguments: Any) -> Any:
+        """All that a client may ask."""
+        return await (self._find_api() if question == "find_api" else self._diagnose(*arguments))
+
+    async def _diagnose(self, address: Address, api: Api) -> tuple[bool, Fault | None]:
+        """Whether the replica at `address` has died, and what was wrong with its canary."""
+        health = self._replicas[address.replica]
+        if health.ready_at != address.ready_at or self.state.failure:
+            return True, None
+        fault = await health.canary(api)
+        return bool(health.trouble), fault
+
+    async def _find_api(self) -> Api:
+        while True:
+            await self.until_well()
+            if api := await self._replicas[0].find_api(self):
+                return api
+
+    def _announce(self, **changes: Any) -> None:
+        addresses = tuple(
+            Address(n, h.ready_at, h.url, not h.trouble, h.reconnects, h.instance.stall_timeout_s)
+            for n, h in self._replicas.items()
+        )
+        restarts = int(self.meter.cells[RESTARTS])
+        self.state = self.state._replace(addresses=addresses, restarts=restarts, **changes)
+        self.on_change(self.state)
+        self._changed.set()
+        self._changed.clear()
+
+    def _fail(self, what_happened: str) -> None:
+        self._announce(failure=self.state.failure or f"{self} {what_happened}")
+
+    async def _start_one(self, replica: int) -> None:
+        kind, place, dialect = self.spec.server_kind, self._places[replica], self.state.dialect
+        stem = self._log_stem or Path(f"{self._temporary_logs}/server")
+        number = f"-{replica + 1}" if self.spec.replicas > 1 else ""
+        log = Path(f"{stem}-{quote(self.name, safe='')}{number}.log")
+        instance = Instance(kind, place, self.state.key, log)
+        try:
+            async with AsyncExitStack() as held:
+                for lock in place.locks:
+                    await held.enter_async_context(lock)
+                await instance.start()
+            if replica not in self._replicas:
+                dialect = await kind.find_dialect(instance.connection, self.name)
+            health = Health(instance, dialect, self.meter, replica, self._note_change)
+            if replica in self._replicas:
+                # Their number alternates, or else a server that always dies at its nth request
+                # would seem to be killed by the same one twice.
+                await health.require_answers(1 + self.state.restarts % 2)
+                self.meter.cells[RESTARTS] += 1
+        except BaseException as error:
+            await instance.stop()
+            if isinstance(error, ServerError):
+                raise ServerError(instance.with_log(error)) from None
+            raise
+        self._replicas[replica] = health
+        self._announce(dialect=dialect)
+
+    def _note_change(self, health: Health) -> None:
+        if self._replicas.get(health.replica) is health:  # otherwise it is still starting
+            if health.trouble:
+                self._deaths.note((self.name, health.replica))
+            self._announce()
+
+    async def _keep(self, replica: int) -> None:
+        limit, failed_starts = self.spec.max_restarts, 0
+        try:
+            while True:
+                health = self._replicas[replica]
+                trouble = await health.watch()
+                await health.close()
+                trouble = health.instance.with_log(trouble)
+                while self._replicas[replica] is health:
+                    if self._deaths.unexplained((self.name, replica)) + failed_starts >= limit:
+                        tried = f"{self.meter.cells[RESTARTS]:.0f} restarts"
+                        raise ServerError(f"after {tried} (`max_restarts` is {limit}), {trouble}")
+                    _log.warning("Restarting server '%s': %s", self.name, trouble)
+                    try:
+                        await self._start_one(replica)
+                    except ServerError as error:
+                        trouble, failed_starts = str(error), failed_starts + 1
+                        self.meter.cells[RESTARTS] += 1
+                self._deaths.mended += 1
+        except Exception as error:  # whatever it is, callers must not wait for ever
+            self._fail(f"failed: {error}")

@@ -1,0 +1,41 @@
+import asyncio
+import json
+import platform
+from importlib.metadata import version
+
+import pytest
+
+from fr_hpc import Worker
+from fr_hpc.errors import RunError, UntrustedError
+from fr_hpc.runs.state.directory import Run
+from fr_hpc.runs.state.heartbeat import software_used
+from fr_hpc.runs.task import UserTask
+from fr_hpc.runs.worker.pool import Pool
+from tests.servers.launching import command
+
+
+def test_no_slice_is_done_on_the_word_of_a_judge_that_then_fails(bench, monkeypatch):
+    async def fail_slowly(_):
+        await asyncio.sleep(0.1)
+        raise UntrustedError("The judge says yes to everything.")
+
+    bench.write(6, task="plain", toml="slice_size = 2")
+    bench.submit("--dry-run")
+    monkeypatch.setattr(UserTask, "vouch", fail_slowly)
+    monkeypatch.setattr(Pool, "vouch", fail_slowly)
+    with pytest.raises(RunError):
+        Worker(bench.run)()
+    assert Run.open(bench.run).done() == {}
+    assert len(list(bench.run.glob("leases/*.2"))) == 3, "every slice's rows are withdrawn"
+
+
+def test_the_run_keeps_the_versions_of_where_it_ran(bench):
+    server = (
+        f'servers.llm = {{kind = "command", command = {json.dumps(command("--as", "ollama"))}}}'
+    )
+    bench.write(1, task="plain", toml=server)
+    bench.submit("--wait")
+    used = software_used(Run.open(bench.run))
+    assert (used["python"], used["server llm"]) == ([platform.python_version()], ["0.35.0"])
+    assert [used[name] for name in ("frhpc", "torch")] == [[version("frhpc")], [version("torch")]]
+    assert json.loads((bench.run / "timings.json").read_text())["software"] == used
