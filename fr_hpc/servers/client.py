@@ -199,9 +199,9 @@ class ServerClient(Client):
             await self._changed.wait()
         return self._least_busy()
 
-    async def _send(self, call: Call[T], slots: int = 1) -> T:
+    async def _send(self, call: Call[T]) -> T:
         """Raises ServerLostError if the server dies while it has the request."""
-        async with self._slots.hold(slots):
+        async with self._slots.hold(1):
             return await self._retry(partial(self._attempt, call))
 
     async def _attempt(self, call: Call[T]) -> T:

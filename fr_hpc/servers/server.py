@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,16 +47,19 @@ class Server(ServerClient, Lifetime):
     async def _stop(self) -> None:
         await _stop(self._keepers, {self.name: self})
 
-    async def _send(self, call: Call[T], slots: int = 1) -> T:
+    async def _send(self, call: Call[T]) -> T:
         """After a death it is sent again with fewer others, and then twice alone."""
         deaths, suspect, is_killer = self._keepers.deaths, object(), False
         every = self._slots.count
         try:
-            for held in (slots, min(_THINNING, every), every, every):
-                try:
-                    return await super()._send(call, held)
-                except ServerLostError:
-                    deaths.suspect(suspect, since=deaths.mended)
+            for slots, tries in ((1, 1), (min(_THINNING, every), 1), (every, 2)):
+                async with self._slots.hold(slots):
+                    for _ in range(tries):
+                        since = deaths.mended
+                        try:
+                            return await self._retry(partial(self._attempt, call))
+                        except ServerLostError:
+                            deaths.suspect(suspect, since)
             is_killer = True
             raise FatalRequestError(f"This request killed {self} twice while it ran alone.")
         finally:

@@ -127,8 +127,7 @@ class Pool:
             lost, self._lost_with_server = self._lost_with_server, []
             log.warning("A server died. Trying %d records again.", len(lost))
             self._sort_out(lost, Cause.SERVER, "the server's log may say why")
-        # The smallest first, since they end soonest in a verdict.
-        self._groups.sort(key=lambda group: (not group.needs_worker, len(group.suspects)))
+        self._groups.sort(key=_urgency)
         running = [process.group for process in self._processes if process.group]
         if any(group.needs_worker for group in (*running, *self._groups[:1])):
             kept, others = (free[:1] if is_idle else []), []
@@ -288,6 +287,11 @@ class Pool:
             # Splitting a group early blames nobody, and saves a whole timeout at each step.
             return min(limit_s, max(30, 4 * self._slowest_s))
         return limit_s
+
+
+def _urgency(group: Group[Ticket]) -> tuple[bool, int, int]:
+    """First come those that will end soonest in a verdict."""
+    return not group.needs_worker, len(group.suspects), -group.suspects[0].deaths
 
 
 def _advance_clock(process: ProcessHandle, passed_s: float) -> None:

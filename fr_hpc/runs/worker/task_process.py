@@ -76,9 +76,9 @@ _record: ContextVar[_RunningRecord | None] = ContextVar("record", default=None)
 
 
 class _TaskClient(ServerClient):
-    async def _send(self, call: Call[T], slots: int = 1) -> T:
+    async def _send(self, call: Call[T]) -> T:
         try:
-            return await super()._send(call, slots)
+            return await super()._send(call)
         except ServerLostError:
             if record := _record.get():  # the task may catch the error, and make a row of it
                 record.lost_server = True
