@@ -11,7 +11,6 @@ LABELLED = ("embedded", "retrieval", "accuracy")
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", help=", ".join(SYNTHETIC + LABELLED))
 parser.add_argument("--data", help="the folder of labelled sets that docs/accuracy.md describes")
-parser.add_argument("--release", help="a Python that has release 0.1.0, to measure beside")
 options = parser.parse_args()
 
 failed = []
@@ -25,8 +24,6 @@ for name in options.names or SYNTHETIC + LABELLED:
         if options.data and name in (*LABELLED, "throughput", "worker")
         else []
     )
-    if options.release and name in ("worker", "throughput", "search"):
-        given += ["--release", options.release]
     if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", *given]):
         failed.append(name)
 sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -179,7 +179,7 @@ def run_chaos(folder, records, kills, bad, seed, timeout_s=3600):
     (folder / "site").mkdir()
     (folder / "site/sitecustomize.py").write_text(BAD_FILE_SYSTEM)
     (folder / "io-errors").touch()
-    environment = os.environ | {"PYTHONPATH": str(folder / "site")}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (folder / "site", ROOT)))}
     frhpc("submit", "job.toml", "--run", "run", cwd=folder, env=environment)
     try:
         killed = kill_at_random(folder, records, kills, rng)

@@ -1,6 +1,6 @@
 """What each kind of fault costs, as a ratio to the same run without it.
 
-    python -m benchmarks.faults [NAME ...]
+    python -m benchmarks.faults [NAME ...] [--processes N]
 
 One local worker has 512 records in flight. A record takes 2 s, and a bad one fails half way.
 """
@@ -35,13 +35,14 @@ NAMES = ["long-text", "bad-judge", *CASES]
 TOWER = "The tower is 31 metres tall."
 
 
-def timed_run(records, task, faults, victim, has_server):
+def timed_run(records, task, faults, victim, has_server, processes):
     inputs = [{"id": number, "takes_s": 2} for number in range(records)]
     for record, fault in zip(random.Random(1).sample(inputs, len(faults)), faults, strict=True):
         record["fault"] = fault
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
-        toml = "in_flight = 512\nrecord_timeout_s = 5\n" + has_server * chaos.SERVER_TABLE
+        toml = f"in_flight = 512\nrecord_timeout_s = 5\nprocesses = {processes}\n"
+        toml += has_server * chaos.SERVER_TABLE
         chaos.write_job(folder, inputs, toml, task)
         began = time.monotonic()
         frhpc("submit", "job.toml", "--run", "run", cwd=folder)
@@ -57,8 +58,8 @@ def timed_run(records, task, faults, victim, has_server):
 
 
 @cache
-def clean_seconds(records, task, has_server):
-    return timed_run(records, task, [], None, has_server)[0]
+def clean_seconds(records, task, has_server, processes):
+    return timed_run(records, task, [], None, has_server, processes)[0]
 
 
 def bad_judge(after):
@@ -103,7 +104,9 @@ def long_text_ratio():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(NAMES))
-    names, mistakes = parser.parse_args().names or NAMES, 0
+    parser.add_argument("--processes", type=int, default=1)
+    options = parser.parse_args()
+    names, mistakes = options.names or NAMES, 0
     if "long-text" in names:
         print(f"Ten times the text takes {long_text_ratio():.1f} times as long.")
     if "bad-judge" in names:
@@ -115,8 +118,9 @@ def main():
     print("| Fault | Clean | With it | Ratio | Rounds | Wrong rows and processes left |")
     for name in filter(CASES.__contains__, names):
         records, task, faults, victim = CASES[name]
-        clean_s = clean_seconds(records, task, "kill server" in faults)
-        seconds, rounds, wrong = timed_run(records, task, faults, victim, "kill server" in faults)
+        worker = ("kill server" in faults, options.processes)
+        clean_s = clean_seconds(records, task, *worker)
+        seconds, rounds, wrong = timed_run(records, task, faults, victim, *worker)
         times = f"{clean_s:.1f} s | {seconds:.1f} s | {seconds / clean_s:.2f}"
         print(f"| {name} | {times} | {rounds} | {wrong} |", flush=True)
         mistakes += wrong

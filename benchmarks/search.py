@@ -1,24 +1,25 @@
-"""Search in a big synthetic store, beside release 0.1.0 on the same files.
+"""Search in a big synthetic store, with the approximate index and without.
 
-    python -m benchmarks.search [--chunks 500000] [--release PYTHON] [--folder DIR]
+    python -m benchmarks.search [--chunks 500000] [--folder DIR]
 
-PYTHON has the release installed. DIR keeps the stores for the next time: 5,000,000 chunks take
-15 GB and a quarter of an hour. Times are CPU seconds on one thread, the least of several rounds,
-in batches of 256 claims. They include reading each hit's text, but not embedding the claims.
+DIR keeps the stores for the next time: 5,000,000 chunks take 15 GB and a quarter of an hour. Times
+are CPU seconds, the least of several rounds, in batches of 256 claims. They include reading each
+hit's text, but not embedding the claims.
 """
 
 import argparse
-import json
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks.synthetic import Corpus
+from threadpoolctl import threadpool_limits
 
-SIDE = Path(__file__).parent / "search_side.py"
+from benchmarks.synthetic import Corpus
+from fr_hpc import LocalVectorDB
+
+ROUNDS, ENOUGH_S = 4, 10
 SEARCHES = [
     ("hybrid", "approximate"),
     ("vector", "approximate"),
@@ -28,57 +29,52 @@ SEARCHES = [
 ]
 
 
-def build(folder, chunks, python):
-    """The release builds the approximate index, as it can't use the lists of a newer one."""
+def build(folder, chunks):
     if not (folder / "exact" / "manifests").exists():
         Corpus().write(folder / "exact", chunks)
     if not (folder / "approximate").exists():
         shutil.copytree(folder / "exact", folder / "approximate", copy_function=os.link)
-    subprocess.run([python, SIDE, folder / "approximate", "index"], check=True)
+    LocalVectorDB(folder / "approximate", create=False).build_approximate_index()
 
 
-def measure(python, store, search_type):
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
-    return json.loads(subprocess.check_output([python, SIDE, store, search_type], env=one_thread))
+def measure(path, search_type):
+    """Claims a second, and each claim's hits."""
+    store = LocalVectorDB(path, create=False)
+    store.embedder = corpus = Corpus()
+    claims, rounds = corpus.make_claims(store), []
+    store.query_many(claims[:8], search_type=search_type)  # loads and compiles
+    while len(rounds) < ROUNDS and sum(rounds) < ENOUGH_S:
+        began = time.process_time()
+        with threadpool_limits(1):
+            found = store.query_many(claims, search_type=search_type, k=10)
+        rounds.append(time.process_time() - began)
+    return len(claims) / min(rounds), [{hit.id for hit in hits} for hits in found]
 
 
 def recall(found, truth):
     """The share of exact search's hits that were found."""
-    shared = sum(len({*dict(a)} & {*dict(b)}) for a, b in zip(found, truth, strict=True))
+    shared = sum(len(a & b) for a, b in zip(found, truth, strict=True))
     return shared / sum(map(len, truth))
 
 
-def compare(folder, release):
-    print("| Search | Index | Release, claims/s | Ours | Ratio | Recall@10 | Same hits |")
-    print("| --- " * 7 + "|")
-    ours = {
-        (kind, index): measure(sys.executable, folder / index, kind) for kind, index in SEARCHES
-    }
-    for (kind, index), own in ours.items():
-        old = release and measure(release, folder / index, kind)
-        cells = [
-            kind.title(),
-            index.title(),
-            f"{old['claims_per_s']:,.0f}" if old else "",
-            f"{own['claims_per_s']:,.0f}",
-            f"{own['claims_per_s'] / old['claims_per_s']:.1f}" if old else "",
-            f"{recall(own['hits'], ours[kind, 'exact']['hits']):.3f}",
-            ("Yes" if own["hits"] == old["hits"] else "No") if old else "",
-        ]
-        print("|", " | ".join(cells), "|", flush=True)
-    print(f"\nImporting frhpc and opening the store: {ours[SEARCHES[0]]['opening_s']:.2f} CPU s.")
+def compare(folder):
+    print("| Search | Vectors | Claims/s | Against exact | Recall@10 |\n" + "| --- " * 5 + "|")
+    seen = {(kind, index): measure(folder / index, kind) for kind, index in SEARCHES}
+    for (kind, index), (rate, hits) in seen.items():
+        exact_rate, truth = seen[kind, "exact"]
+        figures = f"{rate:,.0f} | {rate / exact_rate:.1f} | {recall(hits, truth):.3f}"
+        print(f"| {kind.title()} | {index.title()} | {figures} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--chunks", type=int, default=500_000)
-    parser.add_argument("--release", metavar="PYTHON")
     parser.add_argument("--folder", type=Path, metavar="DIR")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.folder or Path(scratch)) / str(options.chunks)
-        build(folder, options.chunks, options.release or sys.executable)
-        compare(folder, options.release)
+        build(folder, options.chunks)
+        compare(folder)
 
 
 if __name__ == "__main__":

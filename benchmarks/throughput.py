@@ -1,19 +1,19 @@
 """How full one worker keeps a server, and its records a second beside localvectordb's FactChecker.
 
-    python -m benchmarks.throughput [--data DIR] [--release PYTHON] [--alone | --localvectordb PY]
+    python -m benchmarks.throughput [--data DIR] [--only WORK ...] [--alone | --localvectordb PY]
 
 The texts are DIR/ragtruth's, or else synthetic ones of the same shape. PY has localvectordb
 0.1.1, openai and aiohttp; by default it is built in .venv-localvectordb, with Python 3.12 or later.
 
 The server is a stand-in of 256 slots that takes 250 ms over any request and makes each sentence a
 claim. It times each run itself, from the first request to the last reply, so the ramp and the tail
-count and start-up doesn't. Both checkers search by keyword, with their default settings.
+count and start-up doesn't. Both checkers search by keyword, with their default settings. The work
+`no-delay` has a stand-in that answers at once, and a bare aiohttp loop as its baseline.
 """
 
 import argparse
 import itertools
 import json
-import os
 import random
 import re
 import shutil
@@ -25,8 +25,6 @@ from urllib.request import ProxyHandler, build_opener
 
 from fr_hpc.records import read_documents, read_records
 from fr_hpc.servers import Server, ServerSpec
-from fr_hpc.store.build import build_store
-from fr_hpc.store.embedding import DEFAULT_MODEL
 
 ROOT = Path(__file__).parent.parent
 PARTS = Path(__file__).parent / "throughput_parts"
@@ -35,6 +33,8 @@ CAPACITY = SLOTS / DELAY_S
 SLICE_SIZE = 20
 TASK_RECORDS = 61_440  # a minute at capacity, as the fact-checks roughly are
 ONE_AT_A_TIME_RECORDS = 12
+NO_DELAY_RECORDS, REQUESTS_A_RECORD = 5000, 5  # about as many requests as a fact-check makes
+WORK = ("no-delay", "task", "decision", "chat")
 
 FACTCHECK = """
 [factcheck]
@@ -67,12 +67,17 @@ class Bench:
             "requests_per_s": seen["requests"] / seen["seconds"],
         }
 
-    def frhpc(self, name, records, settings, python=sys.executable):
-        job = self.folder / f"{name}.toml"
+    def frhpc(self, records, settings):
+        job, run = self.folder / "job.toml", Path(tempfile.mkdtemp(dir=self.folder))
         job.write_text(f'{settings}\n[servers.llm]\nurl = "{self.url}"\napi = "chat"\n')
-        command = [python, "-m", "fr_hpc", "submit", job, "--run", self.folder / name]
+        command = [sys.executable, "-m", "fr_hpc", "submit", job, "--run", run, "--wait"]
         command += ["--input", self.write("input.jsonl", records), "--slice-size", SLICE_SIZE]
-        return self.measure(records, [*command, "--scheduler", "local", "--workers", 1, "--wait"])
+        seen = self.measure(records, [*command, "--scheduler", "local", "--workers", 1])
+        timings = json.loads((run / "timings.json").read_text())
+        (worker,) = timings["workers"]
+        supervisor_s = timings["waits"]["supervisor"] * worker["useful_s"]
+        shutil.rmtree(run)
+        return seen | {"supervisor_s": supervisor_s, "cpu_s": worker["cpu_s"]}
 
     def theirs(self, python, mode, records):
         self.write("input.jsonl", records)
@@ -104,9 +109,10 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def fullness(work, seen):
+def fullness(work, seen, baseline=CAPACITY):
     rate = seen["requests_per_s"]
-    row(work, f"{CAPACITY:,.0f} requests/s", f"{rate:,.0f} requests/s", f"{rate / CAPACITY:.1%}")
+    each_ms = (f"{1000 * seen[part] / seen['requests']:.3f}" for part in ("supervisor_s", "cpu_s"))
+    row(work, f"{baseline:,.0f}", f"{rate:,.0f}", f"{rate / baseline:.1%}", *each_ms)
 
 
 def cost(seen):
@@ -147,25 +153,46 @@ def synthetic(documents=150, answers=860):
     return written, [answer(number) for number in range(answers)]
 
 
-def compare(bench, options, documents, answers):
-    bench.write("corpus.jsonl", documents)
-    build_store(bench.folder / "kb", documents, embedding_model=DEFAULT_MODEL, corpus=None)
-    shutil.copy(PARTS / "asking.py", bench.folder)
+def stand_in(delay_s):
+    command = [sys.executable, "-m", "benchmarks.throughput_parts.server", "--port", "{port}"]
+    command += ["--slots", str(SLOTS), "--delay-s", str(delay_s)]
+    return Server(ServerSpec(kind="command", command=tuple(command), ready="/health"))
 
-    row("Work (stand-in server)", "Baseline", "Ours", "Ratio")
-    row(*["---"] * 4)
-    questions = [{"id": n, "text": f"Say {n}."} for n in range(TASK_RECORDS)]
-    seen = bench.frhpc("task", questions, 'task = "asking:ask"')
-    fullness(f"A user's task, in {TASK_RECORDS // SLICE_SIZE} slices", seen)
+
+def without_delay(folder):
+    records = [
+        {"id": n, "text": f"Say {n}.", "times": REQUESTS_A_RECORD} for n in range(NO_DELAY_RECORDS)
+    ]
+    with stand_in(0) as server:
+        bench, requests = Bench(folder, server.url), len(records) * REQUESTS_A_RECORD
+        bare = bench.measure(records, [sys.executable, "asking.py", server.url, requests])
+        for processes in (1, 2):
+            seen = bench.frhpc(records, f'task = "asking:ask"\nprocesses = {processes}')
+            fullness(f"No delay, processes = {processes}", seen, bare["requests_per_s"])
+
+
+def compare(bench, options, documents, answers):
+    shutil.copy(PARTS / "asking.py", bench.folder)
+    corpus, store = bench.write("corpus.jsonl", documents), bench.folder / "kb"
+    each = "CPU ms a request"
+    row("Work", "Baseline, requests/s", "Ours", "Ratio", f"Supervisor, {each}", f"Worker, {each}")
+    row(*["---"] * 6)
     ours = {}
-    for name, judge, count in (("decision", "decider", 16), ("chat", "llm", 8)):
-        settings, records = FACTCHECK.format(judge=judge, url=bench.url), [*copies(answers, count)]
-        ours[name] = bench.frhpc(name, records, settings)
-        fullness(f"The whole fact-check, {name} judge", ours[name])
-        if options.release:
-            seen = bench.frhpc(f"{name}-release", records, settings, options.release)
-            fullness("The same in release 0.1.0", seen)
-    if not options.alone:
+    for work in options.only or WORK:
+        if work == "no-delay":
+            without_delay(bench.folder)
+        elif work == "task":
+            questions = [{"id": n, "text": f"Say {n}."} for n in range(TASK_RECORDS)]
+            fullness("A user's task", bench.frhpc(questions, 'task = "asking:ask"'))
+        else:
+            if not store.exists():
+                command = [sys.executable, "-m", "fr_hpc", "index", corpus, "--store", store]
+                subprocess.run(command, check=True, capture_output=True, cwd=bench.folder)
+            judge, count = ("decider", 16) if work == "decision" else ("llm", 8)
+            settings = FACTCHECK.format(judge=judge, url=bench.url)
+            ours[work] = bench.frhpc([*copies(answers, count)], settings)
+            fullness(f"The whole fact-check, {work} judge", ours[work])
+    if not (options.alone or options.only):
         compare_checkers(bench, options.localvectordb or build_environment(), ours, answers)
 
 
@@ -185,13 +212,10 @@ def main():
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--localvectordb", type=Path, metavar="PYTHON")
     parser.add_argument("--alone", action="store_true", help="leave localvectordb out")
-    parser.add_argument("--release", type=os.path.abspath, metavar="PYTHON", help="with 0.1.0")
+    parser.add_argument("--only", nargs="+", choices=WORK, help="may repeat; implies --alone")
     options = parser.parse_args()
     texts = real(options.data / "ragtruth") if options.data else synthetic()
-    command = [sys.executable, "-m", "benchmarks.throughput_parts.server", "--port", "{port}"]
-    command += ["--slots", str(SLOTS), "--delay-s", str(DELAY_S)]
-    spec = ServerSpec(kind="command", command=tuple(command), ready="/health")
-    with tempfile.TemporaryDirectory() as scratch, Server(spec) as server:
+    with tempfile.TemporaryDirectory() as scratch, stand_in(DELAY_S) as server:
         compare(Bench(Path(scratch), server.url), options, *texts)
 
 

@@ -1,10 +1,10 @@
-"""The whole check in one worker: how fast its hosts are, and how busy they keep a device.
+"""The whole check in one worker: how fast its processes are, and how busy they keep a device.
 
-    python -m benchmarks.worker [--data DIR] [--release PYTHON] [--only hosts|device] [--repeats N]
+    python -m benchmarks.worker [--data DIR] [--only cores|device] [--repeats N]
 
-The texts are DIR/ragtruth's, or else synthetic ones. PYTHON has release 0.1.0 installed. The models
-have the default ones' tokenizers and tiny weights, so nearly all of the time is frhpc's own. Rates
-are over the worker's useful seconds in timings.json, so ramp and tail count and start-up doesn't.
+The texts are DIR/ragtruth's, or else synthetic ones. The models have the default ones' tokenizers
+and tiny weights, so nearly all of the time is frhpc's own. Rates are over the worker's useful
+seconds in timings.json, so ramp and tail count and start-up doesn't.
 """
 
 import argparse
@@ -38,16 +38,14 @@ PLUGIN = {
 }
 
 
-class Side:
-    """One frhpc, with a store of its own making."""
-
-    def __init__(self, python, folder, name):
-        self.python, self.folder, self.store = python, folder, f"{name}-store"
+class Bench:
+    def __init__(self, folder):
+        self.folder, self.store = folder, "store"
         self.variables = {}
         self.call("index", "corpus.jsonl", "--store", self.store, "--embedding-model", "./embedder")
 
     def call(self, *arguments):
-        command = [self.python, "-m", "fr_hpc", *arguments]
+        command = [sys.executable, "-m", "fr_hpc", *arguments]
         variables = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"} | self.variables
         done = subprocess.run(
             command, cwd=self.folder, env=variables, capture_output=True, text=True
@@ -74,24 +72,20 @@ def write_lines(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
-def hosts(ours, release, answers, repeats):
-    row("frhpc", "cpus", "Answers/s", "Claims/s", "Against the first", "Peak memory")
-    row(*["---"] * 6)
+def cores(ours, answers, repeats):
+    row("cpus", "Answers/s", "Claims/s", "Against one", "Peak memory")
+    row(*["---"] * 5)
     counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= max(2, usable_cores())]
-    sides = [("0.1.0", release, 2)] * bool(release) + [("This", ours, count) for count in counts]
     # In turns, since a shared machine's speed drifts from one minute to the next.
-    turns = [
-        [side.check(f"hosts{turn}-{n}", answers, cpus) for n, (_, side, cpus) in enumerate(sides)]
-        for turn in range(repeats)
-    ]
-    for number, (name, _, cpus) in enumerate(sides):
+    turns = [[ours.check(f"{turn}-{n}", answers, n) for n in counts] for turn in range(repeats)]
+    for number, cpus in enumerate(counts):
         runs = [turn[number] for turn in turns]
         seconds = median(run["useful_s"] for run in runs)
         ratios = [turn[0]["useful_s"] / turn[number]["useful_s"] for turn in turns]
         rates = (f"{len(each) / seconds:,.0f}" for each in (answers, runs[0]["verdicts"]))
         ratio = f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        row(name, str(cpus), *rates, ratio, f"{max(run['peak_host_mb'] for run in runs):,.0f} MB")
-    verdicts = {tuple(run["verdicts"]) for turn in turns for run in turn[bool(release) :]}
+        row(str(cpus), *rates, ratio, f"{max(run['peak_host_mb'] for run in runs):,.0f} MB")
+    verdicts = {tuple(run["verdicts"]) for turn in turns for run in turn}
     print(f"\nThe same verdicts on any number of cores: {len(verdicts) == 1}\n")
 
 
@@ -110,8 +104,7 @@ def device(ours, answers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, metavar="DIR")
-    parser.add_argument("--release", type=os.path.abspath, metavar="PYTHON")
-    parser.add_argument("--only", choices=["hosts", "device"])
+    parser.add_argument("--only", choices=["cores", "device"])
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     documents, answers = real(options.data / "ragtruth") if options.data else synthetic()
@@ -119,15 +112,10 @@ def main():
         folder = Path(scratch)
         write_tiny_models(folder)
         write_lines(folder / "corpus.jsonl", documents)
-        ours = Side(sys.executable, folder, "ours")
+        ours = Bench(folder)
         if options.only != "device":
-            hosts(
-                ours,
-                options.release and Side(options.release, folder, "release"),
-                answers,
-                options.repeats,
-            )
-        if options.only != "hosts":
+            cores(ours, answers, options.repeats)
+        if options.only != "cores":
             device(ours, answers)
 
 
