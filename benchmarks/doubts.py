@@ -17,6 +17,8 @@ from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.verdicts import decide
 
+GRADED = {"missing words", "other language"}  # They lower support by no fixed factor.
+
 
 def is_true(record, number, claim) -> bool | None:
     if labels := record.get("gold_labels"):
@@ -40,7 +42,7 @@ def gains(rows) -> Counter:
     counts = Counter()
     for row in rows:
         for number, claim in enumerate(row.claims):
-            for name in {name for item in claim.evidence for name in item.doubts}:
+            for name in {name for item in claim.evidence for name in item.doubts} - GRADED:
                 if not claim.grounded and passes_without(name, claim):
                     counts[name, is_true(row.input, number, claim)] += 1
     return counts

@@ -1,8 +1,8 @@
-"""Fit the model that tells talk from statements, and say how it does on sentences left out.
+"""Fit the models that tell talk from statements and refusals from other talk, and score them.
 
     python -m benchmarks.talk [--write]
 
-talk.txt and statements.txt are model-written and model-labelled, and most are meant to be hard.
+The three .txt files are model-written and model-labelled, and most lines are meant to be hard.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold
 from fr_hpc.text.english import words
 from fr_hpc.validation.claims import talk_model
 from fr_hpc.validation.claims.answer import Answer
-from fr_hpc.validation.claims.talk_model import WEIGHTS_FILE, signs
+from fr_hpc.validation.claims.talk_model import chance_of, signs, weights_file
 
 LEAST_USES = 4  # A rarer word is a blank, so that the model learns what unknown words mean.
 LEAST_WEIGHT = 0.1
@@ -39,35 +39,41 @@ def fit(sentences, labels) -> dict[str, float]:
     return {sign: round(w, 2) for sign, w in weights if abs(w) >= LEAST_WEIGHT or sign in known}
 
 
-def left_out(sentences, labels):
-    """Whether an answer would lose each sentence, under weights that were fitted without it."""
-    is_lost = np.zeros(len(labels), bool)
+def left_out(sentences, labels, is_taken):
+    """What `is_taken` says of each sentence, under weights that were fitted without it."""
+    taken = np.zeros(len(labels), bool)
     for seen, unseen in StratifiedKFold(10, shuffle=True, random_state=0).split(sentences, labels):
         weights = fit(sentences[seen], labels[seen])
-        talk_model.chance_of_talk.cache_clear()
+        chance_of.cache_clear()
         with patch.object(talk_model, "_weights", return_value=weights):
-            is_lost[unseen] = [not Answer(each).statements for each in sentences[unseen]]
-    return is_lost
+            taken[unseen] = [is_taken(each) for each in sentences[unseen]]
+    return taken
 
 
-def examples():
-    statements, talk = (
-        Path(__file__).with_name(name).read_text("utf-8").splitlines()
-        for name in ("statements.txt", "talk.txt")
+def examples(kind):
+    statements, talk, declines = (
+        Path(__file__).with_name(f"{name}.txt").read_text("utf-8").splitlines()
+        for name in ("statements", "talk", "declines")
     )
-    return np.array(statements + talk, object), np.arange(len(statements + talk)) >= len(statements)
+    others, own = (statements, talk + declines) if kind == "talk" else (talk, declines)
+    return np.array(others + own, object), np.arange(len(others + own)) >= len(others)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="replace the package's weights")
-    sentences, labels = examples()
-    if parser.parse_args().write:
-        lines = (f"{sign}\t{weight:g}\n" for sign, weight in fit(sentences, labels).items())
-        WEIGHTS_FILE.write_text("".join(lines), "utf-8")
-    is_taken = left_out(sentences, labels)
-    print(f"Talk found: {is_taken[labels].mean():.1%} of {labels.sum():,}")
-    print(f"Statements taken for talk: {is_taken[~labels].mean():.1%} of {(~labels).sum():,}")
+    tests = {
+        "talk": lambda sentence: not Answer(sentence).statements,
+        "decline": lambda sentence: chance_of("decline", sentence) > 0.5,
+    }
+    for kind, is_taken in tests.items():
+        sentences, labels = examples(kind)
+        if parser.parse_args().write:
+            lines = (f"{sign}\t{weight:g}\n" for sign, weight in fit(sentences, labels).items())
+            weights_file(kind).write_text("".join(lines), "utf-8")
+        taken = left_out(sentences, labels, is_taken)
+        print(f"{kind}: {taken[labels].mean():.1%} of {labels.sum():,} found")
+        print(f"{kind}: {taken[~labels].mean():.1%} of {(~labels).sum():,} others taken for it")
 
 
 if __name__ == "__main__":

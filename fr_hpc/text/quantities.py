@@ -106,6 +106,18 @@ def missing(claim: str, passage: str) -> list[Quantity]:
     return [wanted for wanted in lacking if not _may_be_listed(claim, wanted, passage)]
 
 
+def with_bound(text: str, quantity: Quantity) -> tuple[int, int]:
+    """Its span, with words such as "at most" before it or "or more" after it."""
+    start, end = quantity.span
+    before, after = text[max(0, start - 20) : start].lower(), text[end : end + 20].lower()
+    leads = (f"{' '.join(each)} " for each, b in number_words.BOUNDS_BEFORE.items() if b != "?")
+    tails = (f" {' '.join(each)}" for each in number_words.BOUNDS_AFTER)
+    return (
+        start - max((len(each) for each in leads if f" {before}".endswith(f" {each}")), default=0),
+        end + max((len(each) for each in tails if after.startswith(each)), default=0),
+    )
+
+
 def _may_be_listed(claim: str, wanted: Quantity, passage: str) -> bool:
     """A passage may name "two films" one by one, where it puts no number near that noun."""
     if wanted.kind or wanted.bound or wanted.number > 4 or claim[wanted.span[0]].isdecimal():

@@ -75,8 +75,8 @@ def worked_out(claim: str, passage: str, given: str = "") -> list[Working]:
     return next(filter(None, (_worked(claim, passage, given, s) for s in tries if s)), [])
 
 
-def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
-    """Whether the claim's own arithmetic is wrong, and the passage doesn't give the result."""
+def miscalculated(claim: str, passage: str, given: str = "") -> Quantity | None:
+    """A result that the claim's own arithmetic gets wrong, and that the passage doesn't give."""
     for result in _totals(claim, given) if _may_calculate(claim, given) else ():
         named = [term for term in operands(claim, "claim") if term != result]
         told = [term for term in operands(given, "given") if not is_among(term, named)]
@@ -91,8 +91,9 @@ def is_miscalculated(claim: str, passage: str, given: str = "") -> bool:
         # Where the user gave an operand, the passage's own figure is that of another case.
         is_own_case = any(is_among(term, named) for term in operands(given, "given"))
         if is_own_case or not any(is_alike(term, thing) and term.words & topic for term in same):
-            return all(w.result != result.quantity for w in worked_out(claim, passage, given))
-    return False
+            is_wrong = all(w.result != result.quantity for w in worked_out(claim, passage, given))
+            return result.quantity if is_wrong else None
+    return None
 
 
 @lru_cache(maxsize=4096)

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
-from fr_hpc.validation.results import ClaimResult
+from fr_hpc.validation.results import ClaimResult, Quotation
 
 FOOTNOTE_RULE = "\n\n---\n"
 
@@ -18,7 +18,7 @@ def citation_text(claims: Sequence[ClaimResult]) -> str:
     sections = {
         "Sources consulted:": list(dict.fromkeys(consulted)),
         "Contradictions detected:": [
-            f'"{_one_line(claim.claim)}" is contradicted by {_quotation(claim)}'
+            f'"{_one_line(claim.claim)}" is contradicted by {_quotation(claim)}{_why(claim)}'
             for claim in claims
             if claim.contradiction
         ],
@@ -27,11 +27,12 @@ def citation_text(claims: Sequence[ClaimResult]) -> str:
         ],
         "Claims that a cited source doesn't support:": [
             f'"{_one_line(claim.claim)}" cites {_one_line(", ".join(claim.cited))}'
+            + _why(claim) * claim.grounded
             for claim in claims
             if claim.miscited
         ],
         "Ungrounded claims:": [
-            f'"{_one_line(claim.claim)}"'
+            f'"{_one_line(claim.claim)}"{_why(claim)}'
             for claim in claims
             if not (claim.grounded or claim.contradiction)
         ],
@@ -39,6 +40,16 @@ def citation_text(claims: Sequence[ClaimResult]) -> str:
     return "\n\n".join(
         "\n- ".join([heading, *lines]) for heading, lines in sections.items() if lines
     )
+
+
+def abstention_text(best: Quotation | None) -> str:
+    said = "The answer declines to answer."
+    if best is None:
+        return said
+    source = _one_line(
+        ", ".join(filter(None, [_source(best.source_id, best.database_name), best.place]))
+    )
+    return f'{said} The best passage for its question is in {source}: "{_one_line(best.excerpt)}"'
 
 
 def annotate(text: str, claims: Sequence[ClaimResult]) -> str | None:
@@ -77,6 +88,12 @@ def _marker_offset(text: str, start: int, end: int) -> int:
 def _quotation(claim: ClaimResult) -> str:
     source = _source(claim.source_id, claim.database_name)
     return f'{source}: "{_one_line(claim.source_excerpt)}"' if claim.source_excerpt else source
+
+
+def _why(claim: ClaimResult) -> str:
+    """On a line of its own, with the quotation's place."""
+    place = f" ({claim.source_place})" if claim.contradiction and claim.source_place else ""
+    return f"\n  {_one_line(claim.reason + place)}" if claim.reason else ""
 
 
 def _source(document_id: str | None, store: str | None) -> str:

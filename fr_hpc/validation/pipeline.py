@@ -10,15 +10,18 @@ from fr_hpc.errors import ExtractionError, FrhpcError
 from fr_hpc.loops import PerLoop, Slots, all_or_none
 from fr_hpc.text.language import is_foreign
 from fr_hpc.validation.claims.answer import Answer, read_answer
+from fr_hpc.validation.claims.declining import abstains
 from fr_hpc.validation.claims.given import locate
 from fr_hpc.validation.claims.markers import cited_names
 from fr_hpc.validation.claims.sentences import sentence_claims
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.places import Places
+from fr_hpc.validation.evidence.quoting import best_passage
 from fr_hpc.validation.evidence.search import Search
 from fr_hpc.validation.evidence.subjects import on_subject
+from fr_hpc.validation.explain.probe import probe
 from fr_hpc.validation.judges import BaseJudge
-from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Scope
+from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Quotation, Scope
 from fr_hpc.validation.roles import Claim, Extractor
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.subject import MOST_SENTENCES_BACK, Conversation, Subject
@@ -40,12 +43,13 @@ class Pipeline:
         self._slots = PerLoop(lambda: Slots(settings.max_concurrent))
         self._is_loaded = False
 
-    def load(self) -> None:
+    def load(self, with_judge: bool = True) -> None:
         with _loading:
             if not self._is_loaded:
                 self.search.load()
-                self.judge.load()
-            self._is_loaded = True
+                if with_judge:
+                    self.judge.load()
+                    self._is_loaded = True
 
     async def run(
         self, text: str, conversation: Conversation, given: Sequence[str | Claim], places: Places
@@ -55,7 +59,9 @@ class Pipeline:
             claims = await self._claims(answer, conversation, given)
             subjects = _subjects(claims, answer, conversation)
             open_results = [
-                decide(claim, text, [], self.settings, _cited(claim, answer, places))
+                ClaimResult(
+                    claim.text, False, 0.0, span=claim.span, cited=_cited(claim, answer, places)
+                )
                 for claim in claims
             ]
         if claims and not self._is_loaded:
@@ -70,7 +76,20 @@ class Pipeline:
         self.claims_checked += len(claims)
         results = [result for group in groups for result in group]
         warnings = _language_warnings(self.judge, results)
-        return summarise(text, results, places.unknown(), answer.unchecked(claims), warnings)
+        notes = (places.unknown(), answer.unchecked(claims), warnings)
+        if not abstains(answer, conversation.asked or conversation.question):
+            return summarise(text, results, *notes)
+        return summarise(
+            text, results, *notes, True, await self._best_passage(conversation, places)
+        )
+
+    async def _best_passage(self, conversation: Conversation, places: Places) -> Quotation | None:
+        """What the widest search finds for the question, which the answer might have used."""
+        if not (question := conversation.in_short):
+            return None
+        await asyncio.to_thread(self.load, with_judge=False)
+        (found,) = await places.find(places.scopes[-1], [question])
+        return best_passage(question, found[0]) if found and found[0].score else None
 
     async def _claims(
         self, answer: Answer, conversation: Conversation, given: Sequence[str | Claim]
@@ -97,7 +116,7 @@ class Pipeline:
         self, text: str, results: list[ClaimResult], subjects: list[Subject], places: Places
     ) -> list[ClaimResult]:
         """Search ever more widely until a claim is grounded, then hear the sources it cites."""
-
+        offers: list[list[Chunk]] = [[] for _ in results]
         queries = [each.query(r.claim) for each, r in zip(subjects, results, strict=True)]
 
         async def find(scope: Scope, numbers: list[int]) -> list[list[Chunk]]:
@@ -119,10 +138,13 @@ class Pipeline:
             with self.clocks["judge"].running():
                 weighed = await self.judge.weigh(offered)
             with self.clocks["evidence"].running():
-                for n, found in zip(numbers, weighed, strict=True):
-                    old = results[n]
-                    claim, evidence = Claim(old.claim, old.span), _merged(old.evidence, found)
-                    results[n] = decide(claim, text, evidence, self.settings, old.cited)
+                for n, (_, hits), found in zip(numbers, offered, weighed, strict=True):
+                    offers[n] += hits
+                    decide_on(n, _merged(results[n].evidence, found))
+
+        def decide_on(n: int, evidence: list[Evidence]) -> None:
+            claim = Claim(results[n].claim, results[n].span)
+            results[n] = decide(claim, text, evidence, self.settings, results[n].cited)
 
         async with self._slots.get().hold(0 if self.judge.is_embedded else len(results)):
             for scope in places.scopes:
@@ -135,6 +157,11 @@ class Pipeline:
             ]:
                 searches = (places.find_in(source, queries[n]) for n, source in unheard)
                 await weigh([n for n, _ in unheard], await all_or_none(searches))
+            flagged = [n for n, result in enumerate(results) if not result.grounded]
+            with self.clocks["judge"].running():
+                await all_or_none(probe(results[n], offers[n], self.judge) for n in flagged)
+        for n in flagged:
+            decide_on(n, results[n].evidence)
         return results
 
 

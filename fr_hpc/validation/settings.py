@@ -37,6 +37,8 @@ class CheckSettings(Settings, frozen=True):
     require_same_subject: bool = True
     # Where a text has `sources` or `contexts`, never search the other documents.
     stay_within_sources: bool = False
+    # Ask the judge a few more questions about each flagged claim, to find its faulty words.
+    find_faulty_words: bool = True
 
     # "fast" takes a smaller embedded judge, which reads one document of each database.
     preset: Literal["default", "fast"] = "default"

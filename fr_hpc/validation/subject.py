@@ -86,6 +86,12 @@ class Conversation:
     def transcript(self) -> str:
         return " ".join(turn["content"][-LONGEST_QUESTION:] for turn in self._turns)
 
+    @property
+    def in_short(self) -> str:
+        """The question, after as much of the turns before as it needs."""
+        short = self._short or self.question[-LONGEST_QUESTION:]
+        return short and " ".join([*self._earlier[::-1], short])
+
     def subject(self, claim: str, before: Sequence[str], is_reworded: bool = False) -> Subject:
         """`before` are the answer's statements that lead up to the claim.
 

@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from fr_hpc.validation.citations import annotate, citation_text
+from fr_hpc.validation.citations import abstention_text, annotate, citation_text
+from fr_hpc.validation.explain.reasons import reason_for
+from fr_hpc.validation.explain.spans import unsupported_spans
 from fr_hpc.validation.fit import fitted
-from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity, Unchecked
+from fr_hpc.validation.results import (
+    ClaimResult,
+    Evidence,
+    FactCheckResult,
+    Polarity,
+    Quotation,
+    Unchecked,
+)
 from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
 
@@ -23,12 +32,14 @@ def decide(
     no say, as a check with these settings would not have made them.
     """
     evidence = fitted(evidence, settings.calibration)
-    support = against = None
+    support = against = first_against = None
     polarity = Polarity.UNRELATED
     heard: list[Evidence] = []
     for _, found in groupby(evidence, key=lambda item: item.scope):
         heard += found
         support, against = _best_support(heard, settings), _best_contradiction(heard, settings)
+        # That an answer went against its own contexts matters more than that a store does too.
+        first_against = first_against or against
         polarity = _polarity(support, against, settings)
         if polarity is Polarity.SUPPORTS:
             break
@@ -45,14 +56,18 @@ def decide(
         span=claim.span,
         evidence=evidence,
         cited=list(cited),
-        miscited=bool(unsupportive(cited, evidence, settings)),
+        miscited=bool(failing := unsupportive(cited, evidence, settings)),
     )
-    if deciding := support if grounded else against:
+    if deciding := support if grounded else first_against:
         result.source_id = deciding.source_id
         result.database_name = deciding.database_name
         result.source_excerpt = deciding.excerpt
         result.excerpt_span = deciding.excerpt_span
         result.similarity = deciding.similarity
+        result.source_place, result.scope = deciding.place, deciding.scope
+    if failing or not grounded:
+        result.reason = reason_for(result, failing, settings)
+        result.unsupported_spans = unsupported_spans(result)
     return result
 
 
@@ -94,10 +109,14 @@ def summarise(
     unknown_sources: Sequence[str] = (),
     unchecked: Sequence[Unchecked] = (),
     warnings: Sequence[str] = (),
+    abstained: bool = False,
+    best_passage: Quotation | None = None,
 ) -> FactCheckResult:
     contradicted = any(claim.contradiction for claim in claims)
     mean = sum(claim.confidence for claim in claims) / len(claims) if claims else 1.0
     citations = citation_text(claims)
+    if abstained:
+        citations += f"\n\n{abstention_text(best_passage)}"
     if unknown_sources:
         citations += "\n- ".join(["\n\nSources that no database holds:", *unknown_sources])
     citations += "".join(f"\n\nWarning: {warning}" for warning in warnings)
@@ -110,6 +129,8 @@ def summarise(
         unknown_sources=list(unknown_sources),
         unchecked=list(unchecked),
         warnings=list(warnings),
+        abstained=abstained,
+        best_passage=best_passage,
     )
 
 
@@ -117,9 +138,11 @@ def derive_again(result: FactCheckResult, text: str, settings: CheckSettings) ->
     """The verdicts that other VERDICT_SETTINGS give on the evidence kept in `result`.
 
     They equal those of a fresh check, but for one case. Where `sources` or `contexts` grounded a
-    claim and no longer do, a fresh check would go on to search the other documents.
+    claim and no longer do, a fresh check would go on to search the other documents. A new flag
+    marks its whole sentence, since no judge is asked.
     """
     claims = [
         decide(Claim(c.claim, c.span), text, c.evidence, settings, c.cited) for c in result.claims
     ]
-    return summarise(text, claims, result.unknown_sources, result.unchecked, result.warnings)
+    notes = (result.unknown_sources, result.unchecked, result.warnings)
+    return summarise(text, claims, *notes, result.abstained, result.best_passage)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from fr_hpc.text.sums import is_miscalculated, worked_out
+from fr_hpc.text.sums import miscalculated, worked_out
 
 LEAVE = "Staff get 20 days of vacation and 11 paid holidays. Notice is 30 days, from 2019."
 CAP = "You can carry over a maximum of 240 annual leave hours. Award leave is at most 80 hours."
@@ -200,14 +200,14 @@ SHOWN = [
 def test_shown_arithmetic_is_judged_whatever_the_passage_holds(claim, right, wrong, passage, given):
     right, wrong = claim.format(right), claim.format(wrong)
     assert worked_out(right, passage, given)
-    assert not is_miscalculated(right, passage, given)
+    assert not miscalculated(right, passage, given)
     assert not worked_out(wrong, passage, given)
-    assert is_miscalculated(wrong, passage, given)
+    assert miscalculated(wrong, passage, given)
 
 
 @pytest.mark.parametrize(("claim", "right", "passage", "given", "sentence"), CASES)
 def test_a_right_number_is_not_miscalculated(claim, right, passage, given, sentence):
-    assert not is_miscalculated(claim.format(right), passage, given)
+    assert not miscalculated(claim.format(right), passage, given)
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,7 @@ def test_a_right_number_is_not_miscalculated(claim, right, passage, given, sente
     ],
 )
 def test_a_stated_or_otherwise_reached_result_is_not_miscalculated(claim, passage):
-    assert not is_miscalculated(claim, passage)
+    assert not miscalculated(claim, passage)
 
 
 @pytest.mark.parametrize(
@@ -244,4 +244,4 @@ def test_no_text_raises():
     for _ in range(1000):
         texts = [" ".join(chance.choices(pieces, k=12)) for _ in range(3)]
         assert all(working.sentence.endswith(".") for working in worked_out(*texts))
-        is_miscalculated(*texts)
+        miscalculated(*texts)

@@ -19,7 +19,7 @@ from fr_hpc.validation.settings import CheckSettings
 @pytest.mark.parametrize("doubt", DOUBTS, ids=lambda doubt: doubt.name)
 def test_each_rule_fires_on_its_example_and_not_on_its_counterexample(doubt):
     assert doubts_about(doubt.example) == [doubt.name]
-    assert not doubt.applies(doubt.counterexample)
+    assert not any(doubt.finds(doubt.counterexample))
 
 
 def test_the_manual_names_each_rule():

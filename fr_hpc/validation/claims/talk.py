@@ -18,7 +18,7 @@ from fr_hpc.text.english import (
 )
 from fr_hpc.text.quantities import quantities
 from fr_hpc.validation.claims.markers import SOURCE_NOUNS
-from fr_hpc.validation.claims.talk_model import chance_of_talk
+from fr_hpc.validation.claims.talk_model import chance_of
 
 LEAST_CHANCE = 0.7
 # Within a sentence that is talk as a whole, a clause needs less.
@@ -39,7 +39,7 @@ _PAUSE = re.compile(
 
 def is_talk(sentence: str) -> bool:
     may_be = len(words(sentence)) <= LONGEST_IDIOM or _names(sentence, _PEOPLE_OR_SOURCES)
-    return may_be and chance_of_talk(sentence) >= LEAST_CHANCE and not has_an_amount(sentence)
+    return may_be and chance_of("talk", sentence) >= LEAST_CHANCE and not has_an_amount(sentence)
 
 
 def has_an_amount(sentence: str) -> bool:
@@ -88,7 +88,7 @@ def _says_more(sentence: str, start: int, end: int) -> bool:
     """Whether a clause may state something. The tail of a list of topics doesn't."""
     clause = sentence[start:end]
     is_a_tail = sentence.endswith((", ", ", and ", " that "), 0, start) and not verb_at(clause)
-    return not is_a_tail and chance_of_talk(clause) < LEAST_CLAUSE_CHANCE
+    return not is_a_tail and chance_of("talk", clause) < LEAST_CLAUSE_CHANCE
 
 
 def _only_introduces(sentence: str, clause: tuple[int, int], rest: int) -> bool:
@@ -107,7 +107,7 @@ def _only_follows(sentence: str, clause: tuple[int, int], before: int) -> bool:
 
 
 def _may_be_cut(clause: str) -> bool:
-    return chance_of_talk(clause) >= LEAST_CHANCE_TO_CUT and is_talk(clause)
+    return chance_of("talk", clause) >= LEAST_CHANCE_TO_CUT and is_talk(clause)
 
 
 def _names(said: str, parties: frozenset[str]) -> bool:

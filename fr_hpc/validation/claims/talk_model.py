@@ -1,6 +1,7 @@
-"""How likely a sentence is to be only talk: a logistic regression on its words and their order.
+"""How likely a sentence is to be only talk, and talk to be a refusal to answer.
 
-`python -m benchmarks.talk` fits the weights. They know English, so other text is a statement.
+Each is a logistic regression on its words and their order, which `python -m benchmarks.talk` fits.
+The weights know English, so other text is a statement.
 """
 
 import math
@@ -8,17 +9,21 @@ from collections.abc import Container
 from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
+from typing import Literal
 
 from fr_hpc.text.english import words
 from fr_hpc.text.terms import terms
 
-WEIGHTS_FILE = Path(__file__).with_name("talk_weights.tsv")
 SET_PHRASE_WORDS = 3  # "However" and "Good luck" are learned whole
 
 
+def weights_file(kind: str) -> Path:
+    return Path(__file__).with_name(f"{kind}_weights.tsv")
+
+
 @cache
-def _weights() -> dict[str, float]:
-    rows = (line.split("\t") for line in WEIGHTS_FILE.read_text("utf-8").splitlines())
+def _weights(kind: str) -> dict[str, float]:
+    rows = (line.split("\t") for line in weights_file(kind).read_text("utf-8").splitlines())
     return {sign: float(weight) for sign, weight in rows}
 
 
@@ -40,7 +45,7 @@ def signs(sentence: str, known: Container[str]) -> set[str]:
 
 
 @lru_cache(maxsize=4096)
-def chance_of_talk(sentence: str) -> float:
-    weights = _weights()
+def chance_of(kind: Literal["talk", "decline"], sentence: str) -> float:
+    weights = _weights(kind)
     log_odds = math.fsum([weights.get(sign, 0.0) for sign in signs(sentence, weights)])
     return (1 + math.tanh(log_odds / 2)) / 2

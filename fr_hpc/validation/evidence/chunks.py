@@ -4,6 +4,7 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from fr_hpc.errors import SettingsError
@@ -13,6 +14,7 @@ from fr_hpc.validation.results import Scope, Span
 from fr_hpc.validation.subject import Subject
 
 CONTEXT_CHUNK_CHARS = 1000
+MOST_HOLDERS = 100  # A word that more chunks have counts, but only picks them along with others.
 
 Context = str | Mapping[str, Any]
 
@@ -22,11 +24,12 @@ class Chunk(NamedTuple):
     document_id: str
     score: float
     span: Span
-    document: str  # its whole text; of a database that is not ours, only the chunk
+    document: str  # its whole text
     title: str = ""
     scope: Scope = "all"
     subject: Subject = Subject()  # of the claim that it was found for
     elsewhere: frozenset[Span] = frozenset()  # its document's units that are about another subject
+    has_document: bool = True  # False where `document` is only the chunk
 
     @property
     def start(self) -> int:
@@ -53,7 +56,8 @@ class Contexts:
     def __init__(self, contexts: Sequence[Context]) -> None:
         self.titles: dict[str, str] = {}  # by id, in order
         self.chunks: list[Chunk] = []
-        self._holders = defaultdict(list)
+        self._holders: defaultdict[str, dict[int, None]] = defaultdict(dict)  # ordered sets
+        self._of: defaultdict[str, list[int]] = defaultdict(list)  # by id
         for number, context in enumerate(contexts, 1):
             fields = context if isinstance(context, Mapping) else {"text": context}
             if not isinstance(text := fields.get("text"), str):
@@ -63,23 +67,34 @@ class Contexts:
             title = self.titles[name] = str(fields.get("title") or "")
             for span, words in _pieces(text):
                 for term in words.union(terms(title)):
-                    self._holders[term].append(len(self.chunks))
+                    self._holders[term][len(self.chunks)] = None
+                self._of[name].append(len(self.chunks))
                 self.chunks.append(Chunk("contexts", name, 0.0, span, text, title, "contexts"))
 
     def find(self, text: str, k: int, only: str | None = None) -> list[Chunk]:
         """The best `k` chunks, of all contexts or of one. Rare words count for more."""
-        shared: defaultdict[int, float] = defaultdict(float)
-        total = 0.0
-        for term in dict.fromkeys(terms(text)):
-            holders = self._holders.get(term, ())
-            total += (weight := math.log(2 + len(self.chunks) / max(len(holders), 1)))
-            for position in holders:
+        holders = [self._holders.get(term, {}) for term in dict.fromkeys(terms(text))]
+        weights = [math.log(2 + len(self.chunks) / max(len(own), 1)) for own in holders]
+        shared = dict.fromkeys(self._likely(holders, k) if only is None else self._of[only], 0.0)
+        for own, weight in zip(holders, weights, strict=True):
+            for position in own.keys() & shared.keys():
                 shared[position] += weight
-        allowed = [n for n, chunk in enumerate(self.chunks) if only in (None, chunk.document_id)]
+        total = sum(weights) or 1
         return [
-            self.chunks[position]._replace(score=min(shared[position] / (total or 1), 1.0))
-            for position in heapq.nlargest(k, allowed, key=shared.__getitem__)
+            self.chunks[position]._replace(score=min(shared[position] / total, 1.0))
+            for position in heapq.nlargest(k, shared, key=shared.__getitem__)
         ]
+
+    def _likely(self, holders: list[dict[int, None]], k: int) -> Iterable[int]:
+        """Scoring every chunk for every claim would take quadratic time."""
+        if len(self.chunks) <= max(k, MOST_HOLDERS):
+            return range(len(self.chunks))
+        present = sorted(filter(None, holders), key=len)
+        with_most = set(present[0] if present else ())
+        for own in present[1:]:
+            with_most = own.keys() & with_most or with_most
+        firsts = (position for own in present for position in islice(own, MOST_HOLDERS))
+        return sorted({*range(k), *with_most, *firsts})
 
 
 def _pieces(text: str) -> Iterator[tuple[Span, set[str]]]:

@@ -1,18 +1,17 @@
-"""What a judge reads, as a passage or as a whole chunk, and what is quoted of it."""
+"""What a judge reads, as a passage or as a whole chunk, and the evidence that it gives."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from fr_hpc.text.terms import term_set
 from fr_hpc.text.units import Unit, read_structure, say
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.names import opens_with_a_name, same_subject
+from fr_hpc.validation.evidence.quoting import Excerpt, excerpt_for
 from fr_hpc.validation.results import Evidence, Span
 from fr_hpc.validation.roles import Pair, Probabilities
 
-LONGEST_EXCERPT = 700
 PLAINLY_UNRELATED = 0.9
 
 
@@ -51,7 +50,8 @@ class Passage(NamedTuple):
             read = [line.unit for line in lines]
             quoted = [line.unit for line in self.key_lines if line.chunk is chunk] or read
             spans = [span for u in read for span in (u.span, *(above.span for above in u.context))]
-            item = _evidence(self.pair, chunk, judge, raw, answer, _excerpt(quoted), spans)
+            excerpt = excerpt_for(self.claim, chunk, quoted)
+            item = _evidence(self.pair, chunk, judge, raw, answer, excerpt, spans)
             # All that came with a claim is about its subject, unless it names another.
             item.same_subject |= is_all_given and not opens_with_a_name(self.text)
             item.doubts += doubts
@@ -78,20 +78,11 @@ def whole_evidence(
     pair: Pair, chunk: Chunk, judge: str, raw: Probabilities, answer: Probabilities
 ) -> Evidence:
     """What a judge made of a whole chunk, quoting the units that bear on the claim."""
-    excerpt, spans = chunk.span, [chunk.span]
+    excerpt, spans = Excerpt(chunk.span), [chunk.span]
     # Most chunks are plainly unrelated, and not worth a search for their best lines.
-    if answer.unrelated < PLAINLY_UNRELATED:
-        wanted = term_set(pair.claim)
-        units = _on_subject(chunk)
+    if answer.unrelated < PLAINLY_UNRELATED and (units := _on_subject(chunk)):
         spans += [label.span for unit in units for label in unit.context]
-        quoted: list[Unit] = []
-        while units and len(quoted) < 2:
-            shared = [len(wanted & unit.terms) for unit in units]
-            if not (most := max(shared)):
-                break
-            quoted.append(best := units[shared.index(most)])
-            wanted -= best.terms
-        excerpt = _excerpt(quoted) if quoted else excerpt
+        excerpt = excerpt_for(pair.claim, chunk, units)
     return _evidence(pair, chunk, judge, raw, answer, excerpt, spans)
 
 
@@ -101,7 +92,7 @@ def _evidence(
     judge: str,
     raw: Probabilities,
     answer: Probabilities,
-    excerpt: Span,
+    excerpt: Excerpt,
     spans: list[Span],
 ) -> Evidence:
     return Evidence(
@@ -110,8 +101,10 @@ def _evidence(
         source_id=chunk.document_id,
         database_name=chunk.database_name,
         similarity=chunk.score,
-        excerpt=chunk.document[slice(*excerpt)],
-        excerpt_span=excerpt,
+        excerpt=chunk.document[slice(*excerpt.span)],
+        excerpt_span=excerpt.span,
+        excerpt_words=excerpt.words,
+        place=excerpt.place,
         scope=chunk.scope,
         same_subject=answer.contradicts <= answer.supports
         or same_subject(pair.claim, pair.passage, chunk.content, chunk.document_id),
@@ -127,15 +120,6 @@ def headings_of(unit: Unit) -> list[Span]:
 
 def titled(chunk: Chunk, text: str) -> str:
     return f"{chunk.title}\n{text}" if chunk.title and not text.startswith(chunk.title) else text
-
-
-def _excerpt(best_first: Sequence[Unit]) -> Span:
-    """One stretch of the document: the best unit, and as many others as lie near it."""
-    start, end = best_first[0].span
-    for first, last in (unit.span for unit in best_first):
-        if max(end, last) - min(start, first) <= LONGEST_EXCERPT:
-            start, end = min(start, first), max(end, last)
-    return start, end
 
 
 def _merged(spans: Iterable[Span], document: str) -> list[Span]:

@@ -169,6 +169,17 @@ class Reading:
                 parts.setdefault((chunk.document_id, *above, own), []).append(n)
         return [self._passage(each) for each in parts.values()] if 1 < len(parts) <= 3 else []
 
+    def singles(self, read: Sequence[Span]) -> list[Passage]:
+        """Each unit within `read` that has some of the claim's words, alone. The best are first."""
+        likely = sorted(range(len(self.units)), key=self._worths.__getitem__, reverse=True)
+        units = {n: self.units[n] for n in [*self._key, *likely[:MOST_COVERING_UNITS]]}
+        return [
+            self._passage([n])._replace(key_lines=[Line(self._hits[n], unit)])
+            for n, unit in units.items()
+            if unit.kind != "heading" and (self._shared[n] or n in self._key)
+            if any(start < unit.span[1] and unit.span[0] < end for start, end in read)
+        ]
+
     def stands_apart_from(self, passage: Passage) -> bool:
         """Whether the claim's best unit is in one section, and the passage in its neighbours."""
         home = headings_of(self.units[self._key[0]]) if self._key else []

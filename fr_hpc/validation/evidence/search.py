@@ -119,7 +119,7 @@ class Search:
             )
             found = [(_document_of(hit), float(hit.score), hit.content or "") for hit in hits]
             return [
-                Chunk(name, source, score, (0, len(content)), content)
+                Chunk(name, source, score, (0, len(content)), content, has_document=False)
                 for source, score, content in found
             ]
         except FrhpcError:
@@ -144,6 +144,7 @@ def _documents(store: LocalVectorDB, ids: set[str]) -> dict[str, str]:
 def _chunk(name: str, hit: Hit, documents: dict[str, str]) -> Chunk:
     """A hit comes with its document, whose headings and tables say what the hit means."""
     document = documents.get(hit.document_id, "")
-    if document[hit.start : hit.end] != hit.content:  # it has changed since the search
-        document = " " * hit.start + hit.content
-    return Chunk(name, hit.document_id, hit.score, (hit.start, hit.end), document, hit.title or "")
+    found = Chunk(name, hit.document_id, hit.score, (hit.start, hit.end), document, hit.title or "")
+    if found.content != hit.content:  # it has changed since the search
+        return found._replace(document=" " * hit.start + hit.content, has_document=False)
+    return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from fr_hpc.text.language import is_foreign
 from fr_hpc.validation.evidence import passages
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.judges.doubts import in_english_only
@@ -9,6 +10,9 @@ from fr_hpc.validation.judges.memory import PairMemory
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Judge, Pair, PairWithSubject, Probabilities
 from fr_hpc.validation.settings import CheckSettings
+from fr_hpc.validation.subject import Subject
+
+NOTABLY = 0.2
 
 Found = tuple[str, list[Chunk]]  # a claim, and the chunks found for it, best first
 
@@ -58,10 +62,19 @@ class BaseJudge:
         """How its own numbers become the probabilities that verdicts rest on."""
         return in_english_only(pair, raw) if self.knows_only_english else raw
 
+    def overruled_by(self, pair: Pair, raw: Probabilities, answer: Probabilities) -> list[str]:
+        """Names, for `Evidence.doubts`, of what made `adjusted` differ much from `raw`."""
+        is_lowered = self.knows_only_english and answer.unrelated > raw.unrelated + NOTABLY
+        return ["other language"] if is_lowered and any(map(is_foreign, pair)) else []
+
+    def pair(self, passage: str, claim: str, subject: Subject) -> Pair:
+        """What it is asked about a passage and a claim."""
+        return PairWithSubject.of(passage, claim, subject.in_words() if self.reads_subject else "")
+
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """Each claim's evidence. A judge overrides this to read in its own way."""
         read = [
-            (number, self._pair(claim, chunk), chunk)
+            (number, self.pair(passages.whole(chunk, claim), claim, chunk.subject), chunk)
             for number, (claim, chunks) in enumerate(found)
             for chunk in chunks
         ]
@@ -69,12 +82,10 @@ class BaseJudge:
         evidence: list[list[Evidence]] = [[] for _ in found]
         for (number, pair, chunk), raw in zip(read, answers, strict=True):
             answer = self.adjusted(pair, raw)
-            evidence[number].append(passages.whole_evidence(pair, chunk, self.name, raw, answer))
+            item = passages.whole_evidence(pair, chunk, self.name, raw, answer)
+            item.doubts += self.overruled_by(pair, raw, answer)
+            evidence[number].append(item)
         return evidence
-
-    def _pair(self, claim: str, chunk: Chunk) -> Pair:
-        subject = chunk.subject.in_words() if self.reads_subject else ""
-        return PairWithSubject.of(passages.whole(chunk, claim), claim, subject)
 
 
 class GivenJudge(BaseJudge):

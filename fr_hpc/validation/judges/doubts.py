@@ -5,15 +5,16 @@ off in turn, to show what it gains.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from fr_hpc.text.english import first_word, is_denial, verb_at, word_set, words
+from fr_hpc.text.english import WORD, first_word, is_denial, verb_at, word_set, words
 from fr_hpc.text.language import is_foreign
-from fr_hpc.text.quantities import missing
-from fr_hpc.text.sums import is_miscalculated
+from fr_hpc.text.quantities import missing, quantities, with_bound
+from fr_hpc.text.sums import miscalculated
 from fr_hpc.text.terms import term_set, terms
+from fr_hpc.validation.results import Difference, Span
 from fr_hpc.validation.roles import Pair, Probabilities
 
 DOUBTED = 0.4  # what is left of the support
@@ -33,7 +34,8 @@ _UNCERTAIN = term_set("unknown unclear information specify specific mention prov
 
 class Doubt(NamedTuple):
     name: str
-    applies: Callable[[Pair], bool]
+    finds: Callable[[Pair], Iterable[Difference]]  # nothing, where the rule doesn't apply
+    reason: str  # with the `words` that it finds, and what the passage says `instead`
     example: Pair
     counterexample: Pair
 
@@ -44,41 +46,54 @@ def asserted(claim: str) -> str:
     return reply if mark and first_word(reply) != "yes" else claim
 
 
-def _lacks_a_number(pair: Pair) -> bool:
-    return bool(missing(asserted(pair.claim), pair.passage))
+def _span_of(words: str, claim: str) -> Span:
+    """Their last place, which is in the reply where a question goes before it."""
+    start = claim.rfind(words)
+    return start, start + len(words)
 
 
-def _has_a_wrong_sum(pair: Pair) -> bool:
+def lacking_numbers(pair: Pair) -> Iterator[Difference]:
+    said = asserted(pair.claim)
+    shift = len(pair.claim) - len(said)
+    for amount in missing(said, pair.passage):
+        # Where the passage has the number itself, the fault is in its bound.
+        is_there = any(each.number == amount.number for each in quantities(pair.passage))
+        start, end = with_bound(said, amount) if is_there else amount.span
+        yield Difference((shift + start, shift + end))
+
+
+def _wrong_sums(pair: Pair) -> Iterator[Difference]:
     """What the user said of themselves is a line of its own, after the document's words."""
     _, *added = pair.passage.split("\n")
     given = " ".join(line for line in added if line.startswith(("You ", "Your ")))
-    return is_miscalculated(pair.claim, pair.passage, given)
+    if result := miscalculated(pair.claim, pair.passage, given):
+        yield Difference(result.span)
 
 
-def _lacks_an_identifier(pair: Pair) -> bool:
-    if not any(mark in pair.claim for mark in (" -", "_", "=", "@", "(")):
-        return False
-    # A record's key "max_size" is read as "max size:".
-    return any(
-        not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", pair.passage)
-        for name in map(re.escape, _IDENTIFIER.findall(asserted(pair.claim)))
-    )
+def _lacking_identifiers(pair: Pair) -> Iterator[Difference]:
+    may_have_one = any(mark in pair.claim for mark in (" -", "_", "=", "@", "("))
+    for written in _IDENTIFIER.findall(asserted(pair.claim)) if may_have_one else ():
+        name = re.escape(written)
+        # A record's key "max_size" is read as "max size:".
+        if not re.search(rf"(?<![\w-])(?:{name}(?![\w-])|{name.replace('_', ' ')}:)", pair.passage):
+            yield Difference(_span_of(written, pair.claim))
 
 
-def _lacks_an_addition(pair: Pair) -> bool:
-    added = filter(None, map(term_set, _ADDITION.findall(asserted(pair.claim))))
-    return any(each.isdisjoint(term_set(pair.passage)) for each in added)
+def _lacking_additions(pair: Pair) -> Iterator[Difference]:
+    for added in _ADDITION.findall(asserted(pair.claim)):
+        if (own := term_set(added)) and own.isdisjoint(term_set(pair.passage)):
+            yield Difference(_span_of(added.strip(), pair.claim))
 
 
-def _only_mentions_the_answer(pair: Pair) -> bool:
+def _mere_mentions(pair: Pair) -> Iterator[Difference]:
     question, _, answer = pair.claim.rpartition("? ")
-    if not question or verb_at(answer) is not None or any(map(str.isdigit, answer)):
-        return False
-    wanted = term_set(question)
-    return bool(wanted) and wanted.isdisjoint(term_set(pair.passage))
+    if question and verb_at(answer) is None and not any(map(str.isdigit, answer)):
+        wanted = term_set(question)
+        if wanted and wanted.isdisjoint(term_set(pair.passage)):
+            yield Difference(_span_of(answer.rstrip(".!"), pair.claim))
 
 
-def denied_fields(pair: Pair) -> Iterator[str]:
+def denied_fields(pair: Pair) -> Iterator[Difference]:
     """The fields and cells that say "no" or "unknown" of something that the claim asserts."""
     if ": no" not in pair.passage and ": unknown" not in pair.passage:
         return
@@ -91,18 +106,26 @@ def denied_fields(pair: Pair) -> Iterator[str]:
             # Keys are spelled with and without spaces.
             name = "".join(terms(key)[-2:])
             if name and name in joined and not (denies if value == "no" else hedges):
-                yield f"{key}: {value}."
+                yield Difference(_spelling(name, pair.claim), f"{key}: {value}")
 
 
-def _stands_under_a_denial(pair: Pair) -> bool:
+def _spelling(name: str, claim: str) -> Span:
+    """Where the claim has the words whose stems, run together, hold `name`."""
+    letters = [word.span() for word in WORD.finditer(claim) for _ in "".join(terms(word[0]))]
+    at = "".join(stem for word in WORD.findall(claim) for stem in terms(word)).find(name)
+    return (letters[at][0], letters[at + len(name) - 1][1]) if at >= 0 else (0, len(claim))
+
+
+def _denying_headings(pair: Pair) -> Iterator[Difference]:
     claimed = term_set(pair.claim)
     shares = [
-        (len(claimed & term_set(entry)), _is_a_denying_heading(label))
+        (len(claimed & term_set(entry)), _is_a_denying_heading(label), label)
         for label, said in _entries(pair.passage)
         for entry in said.split(", ")[:1]
         if 2 * len(claimed & term_set(entry)) > len(term_set(entry))
     ]
-    return bool(shares) and max(shares)[1] and not is_denial(pair.claim)
+    if shares and max(shares)[1] and not is_denial(pair.claim):
+        yield Difference((0, len(pair.claim)), max(shares)[2])
 
 
 def _is_a_denying_heading(label: str) -> bool:
@@ -120,43 +143,50 @@ def _entries(passage: str) -> list[tuple[str, str]]:
 DOUBTS = (
     Doubt(
         "number",
-        _lacks_a_number,
+        lacking_numbers,
+        "The passage doesn't have {words}.",
         Pair("The cap is $2,500.", "The cap is €2,500."),
         Pair("Notice is two weeks.", "Notice is 14 days."),
     ),
     Doubt(
         "wrong sum",
-        _has_a_wrong_sum,
+        _wrong_sums,
+        "Its own figures don't come to {words}.",
         Pair("Nodes: 6; GPUs each: 4; Cores: 32.", "It has 6 nodes of 4 GPUs each, so 32 GPUs."),
         Pair("Nodes: 6; GPUs each: 4; Cores: 24.", "It has 6 nodes of 4 GPUs each, so 24 GPUs."),
     ),
     Doubt(
         "identifier",
-        _lacks_an_identifier,
+        _lacking_identifiers,
+        "The passage doesn't have {words}.",
         Pair("Pass --force or -t.", "Pass -f."),
         Pair("Oak. max size: 5.", "Its max_size is 5."),
     ),
     Doubt(
         "addition",
-        _lacks_an_addition,
+        _lacking_additions,
+        "The passage says nothing of {words}.",
         Pair("Pets are insured.", "Pets are insured, including horses."),
         Pair("Pets such as a horse are insured.", "Pets are insured, including horses."),
     ),
     Doubt(
         "denied field",
-        lambda pair: any(denied_fields(pair)),
+        denied_fields,
+        "The passage says {instead}.",
         Pair("Ambience: upscale: no; casual: yes.", "It is casual and upscale."),
         Pair("Ambience: upscale: no; casual: yes.", "It is casual, not upscale."),
     ),
     Doubt(
         "denying heading",
-        _stands_under_a_denial,
+        _denying_headings,
+        "The passage has this under {instead}.",
         Pair("Not covered: dental work.", "The plan pays for dental work."),
         Pair("Not covered: dental work.", "The plan doesn't pay for dental work."),
     ),
     Doubt(
         "mere mention",
-        _only_mentions_the_answer,
+        _mere_mentions,
+        "The passage mentions {words}, but nothing of the question.",
         Pair("We spent a night in Oslo.", "Where is the head office? Oslo"),
         Pair("Our offices moved to Oslo.", "Where is the head office? Oslo"),
     ),
@@ -165,7 +195,7 @@ DOUBTS = (
 
 def doubts_about(pair: Pair) -> list[str]:
     """The names of the rules that apply."""
-    return [doubt.name for doubt in DOUBTS if doubt.applies(pair)]
+    return [doubt.name for doubt in DOUBTS if any(doubt.finds(pair))]
 
 
 def with_doubt(answer: Probabilities) -> Probabilities:

@@ -58,8 +58,9 @@ class GroundingJudge(BaseJudge):
         for (number, passage), raw in zip(read, answers, strict=True):
             answer = self.adjusted(passage.pair, raw)
             doubts = doubts_about(passage.pair) if self.settings.calibrate else []
+            names = doubts or self.overruled_by(passage.pair, raw, answer)
             answer = with_doubt(answer) if doubts else answer
-            evidence[number] += passage.evidence(self.name, raw, answer, doubts)
+            evidence[number] += passage.evidence(self.name, raw, answer, names)
         return evidence
 
     def windows(self, passage: str) -> list[str]:

@@ -10,7 +10,7 @@ from fr_hpc.validation.evidence.chunks import Chunk, by_document
 from fr_hpc.validation.evidence.passages import Passage
 from fr_hpc.validation.evidence.reading import Reading
 from fr_hpc.validation.evidence.topics import has_most
-from fr_hpc.validation.judges.base import BaseJudge, Found
+from fr_hpc.validation.judges.base import NOTABLY, BaseJudge, Found
 from fr_hpc.validation.judges.calibration import calibrated, pooled
 from fr_hpc.validation.judges.doubts import denied_fields, doubts_about, with_doubt
 from fr_hpc.validation.judges.nli_model import NLIModel
@@ -18,6 +18,7 @@ from fr_hpc.validation.judges.questions import as_a_statement
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.settings import NLI_MODELS, CheckSettings, embedded_judge
+from fr_hpc.validation.subject import Subject
 
 # Documents read of each database, by preset. One after the first must score nearly as well,
 # since a worse one adds more false verdicts than true ones.
@@ -54,6 +55,14 @@ class NLIJudge(BaseJudge):
         if not self.settings.calibrate:
             return super().adjusted(pair, raw)
         return super().adjusted(pair, calibrated(pair, raw, is_all_given))
+
+    def overruled_by(self, pair: Pair, raw: Probabilities, answer: Probabilities) -> list[str]:
+        is_lowered = answer.supports < raw.supports - NOTABLY
+        lacks = is_lowered and not term_set(pair.claim) <= term_set(pair.passage)
+        return super().overruled_by(pair, raw, answer) or ["missing words"] * lacks
+
+    def pair(self, passage: str, claim: str, subject: Subject) -> Pair:
+        return Pair(passage, as_a_statement(claim))
 
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         return await all_or_none(self._weigh_claim(*each) for each in found)
@@ -98,8 +107,9 @@ class NLIJudge(BaseJudge):
         if self.settings.calibrate and answer.supports > 0.5 and not doubts:
             doubts += ["pronoun"] * _points_elsewhere(reading, passage)
             doubts += ["other column"] * await self._answers_another(reading, passage)
+        names = doubts or self.overruled_by(passage.pair, raw, answer)
         answer = with_doubt(answer) if doubts else answer
-        return passage.evidence(self.name, raw, answer, doubts, is_all_given)
+        return passage.evidence(self.name, raw, answer, names, is_all_given)
 
     def _doubts(self, pair: Pair, answer: Probabilities) -> list[str]:
         return doubts_about(pair) if self.settings.calibrate and answer.supports > 0.1 else []
@@ -123,8 +133,10 @@ class NLIJudge(BaseJudge):
 
     async def _read_denials(self, passage: Passage) -> list[Evidence]:
         """Among many fields the model overlooks the one that says "no", so it reads that alone."""
-        for field in (each for each in denied_fields(passage.pair) if each.endswith(": no.")):
-            denial = passage._replace(text=field)
+        fields = (f"{each.instead}." for each in denied_fields(passage.pair))
+        for field in (each for each in fields if each.endswith(": no.")):
+            holders = [line for line in passage.lines if field[:-1] in line.unit.text]
+            denial = passage._replace(text=field, key_lines=holders or passage.key_lines)
             (raw,) = await self.memory.ask([denial.pair])
             if raw.contradicts >= PLAIN:
                 answer = self.adjusted(denial.pair, raw, is_all_given=True)

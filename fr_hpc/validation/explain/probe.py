@@ -1,0 +1,125 @@
+"""Find a flagged claim's faulty words: by the rule that flagged it, or by asking its judge."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+
+from fr_hpc.errors import CheckError
+from fr_hpc.validation.evidence.chunks import Chunk
+from fr_hpc.validation.evidence.passages import Line, Passage
+from fr_hpc.validation.evidence.quoting import excerpt_for
+from fr_hpc.validation.evidence.reading import Reading
+from fr_hpc.validation.explain import edits
+from fr_hpc.validation.explain.edits import Edit
+from fr_hpc.validation.judges import BaseJudge
+from fr_hpc.validation.judges.doubts import DOUBTS
+from fr_hpc.validation.results import ClaimResult, Evidence
+from fr_hpc.validation.roles import Pair, Probabilities
+
+# These bound what a flagged claim may cost beyond its verdict.
+MOST_SINGLES, MOST_EDITS, MOST_CHARS, LONGEST_CLAIM = 3, 3, 1800, 1000
+
+
+async def probe(result: ClaimResult, chunks: Iterable[Chunk], judge: BaseJudge) -> None:
+    """Give the closest evidence its `differences`, and a contradiction the line that makes it."""
+    if not (evidence := result.closest):
+        return
+    is_by_rule = "denied field" in evidence.doubts if result.contradiction else evidence.doubts
+    if is_by_rule:
+        evidence.differences = _by_rule(Pair(evidence.passage, result.claim), evidence.doubts)
+        return
+    own = [chunk for chunk in chunks if _gave(chunk, evidence)]
+    member = next((each for each in judge.members if each.name == evidence.judge), None)
+    if own and member and judge.settings.find_faulty_words and len(result.claim) <= LONGEST_CLAIM:
+        inquiry = _Inquiry(Reading(result.claim, own), evidence, member)
+        with suppress(CheckError):  # The verdict stands without an explanation.
+            await (inquiry.into_conflict() if result.contradiction else inquiry.into_gap())
+
+
+def _gave(chunk: Chunk, evidence: Evidence) -> bool:
+    source = (chunk.database_name, chunk.document_id, chunk.scope)
+    is_its_source = source == (evidence.database_name, evidence.source_id, evidence.scope)
+    return is_its_source and chunk.document[slice(*evidence.excerpt_span)] == evidence.excerpt
+
+
+def _by_rule(pair: Pair, doubts: Sequence[str]) -> Edit:
+    if "missing words" in doubts:
+        return edits.lacking_words(pair.claim, pair.passage)
+    rule = next((doubt for doubt in DOUBTS if doubt.name == doubts[0]), None)
+    return sorted({each.span: each for each in rule.finds(pair)}.values()) if rule else []
+
+
+class _Inquiry:
+    """The further questions that one judge is asked about one claim and one document."""
+
+    def __init__(self, reading: Reading, evidence: Evidence, judge: BaseJudge) -> None:
+        self._reading, self._evidence, self._judge = reading, evidence, judge
+        self._claim, self._chars_left = reading.claim, MOST_CHARS
+
+    async def into_conflict(self) -> None:
+        """Which unit contradicts the claim alone, and which change to the claim ends that?"""
+        claim, read = self._claim, self._evidence.passage
+        singles = self._reading.singles(self._evidence.excerpt_spans)
+        passage = await self._contradicting(singles)
+        text = passage.text if passage else read
+        if passage:
+            self._quote(passage.key_lines)
+        changes = chain(edits.replacements(claim, text), edits.cuts_of_conflict(claim, text, read))
+        for edit in _first_few(changes):
+            answer = await self._ask(text, edits.edited(claim, edit))
+            if answer and answer.contradicts < 0.5:
+                self._settle(edit, [] if passage else singles)
+                break
+
+    async def into_gap(self) -> None:
+        """Which change to the claim would have the passage support it?"""
+        claim, close = self._claim, self._reading.close()
+        if not close.key_lines:
+            return
+        self._quote(close.key_lines)
+        numbers = edits.for_numbers(claim, close.text)
+        for edit in _first_few(chain(islice(numbers, 1), edits.cuts(claim, close.text))):
+            answer = await self._ask(close.text, edits.edited(claim, edit))
+            if answer and answer.supports > self._judge.threshold:
+                self._settle(edit, self._reading.singles(self._evidence.excerpt_spans))
+                break
+
+    async def _contradicting(self, singles: list[Passage]) -> Passage | None:
+        if len(singles) == 1 and singles[0].text == self._evidence.passage:
+            return singles[0]
+        for passage in singles[:MOST_SINGLES]:
+            answer = await self._ask(passage.text, self._claim)
+            if answer and self._judge.adjusted(passage.pair, answer).contradicts > 0.5:
+                return passage
+        return None
+
+    async def _ask(self, passage: str, claim: str) -> Probabilities | None:
+        if self._chars_left <= 0:
+            return None
+        self._chars_left -= len(passage) + len(claim)
+        pair = self._judge.pair(passage, claim, self._reading.subject)
+        return (await self._judge.memory.ask([pair]))[0]
+
+    def _settle(self, edit: Edit, singles: list[Passage]) -> None:
+        """Where the passage's own words mended the claim, the unit that has them is quoted."""
+        self._evidence.differences = edit
+        lines = (line for passage in singles for line in passage.key_lines)
+        holders = [line for line in lines if edit[0].instead and edit[0].instead in line.unit.text]
+        if holders:
+            self._quote(holders[:1])
+
+    def _quote(self, lines: Sequence[Line]) -> None:
+        chunk, evidence = lines[0].chunk, self._evidence
+        units = [line.unit for line in lines if line.chunk is chunk]
+        span, evidence.excerpt_words, evidence.place = excerpt_for(self._claim, chunk, units)
+        evidence.excerpt, evidence.excerpt_span = chunk.document[slice(*span)], span
+
+
+def _first_few(changes: Iterable[Edit]) -> Iterable[Edit]:
+    seen: list[Edit] = []
+    for edit in changes:
+        if edit not in seen:
+            seen.append(edit)
+            yield edit
+        if len(seen) == MOST_EDITS:
+            return

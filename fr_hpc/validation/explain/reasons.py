@@ -1,0 +1,81 @@
+"""One sentence on why a claim is flagged, from what its evidence has kept of the decision."""
+
+from collections.abc import Sequence
+
+from fr_hpc.text.markup import one_line
+from fr_hpc.text.terms import term_set
+from fr_hpc.validation.judges.doubts import DOUBTS
+from fr_hpc.validation.results import ClaimResult, Evidence
+from fr_hpc.validation.settings import CheckSettings
+
+LONGEST_QUOTED, MOST_LISTED = 80, 4
+WORTH_A_MENTION = 0.3  # a probability, or the share of a claim's words that a passage has
+
+BY_DOUBT = {doubt.name: doubt.reason for doubt in DOUBTS} | {
+    "pronoun": "The passage says this of something else than the pronoun points to.",
+    "other column": "The passage says this of something else than the question asks about.",
+    "missing words": "The judge accepts it, but the passage lacks {words}.",
+    "other language": "The judge knows only English, and this or its evidence is not English.",
+}
+
+
+def reason_for(result: ClaimResult, unsupportive: Sequence[str], settings: CheckSettings) -> str:
+    """`unsupportive` are the cited sources that don't support the claim."""
+    if result.grounded:
+        verb = "doesn't" if len(unsupportive) == 1 else "don't"
+        cited = _listed(unsupportive)
+        return one_line(
+            f"It cites {cited}, which {verb} support it, though {result.source_id} does."
+        )
+    if not (evidence := result.closest):
+        return "Nothing was found on this."
+    own = [_quoted(result.claim[slice(*each.span)]) for each in evidence.differences]
+    theirs = [_quoted(each.instead) for each in evidence.differences if each.instead]
+    rules = [name for name in evidence.doubts if name == "denied field" or not result.contradiction]
+    if rules and rules[0] in BY_DOUBT and (own or "{" not in BY_DOUBT[rules[0]]):
+        return BY_DOUBT[rules[0]].format(words=_listed(own), instead=_listed(theirs))
+    if theirs and set(theirs) == set(own):
+        return f"The passage has {_listed(own)} the other way round."
+    if theirs:
+        return f"The passage says {_listed(theirs)}, not {_listed(own)}."
+    if result.contradiction:
+        return f"The passage contradicts {_listed(own) or 'this'}."
+    # Differences that were found for a contradiction, under other thresholds, show no support.
+    if own and evidence.contradicts < 0.5:
+        return f"The passage supports the rest, but not {_listed(own)}."
+    return _falling_short(result.claim, evidence, settings)
+
+
+def _falling_short(claim: str, evidence: Evidence, settings: CheckSettings) -> str:
+    supports, contradicts = evidence.supports, evidence.contradicts
+    if contradicts > max(supports, WORTH_A_MENTION):
+        if contradicts >= settings.min_contradiction_score:
+            return "A passage speaks against this, but doesn't name what the claim is about."
+        short = _short_of(contradicts, settings.min_contradiction_score)
+        return f"The passage speaks against this, but too weakly to contradict it: {short}."
+    if WORTH_A_MENTION <= supports < settings.min_grounding_score:
+        short = _short_of(supports, settings.min_grounding_score)
+        return f"The passage supports this too weakly: {short}."
+    claimed = term_set(claim)
+    if len(claimed & term_set(evidence.passage)) > WORTH_A_MENTION * len(claimed):
+        return "The closest passage doesn't support this."
+    return "Nothing was found on this."
+
+
+def _short_of(chance: float, least: float) -> str:
+    """Rounded down, so that it never reads as the threshold itself."""
+    return f"{int(100 * chance) / 100:.2f}, where {least:g} is needed"
+
+
+def _quoted(words: str) -> str:
+    words = one_line(words)
+    if len(words) > LONGEST_QUOTED:
+        words = words[:LONGEST_QUOTED].rsplit(" ", 1)[0] + " …"
+    return words if words.lstrip("$€£")[:1].isdigit() and len(words.split()) <= 2 else f'"{words}"'
+
+
+def _listed(entries: Sequence[str]) -> str:
+    entries = list(dict.fromkeys(entries))
+    if len(entries) > MOST_LISTED:
+        entries[MOST_LISTED - 1 :] = [f"{len(entries) - MOST_LISTED + 1} more"]
+    return " and ".join(filter(None, [", ".join(entries[:-1]), *entries[-1:]]))
