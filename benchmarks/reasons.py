@@ -9,6 +9,7 @@ needs `gold_spans`, as RAGTruth has. `blame` needs `gold_sources`, as SciFact ha
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ from pathlib import Path
 from benchmarks.chats.__main__ import chats_in
 from benchmarks.labelled import check_all, documents_of, records_of, store_of
 from fr_hpc import FactChecker, LocalVectorDB
-from fr_hpc.runs.job_file import parse_assignments
+from fr_hpc.runs.job import parse_assignments
 from fr_hpc.store.build import build_store
 
 
@@ -89,26 +90,25 @@ def print_overlaps(rows):
 def blame(folder, scratch, settings, part, limit):
     """Each supported claim with its gold abstract in the contexts, only in the store, and gone."""
     records = [r for r in records_of(folder, part) if r["gold_labels"] == ["supports"]][:limit]
-    texts = {each.id: each.content for each in documents_of(folder)}
-    gold = {name for record in records for name in record["gold_sources"]}
-    whole = _keyword_store(scratch / "whole", folder, set())
-    without = _keyword_store(scratch / "without", folder, gold)
+    # Only the abstracts that some claim names, which spares embedding the other thousands.
+    named = {name for r in records_of(folder, part) for name in r["gold_sources"]}
+    documents = [each for each in documents_of(folder) if each["id"] in named]
+    texts = {each["id"]: each["text"] for each in documents}
+    build_store(scratch / "whole", documents)
+    whole = LocalVectorDB(scratch / "whole")
+    without = LocalVectorDB(shutil.copytree(scratch / "whole", scratch / "without"))
+    without.delete(sorted({name for record in records for name in record["gold_sources"]}))
     cases = (("in the contexts", whole), ("only in the store", whole), ("in neither", without))
     for case, store in cases:
         given = []
         for record in records:
-            hits = without.query(record["text"], search_type="keyword", k=3)
+            hits = without.query(record["text"], k=3)
             names = record["gold_sources"] * (case == "in the contexts") + [h.id for h in hits]
             contexts = [{"id": name, "text": texts[name]} for name in names[:3]]
             given.append(record | {"contexts": contexts, "sources": None})
-        rows = check_all(FactChecker(store, search_type="keyword", **settings), given)
+        rows = check_all(FactChecker(store, **settings), given)
         verdicts = Counter((c["polarity"], c["scope"]) for row in rows for c in row["claims"])
         print(f"Gold abstract {case}, of {len(rows)}: {dict(verdicts)}", flush=True)
-
-
-def _keyword_store(path, folder, left_out):
-    build_store(path, (d for d in documents_of(folder) if d.id not in left_out), embedding_model=None)
-    return LocalVectorDB(path, create=False)
 
 
 def _characters(spans):

@@ -65,6 +65,10 @@ class Evidence(_Plain):
     differences: list[Difference] = field(default_factory=list)  # sought only for a flagged claim
 
     @property
+    def leans_against(self) -> bool:
+        return self.contradicts > max(self.supports, 0.3)
+
+    @property
     def shown(self) -> str:
         """The excerpt as plain text."""
         from fr_hpc.text.units import as_shown

@@ -48,7 +48,7 @@ class Passage(NamedTuple):
         found = []
         for chunk, lines in groupby(self.lines, key=attrgetter("chunk")):
             read = [line.unit for line in lines]
-            quoted = [line.unit for line in self.key_lines if line.chunk is chunk] or read
+            quoted = [line.unit for line in self.key_lines if line.chunk is chunk] + read
             spans = [span for u in read for span in (u.span, *(above.span for above in u.context))]
             excerpt = excerpt_for(self.claim, chunk, quoted)
             item = _evidence(self.pair, chunk, judge, raw, answer, excerpt, spans)

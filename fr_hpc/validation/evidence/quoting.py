@@ -1,6 +1,6 @@
 """What is quoted of the units that a judge read, and where a person finds it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from fr_hpc.records.positions import position_in
@@ -10,7 +10,7 @@ from fr_hpc.text.units import Unit, read_structure, say
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.results import Quotation, Span
 
-LONGEST_EXCERPT = 700
+LONGEST_EXCERPT, LONGEST_GAP = 700, 250
 LONGEST_LEAD_IN = 60  # A shorter one, such as "Not covered", is part of the place.
 # Many units name what a claim is about. The one that matters has what it says of that.
 SUBJECT_WORTH, NUMBER_WORTH = 0.4, 2
@@ -24,7 +24,9 @@ class Excerpt(NamedTuple):
 
 def excerpt_for(claim: str, chunk: Chunk, units: Sequence[Unit]) -> Excerpt:
     """The unit that says most of the claim, and as few others nearby as say the rest."""
-    subject = term_set(english.opening(claim))
+    question, _, reply = claim.rpartition("? ")
+    is_confirmed = english.first_word(reply) in ("yes", "no")
+    subject = term_set(english.opening(reply) if is_confirmed else f"{question} {english.opening(reply)}")
     worths = {
         term: NUMBER_WORTH if term.isdigit() else SUBJECT_WORTH if term in subject else 1
         for term in sorted(term_set(claim))
@@ -38,17 +40,22 @@ def excerpt_for(claim: str, chunk: Chunk, units: Sequence[Unit]) -> Excerpt:
     quoted = [max(units, key=worth)]
     if not worth(quoted[0]):  # It is in other words, so any of the units may be the one.
         start = units[0].span[0]
-        return excerpt_of(chunk, [u for u in units if start <= u.span[0] < start + LONGEST_EXCERPT])
+        return _excerpt(chunk, {u for u in units if 0 <= u.span[0] - start < LONGEST_EXCERPT})
     while True:
         worths = {term: w for term, w in worths.items() if term not in quoted[-1].terms}
         start, end = _span(quoted)
-        near = [u for u in units if max(end, u.span[1]) - min(start, u.span[0]) <= LONGEST_EXCERPT]
+        near = [
+            unit
+            for unit in units
+            if max(unit.span[0] - end, start - unit.span[1]) <= LONGEST_GAP
+            and max(end, unit.span[1]) - min(start, unit.span[0]) <= LONGEST_EXCERPT
+        ]
         if not near or worth(best := max(near, key=worth)) < enough:
-            return excerpt_of(chunk, quoted)
+            return _excerpt(chunk, quoted)
         quoted.append(best)
 
 
-def excerpt_of(chunk: Chunk, units: Sequence[Unit]) -> Excerpt:
+def _excerpt(chunk: Chunk, units: Collection[Unit]) -> Excerpt:
     first, span = min(units), _span(units)
     # A row means little without its header, and what lies between two units is beside the point.
     is_as_written = len(units) == 1 and first.kind not in ("row", "field")
@@ -71,7 +78,7 @@ def best_passage(question: str, chunk: Chunk) -> Quotation:
     return Quotation(chunk.document_id, chunk.database_name, words, excerpt.place, chunk.score)
 
 
-def _span(units: Sequence[Unit]) -> Span:
+def _span(units: Collection[Unit]) -> Span:
     return min(unit.span[0] for unit in units), max(unit.span[1] for unit in units)
 
 

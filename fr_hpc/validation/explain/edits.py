@@ -14,6 +14,8 @@ LONGEST_REPLACEMENT = 3  # in words
 MOST_CUT = 0.6  # of a claim's words. Any claim passes once enough of it is gone.
 
 _CLAUSE_OPENERS = english.CONJUNCTIONS | english.word_set("which who where when including as")
+_BEFORE_A_VERB = english.AUXILIARIES | english.word_set("be been being still also always")
+_NOT = frozenset({"not"})  # the stem of every negation
 
 # The words that change, each with its replacement or with None, in the claim's order.
 Edit = list[Difference]
@@ -38,11 +40,12 @@ def edited(claim: str, edit: Edit) -> str:
 
 def replacements(claim: str, passage: str) -> Iterator[Edit]:
     """The claim with a number, or a few words, of the passage in place of its own."""
-    yield from for_numbers(claim, passage)
+    yield from _for_numbers(claim, passage)
+    yield from _for_negations(claim, passage)
     yield from _for_words(claim, passage)
 
 
-def for_numbers(claim: str, passage: str) -> Iterator[Edit]:
+def _for_numbers(claim: str, passage: str) -> Iterator[Edit]:
     own, lacking = stated(claim), missing(claim, passage)
     theirs = [each for each in quantities(passage) if each.is_stated]
     unclaimed = [other for other in theirs if not any(each.agrees_with(other) for each in own)]
@@ -78,12 +81,19 @@ def cuts_of_conflict(claim: str, unit: str, passage: str) -> Iterator[Edit]:
     for clause in sorted(clauses, key=shared)[:-3:-1]:
         numbers = [each.span for each in missing(claim, unit) if _within(each.span, _span(clause))]
         runs = _lacking_runs(clause, term_set(passage)) or _lacking_runs(clause, known)
-        parts = [*numbers, *map(_span, runs)]
+        # What a clause asserts comes last, after what it is about.
+        parts = [*numbers, *(_span(part) for run in runs[::-1] for part in (_ending(run), run))]
         if len(clauses) > 1 and _size(clause) <= MOST_CUT * _size(said):
-            parts.append(_span(clause))
+            parts.append(_span(clause[clause[0].text in english.CONJUNCTIONS :] or clause))
         for span in parts:
             if _size([word for word in said if _within(word.span, span)]) <= MOST_CUT * _size(said):
                 yield [Difference(span)]
+
+
+def is_like_for_like(claim: str, edit: Edit) -> bool:
+    """Whether each replacement is a number of the same thing, as "80 hours" for "120 hours" is."""
+    pairs = [(stated(claim[slice(*span)]), stated(instead or "")) for span, instead in edit]
+    return all(own and theirs and _is_alike(own[0], theirs[0]) for own, theirs in pairs)
 
 
 def lacking_words(claim: str, passage: str) -> Edit:
@@ -96,8 +106,9 @@ def _for_number(
     """The passage's number of the same kind, among most of the same words."""
     around = _around(claim, own)
 
-    def likeness(other: Quantity) -> tuple[bool, int]:
-        return _is_alike(own, other), len(around & _around(passage, other))
+    def likeness(other: Quantity) -> tuple[bool, bool, int]:
+        shared = around & _around(passage, other)
+        return _is_alike(own, other), own.noun == other.noun, len(shared)
 
     fitting = [
         other
@@ -120,25 +131,47 @@ def _around(text: str, quantity: Quantity) -> frozenset[str]:
     return term_set(text[max(0, start - 40) : end + 40])
 
 
+def _for_negations(claim: str, passage: str) -> Iterator[Edit]:
+    """Where one text denies a word and the other doesn't: "cannot receive" for "can receive"."""
+    own, theirs = _phrases(claim), _phrases(passage)
+    for stems, here in own.items():
+        if (there := theirs.get(stems)) and _is_denied(here) != _is_denied(there):
+            yield [Difference(_span(here), passage[slice(*_span(there))])]
+
+
+def _phrases(text: str) -> dict[frozenset[str], list[Word]]:
+    """Each word with the auxiliaries and negations that lead up to it."""
+    phrases: dict[frozenset[str], list[Word]] = {}
+    lead: list[Word] = []
+    for word in _words(text):
+        lead = [each for each in lead if each.clause == word.clause] + [word]
+        if word.stems - _NOT and word.text not in _BEFORE_A_VERB:
+            if word.stems not in phrases or _is_denied(lead):
+                phrases[word.stems] = lead
+            lead = []
+        elif not (word.stems or word.text in _BEFORE_A_VERB or _is_denied(lead)):
+            lead = []
+    return phrases
+
+
+def _is_denied(said: Sequence[Word]) -> bool:
+    return any(word.stems == _NOT for word in said)
+
+
 def _for_words(claim: str, passage: str) -> Iterator[Edit]:
     """Where both have the same word beside different ones, as in "higher" and "lower priority"."""
-    own, theirs = ([word for word in _words(text) if word.stems] for text in (claim, passage))
+    own, theirs = ([w for w in _words(text) if w.stems - _NOT] for text in (claim, passage))
     claimed, known = term_set(claim), term_set(passage)
     matcher = SequenceMatcher(None, *([w.stems for w in each] for each in (own, theirs)), False)
     for kind, start, end, first, last in matcher.get_opcodes():
         here, there = own[start:end], theirs[first:last]
-        size = min(len(here), len(there), LONGEST_REPLACEMENT)
-        if kind != "replace" or len(here) == len(own):
+        if kind != "replace" or len(here) > min(LONGEST_REPLACEMENT, len(own) - 1):
             continue
-        # At either end of the two texts, only the words beside the shared ones correspond.
-        if start == 0 or end == len(own):
-            near = slice(-size, None) if start == 0 else slice(size)
-            here, there = here if len(here) <= LONGEST_REPLACEMENT else here[near], there[near]
-        is_short = max(len(here), len(there)) <= LONGEST_REPLACEMENT
-        is_new = not any(w.stems & known for w in here) and not any(
-            w.stems & claimed for w in there
-        )
-        if is_short and is_new and len({w.clause for w in there}) == 1:
+        # Of a longer stretch, only the words beside the shared ones correspond.
+        there = [w for w in there if w.clause == there[0 if start else -1].clause]
+        if len(there) > LONGEST_REPLACEMENT:
+            there = there[: len(here)] if start else there[-len(here) :]
+        if not any(w.stems & known for w in here) and not any(w.stems & claimed for w in there):
             yield [Difference(_span(here), passage[slice(*_span(there))])]
 
 
@@ -149,7 +182,7 @@ def _words(text: str) -> list[Word]:
         is_a_pause = "—" in gap or (" " in gap and not set(gap).isdisjoint(",;:.?!()–"))
         clause += is_a_pause or word in _CLAUSE_OPENERS
         spelled = english.words(word)
-        stems = {"not"} if english.is_negated(word) else terms(spelled[0] if spelled else word)
+        stems = _NOT if english.is_negated(word) else terms(spelled[0] if spelled else word)
         found.append(Word(match.span(), word, frozenset(stems), clause))
         end = match.end()
     return found
@@ -159,13 +192,18 @@ def _lacking_runs(said: Sequence[Word], known: frozenset[str]) -> list[Sequence[
     """In each clause, from the first word that is not known to the last, over one that is."""
     bounds: list[list[int]] = []
     for at, word in enumerate(said):
-        if word.stems - known - {"not"} and word.text not in english.FUNCTION_WORDS:
+        if word.stems - known - _NOT and word.text not in english.FUNCTION_WORDS:
             last = bounds[-1][1] if bounds else 0
             if bounds and said[last].clause == word.clause and _size(said[last + 1 : at]) <= 1:
                 bounds[-1][1] = at
             else:
                 bounds.append([at, at])
     return [said[first : last + 1] for first, last in bounds]
+
+
+def _ending(run: Sequence[Word]) -> Sequence[Word]:
+    after = [at + 1 for at, word in enumerate(run) if word.text in english.AUXILIARIES]
+    return run[after[-1] :] if after else run
 
 
 def _size(said: Sequence[Word]) -> int:

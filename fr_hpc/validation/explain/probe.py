@@ -13,7 +13,7 @@ from fr_hpc.validation.explain import edits
 from fr_hpc.validation.explain.edits import Edit
 from fr_hpc.validation.judges import BaseJudge
 from fr_hpc.validation.judges.doubts import DOUBTS
-from fr_hpc.validation.results import ClaimResult, Evidence
+from fr_hpc.validation.results import ClaimResult, Difference, Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 
 # These bound what a flagged claim may cost beyond its verdict.
@@ -33,7 +33,8 @@ async def probe(result: ClaimResult, chunks: Iterable[Chunk], judge: BaseJudge) 
     if own and member and judge.settings.find_faulty_words and len(result.claim) <= LONGEST_CLAIM:
         inquiry = _Inquiry(Reading(result.claim, own), evidence, member)
         with suppress(CheckError):  # The verdict stands without an explanation.
-            await (inquiry.into_conflict() if result.contradiction else inquiry.into_gap())
+            is_conflict = result.contradiction or evidence.leans_against
+            await (inquiry.into_conflict() if is_conflict else inquiry.into_gap())
 
 
 def _gave(chunk: Chunk, evidence: Evidence) -> bool:
@@ -68,7 +69,10 @@ class _Inquiry:
         for edit in _first_few(changes):
             answer = await self._ask(text, edits.edited(claim, edit))
             if answer and answer.contradicts < 0.5:
-                self._settle(edit, [] if passage else singles)
+                # Other words end a contradiction too where they only make the claim a stranger.
+                is_mended = answer.supports > 0.5 or edits.is_like_for_like(claim, edit)
+                found = edit if is_mended else [Difference(each.span) for each in edit]
+                self._settle(found, [passage] if passage else singles)
                 break
 
     async def into_gap(self) -> None:
@@ -77,8 +81,8 @@ class _Inquiry:
         if not close.key_lines:
             return
         self._quote(close.key_lines)
-        numbers = edits.for_numbers(claim, close.text)
-        for edit in _first_few(chain(islice(numbers, 1), edits.cuts(claim, close.text))):
+        mended = edits.replacements(claim, close.text)
+        for edit in _first_few(chain(islice(mended, 1), edits.cuts(claim, close.text))):
             answer = await self._ask(close.text, edits.edited(claim, edit))
             if answer and answer.supports > self._judge.threshold:
                 self._settle(edit, self._reading.singles(self._evidence.excerpt_spans))
@@ -87,6 +91,8 @@ class _Inquiry:
     async def _contradicting(self, singles: list[Passage]) -> Passage | None:
         if len(singles) == 1 and singles[0].text == self._evidence.passage:
             return singles[0]
+        # A unit that has its own words for some of the claim's is the likeliest.
+        singles = sorted(singles, key=lambda each: not any(edits.replacements(*each.pair[::-1])))
         for passage in singles[:MOST_SINGLES]:
             answer = await self._ask(passage.text, self._claim)
             if answer and self._judge.adjusted(passage.pair, answer).contradicts > 0.5:
@@ -103,7 +109,7 @@ class _Inquiry:
     def _settle(self, edit: Edit, singles: list[Passage]) -> None:
         """Where the passage's own words mended the claim, the unit that has them is quoted."""
         self._evidence.differences = edit
-        lines = (line for passage in singles for line in passage.key_lines)
+        lines = (line for passage in singles for line in passage.lines)
         holders = [line for line in lines if edit[0].instead and edit[0].instead in line.unit.text]
         if holders:
             self._quote(holders[:1])

@@ -29,32 +29,32 @@ def reason_for(result: ClaimResult, unsupportive: Sequence[str], settings: Check
         )
     if not (evidence := result.closest):
         return "Nothing was found on this."
-    own = [_quoted(result.claim[slice(*each.span)]) for each in evidence.differences]
-    theirs = [_quoted(each.instead) for each in evidence.differences if each.instead]
+    faulty = [result.claim[slice(*each.span)] for each in evidence.differences]
+    own, theirs = _quoted(faulty, [each.instead for each in evidence.differences if each.instead])
     rules = [name for name in evidence.doubts if name == "denied field" or not result.contradiction]
     if rules and rules[0] in BY_DOUBT and (own or "{" not in BY_DOUBT[rules[0]]):
-        return BY_DOUBT[rules[0]].format(words=_listed(own), instead=_listed(theirs))
+        verb = "is" if len(set(own)) == 1 else "are"
+        return BY_DOUBT[rules[0]].format(words=_listed(own), instead=_listed(theirs), are=verb)
     if theirs and set(theirs) == set(own):
         return f"The passage has {_listed(own)} the other way round."
     if theirs:
         return f"The passage says {_listed(theirs)}, not {_listed(own)}."
     if result.contradiction:
         return f"The passage contradicts {_listed(own) or 'this'}."
-    # Differences that were found for a contradiction, under other thresholds, show no support.
-    if own and evidence.contradicts < 0.5:
+    if evidence.leans_against:
+        against = f"The passage speaks against {_listed(own) or 'this'}"
+        if evidence.contradicts >= settings.min_contradiction_score:
+            return f"{against}, but doesn't name what the claim is about."
+        short = _short_of(evidence.contradicts, settings.min_contradiction_score)
+        return f"{against}, but too weakly to contradict it: {short}."
+    if own:
         return f"The passage supports the rest, but not {_listed(own)}."
     return _falling_short(result.claim, evidence, settings)
 
 
 def _falling_short(claim: str, evidence: Evidence, settings: CheckSettings) -> str:
-    supports, contradicts = evidence.supports, evidence.contradicts
-    if contradicts > max(supports, WORTH_A_MENTION):
-        if contradicts >= settings.min_contradiction_score:
-            return "A passage speaks against this, but doesn't name what the claim is about."
-        short = _short_of(contradicts, settings.min_contradiction_score)
-        return f"The passage speaks against this, but too weakly to contradict it: {short}."
-    if WORTH_A_MENTION <= supports < settings.min_grounding_score:
-        short = _short_of(supports, settings.min_grounding_score)
+    if WORTH_A_MENTION <= evidence.supports < settings.min_grounding_score:
+        short = _short_of(evidence.supports, settings.min_grounding_score)
         return f"The passage supports this too weakly: {short}."
     claimed = term_set(claim)
     if len(claimed & term_set(evidence.passage)) > WORTH_A_MENTION * len(claimed):
@@ -67,11 +67,17 @@ def _short_of(chance: float, least: float) -> str:
     return f"{int(100 * chance) / 100:.2f}, where {least:g} is needed"
 
 
-def _quoted(words: str) -> str:
+def _quoted(*sides: list[str]) -> list[list[str]]:
+    """Figures such as "80 hours" stand out without quotation marks, where all are figures."""
+    every = [words for side in sides for words in side]
+    are_figures = all(w.lstrip("$€£")[:1].isdigit() and len(w.split()) <= 2 for w in every)
+    mark = "" if are_figures else '"'
+    return [[mark + _shortened(words) + mark for words in side] for side in sides]
+
+
+def _shortened(words: str) -> str:
     words = one_line(words)
-    if len(words) > LONGEST_QUOTED:
-        words = words[:LONGEST_QUOTED].rsplit(" ", 1)[0] + " …"
-    return words if words.lstrip("$€£")[:1].isdigit() and len(words.split()) <= 2 else f'"{words}"'
+    return words if len(words) <= LONGEST_QUOTED else words[:LONGEST_QUOTED].rsplit(" ", 1)[0] + " …"
 
 
 def _listed(entries: Sequence[str]) -> str:

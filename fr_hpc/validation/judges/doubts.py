@@ -140,14 +140,8 @@ def _entries(passage: str) -> list[tuple[str, str]]:
     return [(label.rpartition(". ")[2], entry) for label, entry in found]
 
 
+# Where several apply, the first gives the reason.
 DOUBTS = (
-    Doubt(
-        "number",
-        lacking_numbers,
-        "The passage doesn't have {words}.",
-        Pair("The cap is $2,500.", "The cap is €2,500."),
-        Pair("Notice is two weeks.", "Notice is 14 days."),
-    ),
     Doubt(
         "wrong sum",
         _wrong_sums,
@@ -156,9 +150,16 @@ DOUBTS = (
         Pair("Nodes: 6; GPUs each: 4; Cores: 24.", "It has 6 nodes of 4 GPUs each, so 24 GPUs."),
     ),
     Doubt(
+        "number",
+        lacking_numbers,
+        "{words} {are} not in the passage.",
+        Pair("The cap is $2,500.", "The cap is €2,500."),
+        Pair("Notice is two weeks.", "Notice is 14 days."),
+    ),
+    Doubt(
         "identifier",
         _lacking_identifiers,
-        "The passage doesn't have {words}.",
+        "{words} {are} not in the passage.",
         Pair("Pass --force or -t.", "Pass -f."),
         Pair("Oak. max size: 5.", "Its max_size is 5."),
     ),

@@ -136,7 +136,7 @@ class NLIJudge(BaseJudge):
         fields = (f"{each.instead}." for each in denied_fields(passage.pair))
         for field in (each for each in fields if each.endswith(": no.")):
             holders = [line for line in passage.lines if field[:-1] in line.unit.text]
-            denial = passage._replace(text=field, key_lines=holders or passage.key_lines)
+            denial = passage._replace(text=field, lines=holders or passage.lines, key_lines=[])
             (raw,) = await self.memory.ask([denial.pair])
             if raw.contradicts >= PLAIN:
                 answer = self.adjusted(denial.pair, raw, is_all_given=True)
