@@ -1,4 +1,4 @@
-"""Fit the models that tell talk from statements and refusals from other talk, and score them.
+"""Fit the models that tell talk from statements and refusals from both, and score them.
 
     python -m benchmarks.talk [--write]
 
@@ -18,6 +18,7 @@ from sklearn.model_selection import StratifiedKFold
 from fr_hpc.text.english import words
 from fr_hpc.validation.claims import talk_model
 from fr_hpc.validation.claims.answer import Answer
+from fr_hpc.validation.claims.declining import declines
 from fr_hpc.validation.claims.talk_model import chance_of, signs, weights_file
 
 LEAST_USES = 4  # A rarer word is a blank, so that the model learns what unknown words mean.
@@ -51,11 +52,11 @@ def left_out(sentences, labels, is_taken):
 
 
 def examples(kind):
-    statements, talk, declines = (
+    statements, talk, refusals = (
         Path(__file__).with_name(f"{name}.txt").read_text("utf-8").splitlines()
         for name in ("statements", "talk", "declines")
     )
-    others, own = (statements, talk + declines) if kind == "talk" else (talk, declines)
+    others, own = (statements, talk + refusals) if kind == "talk" else (statements + talk, refusals)
     return np.array(others + own, object), np.arange(len(others + own)) >= len(others)
 
 
@@ -64,7 +65,7 @@ def main():
     parser.add_argument("--write", action="store_true", help="replace the package's weights")
     tests = {
         "talk": lambda sentence: not Answer(sentence).statements,
-        "decline": lambda sentence: chance_of("decline", sentence) > 0.5,
+        "decline": declines,
     }
     for kind, is_taken in tests.items():
         sentences, labels = examples(kind)

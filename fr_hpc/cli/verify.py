@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -17,12 +17,18 @@ from fr_hpc.reports.tables import clip
 from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
-from fr_hpc.tasks.factcheck.rows import marks_of, quotations_of, verdict_of
-from fr_hpc.validation import ClaimResult, FactCheckResult
+from fr_hpc.text.markup import one_line
+from fr_hpc.validation import ClaimResult, Evidence, FactCheckResult, Polarity
+from fr_hpc.validation.citations import abstention_text
+from fr_hpc.validation.explain.reasons import NOTHING_FOUND
 from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.settings import CheckSettings
 
-_COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
+_VERDICTS = {
+    Polarity.SUPPORTS: ("grounded", "green"),
+    Polarity.CONTRADICTS: ("contradicted", "red"),
+    Polarity.UNRELATED: ("ungrounded", "yellow"),
+}
 
 
 @click.command("verify")
@@ -39,6 +45,7 @@ _COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
 @click.option(
     "--source", "sources", multiple=True, metavar="ID", help="A document to search first."
 )
+@click.option("--question", metavar="TEXT", help="What the text answers.")
 @set_option("A setting of FactChecker.")
 @json_option("Print the whole result as JSON.")
 @fail_under_option
@@ -46,6 +53,7 @@ def command(
     text: str,
     stores: tuple[Path, ...],
     sources: tuple[str, ...],
+    question: str | None,
     assignments: tuple[str, ...],
     as_json: bool,
     fail_under: float | None,
@@ -66,11 +74,11 @@ def command(
     parse(CheckSettings, settings := with_fit(table), "--set")
     databases = [LocalVectorDB(store, create=False) for store in stores]
     checker = FactChecker(databases, judge=judge, **settings)
-    result = checker.check(_read(text), sources or None)
+    result = checker.check(text := _read(text), sources or None, question=question)
     if as_json:
         print_json(result.to_dict())
     else:
-        _show(result, databases)
+        _show(result, text)
     if fail_under is not None:
         grounded = sum(claim.grounded for claim in result.claims)
         passes, why = Grounding(grounded, len(result.claims), not result.claims).verdict(fail_under)
@@ -91,37 +99,46 @@ def _read(text: str) -> str:
     return text
 
 
-def _show(result: FactCheckResult, stores: Sequence[LocalVectorDB]) -> None:
+def _show(result: FactCheckResult, text: str) -> None:
     for claim in result.claims:
-        _show_claim(claim, stores)
-    row = result.to_dict()
-    for part in row.get("unchecked", ()):
-        show((f"unchecked ({part['reason']}): {clip(' '.join(part['text'].split()), 200)}", "dim"))
-    for warning in row.get("warnings", ()):
+        _show_claim(claim, text)
+    for part in result.unchecked:
+        show((f"unchecked ({part.reason}): {one_line(part.text)[:200]}", "dim"))
+    if result.abstained:
+        show((abstention_text(result.best_passage), "yellow"))
+    for warning in result.warnings:
         show((f"Warning: {warning}", "yellow"))
     if result.unknown_sources:
         show((f"In no store: {', '.join(result.unknown_sources)}", "yellow"))
     grounded = sum(claim.grounded for claim in result.claims)
     contradicted = sum(claim.contradiction for claim in result.claims)
     tally = f"{grounded} of {len(result.claims)} claims grounded, {contradicted} contradicted"
-    summary = tally if result.claims else "no factual claims"
-    show((f"Score {result.overall_score:.2f}: {summary}.", "bold"))
+    summary = (
+        f"Score {result.overall_score:.2f}: {tally}." if result.claims else "No factual claims."
+    )
+    show((summary, "bold"))
     if result.annotated_text:
         show(f"\n{result.annotated_text}")
 
 
-def _show_claim(claim: ClaimResult, stores: Sequence[LocalVectorDB]) -> None:
-    verdict, marks = verdict_of(claim), marks_of(claim)
-    colour = _COLOURS[verdict]
+def _show_claim(claim: ClaimResult, text: str) -> None:
+    verdict, colour = _VERDICTS[claim.polarity]
+    marks = ["disputed"] * claim.disputed + ["miscited"] * claim.miscited
     notes = f" {claim.confidence:.2f}" * claim.grounded + f" ({', '.join(marks)})" * bool(marks)
-    show((f"{verdict}{notes}: ", f"bold {colour}"), (" ".join(claim.claim.split()), colour))
-    if claim.miscited:
-        cited = ", ".join(claim.cited)
-        show((f"  Not every source that it cites supports it: {cited}.", "yellow"))
-    for number, (quoted, side, _) in enumerate(quotations_of(claim) if claim.source_id else ()):
-        store = next(s for s in stores if s.name == quoted.database_name and quoted.source_id in s)
-        document = store.get(quoted.source_id).content
-        parts = " … ".join(" ".join(document[a:b].split()) for a, b in quoted.excerpt_spans)
-        lead = f"  but this {side} it: " if number else "  "
-        show(lead, f'"{parts}"', (f" {quoted.source_id} ({quoted.database_name})", "dim"))
+    show((f"{verdict}{notes}: ", f"bold {colour}"), (one_line(claim.claim), colour))
+    if faulty := [span for span in claim.unsupported_spans if span != claim.span]:
+        show("  at fault: ", (" … ".join(one_line(text[slice(*s)]) for s in faulty), "underline"))
+    if claim.reason:
+        show(f"  {claim.reason}")
+    if (closest := claim.closest) and claim.reason != NOTHING_FOUND:
+        _show_quotation("" if claim.source_id else "closest: ", closest)
+    if claim.disputed:
+        side = "contradicts" if claim.grounded else "supports"
+        _show_quotation(f"but this {side} it: ", max(claim.evidence, key=attrgetter(side)))
     show()
+
+
+def _show_quotation(lead: str, evidence: Evidence) -> None:
+    place = f": {evidence.place}" if evidence.place else ""
+    source = f" {evidence.source_id} ({evidence.database_name}){place}"
+    show(f'  {lead}"{evidence.shown}"', (source, "dim"))

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from fr_hpc.text.blocks import Block, Kind, Label, Span
@@ -133,8 +134,9 @@ def _cut(text: str, block: Block) -> Iterator[Unit]:
             for span in parts(text, *line) if any(map(str.isalnum, text[slice(*line)])) else ():
                 yield unit(span, one_line(text[slice(*span)]), block.context + parents)
     elif block.said is not None:
-        for start, end in parts(block.said, 0, len(block.said)):
-            yield unit(block.span, block.said[start:end], block.context)
+        said = [block.said[start:end] for start, end in parts(block.said, 0, len(block.said))]
+        for span, words in zip(_places(said, text, *block.span), said, strict=False):
+            yield unit(span, words, block.context)
     else:
         context = block.context
         for span in sentence_spans(text, *block.span):
@@ -146,6 +148,19 @@ def _cut(text: str, block: Block) -> Iterator[Unit]:
             # "**Premium**: It costs 55. It has an audit log." The name holds for both sentences.
             if may_be_named and (name := _run_in_heading(words)):
                 context += (Label((span[0], text.find(":", *span) + 1), name),)
+
+
+def _places(said: list[str], text: str, start: int, end: int) -> Iterator[Span]:
+    """Where each part of a long row stands: at its first words, or else where it should by size."""
+    scale = (end - start) / max(sum(map(len, said)), 1)
+    for before, words in pairwise(said):
+        due = min(start + max(int(len(before) * scale), 1), end - 1)
+        near = max(start + 1, due - 200), min(due + 200, end)
+        found = (text.find(words[:30], due, near[1]), text.rfind(words[:30], near[0], due + 30))
+        stop = min((at for at in found if 0 <= at < end), key=lambda at: abs(at - due), default=due)
+        yield start, max(stop, start + 1)
+        start = stop
+    yield start, end
 
 
 def _run_in_heading(words: str) -> str:

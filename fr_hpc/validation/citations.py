@@ -18,7 +18,7 @@ def citation_text(claims: Sequence[ClaimResult]) -> str:
     sections = {
         "Sources consulted:": list(dict.fromkeys(consulted)),
         "Contradictions detected:": [
-            f'"{_one_line(claim.claim)}" is contradicted by {_quotation(claim)}{_why(claim)}'
+            f'"{_one_line(claim.claim)}" is contradicted by {_shown(claim)}{_why(claim)}'
             for claim in claims
             if claim.contradiction
         ],
@@ -94,6 +94,11 @@ def _why(claim: ClaimResult) -> str:
     """On a line of its own, with the quotation's place."""
     place = f" ({claim.source_place})" if claim.contradiction and claim.source_place else ""
     return f"\n  {_one_line(claim.reason + place)}" if claim.reason else ""
+
+
+def _shown(claim: ClaimResult) -> str:
+    source = _source(claim.source_id, claim.database_name)
+    return f'{source}: "{_one_line(claim.closest.shown)}"' if claim.closest else _quotation(claim)
 
 
 def _source(document_id: str | None, store: str | None) -> str:

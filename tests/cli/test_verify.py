@@ -29,10 +29,13 @@ def test_each_claim_is_shown_with_its_verdict_and_quotation_then_the_annotated_t
     lines = verify(TEXT, "--store", store, env={"FORCE_COLOR": None}).stdout.splitlines()
     assert lines[0].startswith("grounded ") and lines[0].endswith(f": {OFFICE}")
     assert [line for line in lines[1:] if line] == [
-        f'  "{OFFICE}" office (kb)',
+        f'  "{OFFICE}" office (kb): line 1',
         "contradicted: Staff get 40 days of paid leave a year.",
-        f'  "{LEAVE}" leave (kb)',
+        "  at fault: 40 days",
+        "  The passage says 25 days, not 40 days.",
+        f'  "{LEAVE}" leave (kb): line 1',
         "ungrounded: Penguins nest on [red]ice[/red].",
+        "  Nothing was found on this.",
         "Score 0.00: 1 of 3 claims grounded, 1 contradicted.",
         TEXT.replace(OFFICE, f"{OFFICE}[1]"),
         "---",

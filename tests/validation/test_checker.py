@@ -204,6 +204,8 @@ def test_verdicts_derived_again_are_those_of_a_fresh_check(answers, settings, so
     fresh = other.check(MILL, sources)
     for result in (derived, fresh):
         result.claims[0].evidence = []  # The stricter check may have searched further.
+        # Only a fresh check asks about what it flags, and so may quote it more closely.
+        result.claims[0].source_place = result.claims[0].reason = None
     assert (derived.claims, derived.overall_score) == (fresh.claims, fresh.overall_score)
 
 

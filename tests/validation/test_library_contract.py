@@ -185,7 +185,7 @@ def test_citation_text_names_sources_contradictions_and_ungrounded_claims(store)
     sources, contradictions, ungrounded = result.citation_text.split("\n\n")
     assert f"- office ({store.name})" in sources
     assert WRONG_LEAVE in contradictions and LEAVE in contradictions
-    assert ungrounded == f'Ungrounded claims:\n- "{UNKNOWN}"'
+    assert ungrounded == f'Ungrounded claims:\n- "{UNKNOWN}"\n  Nothing was found on this.'
 
 
 def test_annotated_text_marks_only_grounded_claims(store):

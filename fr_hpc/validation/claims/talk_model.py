@@ -1,4 +1,4 @@
-"""How likely a sentence is to be only talk, and talk to be a refusal to answer.
+"""How likely a sentence is to be only talk, or to decline to answer.
 
 Each is a logistic regression on its words and their order, which `python -m benchmarks.talk` fits.
 The weights know English, so other text is a statement.

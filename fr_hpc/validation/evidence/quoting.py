@@ -26,7 +26,9 @@ def excerpt_for(claim: str, chunk: Chunk, units: Sequence[Unit]) -> Excerpt:
     """The unit that says most of the claim, and as few others nearby as say the rest."""
     question, _, reply = claim.rpartition("? ")
     is_confirmed = english.first_word(reply) in ("yes", "no")
-    subject = term_set(english.opening(reply) if is_confirmed else f"{question} {english.opening(reply)}")
+    subject = term_set(
+        english.opening(reply) if is_confirmed else f"{question} {english.opening(reply)}"
+    )
     worths = {
         term: NUMBER_WORTH if term.isdigit() else SUBJECT_WORTH if term in subject else 1
         for term in sorted(term_set(claim))

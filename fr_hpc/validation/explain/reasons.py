@@ -11,6 +11,7 @@ from fr_hpc.validation.settings import CheckSettings
 LONGEST_QUOTED, MOST_LISTED = 80, 4
 WORTH_A_MENTION = 0.3  # a probability, or the share of a claim's words that a passage has
 
+NOTHING_FOUND = "Nothing was found on this."
 BY_DOUBT = {doubt.name: doubt.reason for doubt in DOUBTS} | {
     "pronoun": "The passage says this of something else than the pronoun points to.",
     "other column": "The passage says this of something else than the question asks about.",
@@ -28,7 +29,7 @@ def reason_for(result: ClaimResult, unsupportive: Sequence[str], settings: Check
             f"It cites {cited}, which {verb} support it, though {result.source_id} does."
         )
     if not (evidence := result.closest):
-        return "Nothing was found on this."
+        return NOTHING_FOUND
     faulty = [result.claim[slice(*each.span)] for each in evidence.differences]
     own, theirs = _quoted(faulty, [each.instead for each in evidence.differences if each.instead])
     rules = [name for name in evidence.doubts if name == "denied field" or not result.contradiction]
@@ -59,7 +60,7 @@ def _falling_short(claim: str, evidence: Evidence, settings: CheckSettings) -> s
     claimed = term_set(claim)
     if len(claimed & term_set(evidence.passage)) > WORTH_A_MENTION * len(claimed):
         return "The closest passage doesn't support this."
-    return "Nothing was found on this."
+    return NOTHING_FOUND
 
 
 def _short_of(chance: float, least: float) -> str:
@@ -77,7 +78,9 @@ def _quoted(*sides: list[str]) -> list[list[str]]:
 
 def _shortened(words: str) -> str:
     words = one_line(words)
-    return words if len(words) <= LONGEST_QUOTED else words[:LONGEST_QUOTED].rsplit(" ", 1)[0] + " …"
+    return (
+        words if len(words) <= LONGEST_QUOTED else words[:LONGEST_QUOTED].rsplit(" ", 1)[0] + " …"
+    )
 
 
 def _listed(entries: Sequence[str]) -> str:

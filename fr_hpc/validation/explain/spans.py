@@ -24,7 +24,7 @@ def unsupported_spans(result: ClaimResult) -> list[Span]:
     aligned = {block.a + n: block.b + n for block in blocks for n in range(block.size)}
     # A reworded claim may have a word elsewhere.
     for at, token in enumerate(own):
-        if at not in aligned and token.isalnum() and own.count(token) == theirs.count(token) == 1:
+        if at not in aligned and own.count(token) == theirs.count(token) == 1:
             aligned[at] = theirs.index(token)
     spans = []
     for start, end in faulty:
