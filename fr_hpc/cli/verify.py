@@ -3,13 +3,12 @@
 import json
 import os
 import sys
-from operator import attrgetter
 from pathlib import Path
 
 import click
 
 from fr_hpc.cli.gate import TOO_FEW_GROUNDED, fail_under_option
-from fr_hpc.cli.options import PATH, json_option, set_option
+from fr_hpc.cli.options import PATH, encoding_option, json_option, set_option
 from fr_hpc.cli.output import note, print_json, show
 from fr_hpc.errors import InputError
 from fr_hpc.reports.gate import Grounding
@@ -17,18 +16,15 @@ from fr_hpc.reports.tables import clip
 from fr_hpc.runs.job import parse_assignments
 from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
+from fr_hpc.tasks.factcheck.rows import marks_of, quotations_of, verdict_of
 from fr_hpc.text.markup import one_line
-from fr_hpc.validation import ClaimResult, Evidence, FactCheckResult, Polarity
+from fr_hpc.validation import ClaimResult, FactCheckResult
 from fr_hpc.validation.citations import abstention_text
 from fr_hpc.validation.explain.reasons import NOTHING_FOUND
 from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.settings import CheckSettings
 
-_VERDICTS = {
-    Polarity.SUPPORTS: ("grounded", "green"),
-    Polarity.CONTRADICTS: ("contradicted", "red"),
-    Polarity.UNRELATED: ("ungrounded", "yellow"),
-}
+_COLOURS = {"grounded": "green", "contradicted": "red", "ungrounded": "yellow"}
 
 
 @click.command("verify")
@@ -46,6 +42,7 @@ _VERDICTS = {
     "--source", "sources", multiple=True, metavar="ID", help="A document to search first."
 )
 @click.option("--question", metavar="TEXT", help="What the text answers.")
+@encoding_option
 @set_option("A setting of FactChecker.")
 @json_option("Print the whole result as JSON.")
 @fail_under_option
@@ -54,6 +51,7 @@ def command(
     stores: tuple[Path, ...],
     sources: tuple[str, ...],
     question: str | None,
+    encoding: str | None,
     assignments: tuple[str, ...],
     as_json: bool,
     fail_under: float | None,
@@ -74,7 +72,7 @@ def command(
     parse(CheckSettings, settings := with_fit(table), "--set")
     databases = [LocalVectorDB(store, create=False) for store in stores]
     checker = FactChecker(databases, judge=judge, **settings)
-    result = checker.check(text := _read(text), sources or None, question=question)
+    result = checker.check(text := _read(text, encoding), sources or None, question=question)
     if as_json:
         print_json(result.to_dict())
     else:
@@ -86,12 +84,13 @@ def command(
         sys.exit(0 if passes else TOO_FEW_GROUNDED)
 
 
-def _read(text: str) -> str:
+def _read(text: str, encoding: str | None) -> str:
     raw = sys.stdin.buffer.read() if text == "-" else os.fsencode(text)
     try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        raise InputError(f"The text is not UTF-8 at byte {error.start}. Convert it.") from None
+        text = raw.decode(encoding or json.detect_encoding(raw))
+    except (UnicodeError, LookupError) as error:
+        advice = "Name its encoding, as in --encoding cp1252"
+        raise InputError(f"The text can't be read: {error}. {advice}.") from None
     if not text.strip():
         raise InputError("The text is empty, so there is nothing to check.")
     if len(text.split()) == 1 and os.path.isfile(text):  # noqa: PTH113
@@ -103,7 +102,7 @@ def _show(result: FactCheckResult, text: str) -> None:
     for claim in result.claims:
         _show_claim(claim, text)
     for part in result.unchecked:
-        show((f"unchecked ({part.reason}): {one_line(part.text)[:200]}", "dim"))
+        show((f"unchecked ({part.reason}): {clip(one_line(part.text), 200)}", "dim"))
     if result.abstained:
         show((abstention_text(result.best_passage), "yellow"))
     for warning in result.warnings:
@@ -122,23 +121,17 @@ def _show(result: FactCheckResult, text: str) -> None:
 
 
 def _show_claim(claim: ClaimResult, text: str) -> None:
-    verdict, colour = _VERDICTS[claim.polarity]
-    marks = ["disputed"] * claim.disputed + ["miscited"] * claim.miscited
+    verdict, marks = verdict_of(claim), marks_of(claim)
+    colour = _COLOURS[verdict]
     notes = f" {claim.confidence:.2f}" * claim.grounded + f" ({', '.join(marks)})" * bool(marks)
     show((f"{verdict}{notes}: ", f"bold {colour}"), (one_line(claim.claim), colour))
     if faulty := [span for span in claim.unsupported_spans if span != claim.span]:
         show("  at fault: ", (" … ".join(one_line(text[slice(*s)]) for s in faulty), "underline"))
     if claim.reason:
         show(f"  {claim.reason}")
-    if (closest := claim.closest) and claim.reason != NOTHING_FOUND:
-        _show_quotation("" if claim.source_id else "closest: ", closest)
-    if claim.disputed:
-        side = "contradicts" if claim.grounded else "supports"
-        _show_quotation(f"but this {side} it: ", max(claim.evidence, key=attrgetter(side)))
+    quotations = quotations_of(claim) if claim.reason != NOTHING_FOUND else []
+    for number, (evidence, side, place) in enumerate(quotations):
+        lead = f"but this {side} it: " if number else "" if claim.source_id else "closest: "
+        source = f" {evidence.source_id} ({evidence.database_name})" + f": {place}" * bool(place)
+        show(f'  {lead}"{evidence.shown}"', (source, "dim"))
     show()
-
-
-def _show_quotation(lead: str, evidence: Evidence) -> None:
-    place = f": {evidence.place}" if evidence.place else ""
-    source = f" {evidence.source_id} ({evidence.database_name}){place}"
-    show(f'  {lead}"{evidence.shown}"', (source, "dim"))

@@ -43,6 +43,8 @@ if not TYPE_CHECKING:
         """The rest is imported on first use, so that reading settings or results stays quick."""
         if name not in __all__:
             raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
-        homes = {"FactChecker": "validation.checker", "BaseJudge": "validation.judges"}
-        home = importlib.import_module(f"fr_hpc.{homes.get(name, 'models.providers')}")
-        return getattr(home, name)
+        homes = {
+            "FactChecker": "fr_hpc.validation.checker",
+            "BaseJudge": "fr_hpc.validation.judges",
+        }
+        return getattr(importlib.import_module(homes.get(name, "fr_hpc.models.providers")), name)

@@ -66,7 +66,7 @@ def test_standard_input_sources_and_settings_give_json(store, encoding):
     ("args", "stdin", "advice"),
     [
         (["-"], b" \n", "empty"),
-        (["-"], b"caf\xe9", "not UTF-8"),
+        (["-"], b"caf\xe9", "--encoding cp1252"),
         ([__file__], b"", "frhpc verify - <"),
         ([OFFICE, "--set", "topk=3"], b"", "Did you mean 'top_k'"),
         ([OFFICE, "--set", "top_k"], b"", "KEY=VALUE"),

@@ -56,7 +56,11 @@ class FactCheckTask(Task):
         return large_judges_servers(tables.get("factcheck", {}), servers)
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
+        from fr_hpc.store import build
+
         options, job = self.options, self.job
+        for path in options.stores:
+            build.describe(path)  # A missing or damaged store is refused before anything is queued.
         for name in options.providers.keys() & {options.claims, *options.judges}:
             options.providers[name].key()
         self._judging.check(note)

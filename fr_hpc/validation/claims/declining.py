@@ -19,9 +19,10 @@ def abstains(answer: Answer, question: str) -> bool:
         for clause in sentence.split(", but "):
             if declines(clause):
                 has_declined = True
-            elif unit.span in stating and not is_talk(clause):
-                if not has_declined or _may_answer(clause, question):
-                    return False
+                continue
+            states = unit.span in stating and not is_talk(clause)
+            if states and (not has_declined or _may_answer(clause, question)):
+                return False
     return has_declined
 
 
