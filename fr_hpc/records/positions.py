@@ -8,7 +8,7 @@ from fr_hpc.records.sources import READERS, Source
 # A form feed in a paragraph of its own. It is white space, so nothing searches or quotes it.
 _PAGE_END = "\n\n\f"
 _PAGE_NAMES = {"pdf": "page", "slides": "slide", "workbook": "sheet", "notebook": "cell"}
-_KEEP_THEIR_LINES = ("text", "markdown", "mdx")
+_KEEP_THEIR_LINES = ("text", "markdown", "mdx", None)  # None is a text that was given as it is
 
 
 def paged(pages: Iterable[str]) -> str:

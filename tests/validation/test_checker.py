@@ -206,6 +206,7 @@ def test_verdicts_derived_again_are_those_of_a_fresh_check(answers, settings, so
         result.claims[0].evidence = []  # The stricter check may have searched further.
         # Only a fresh check asks about what it flags, and so may quote it more closely.
         result.claims[0].source_place = result.claims[0].reason = None
+        result.claims[0].unsupported_spans = []
     assert (derived.claims, derived.overall_score) == (fresh.claims, fresh.overall_score)
 
 

@@ -162,7 +162,7 @@ def _for_words(claim: str, passage: str) -> Iterator[Edit]:
     """Where both have the same word beside different ones, as in "higher" and "lower priority"."""
     own, theirs = ([w for w in _words(text) if w.stems - _NOT] for text in (claim, passage))
     claimed, known = term_set(claim), term_set(passage)
-    matcher = SequenceMatcher(None, *([w.stems for w in each] for each in (own, theirs)), False)
+    matcher = SequenceMatcher(None, [w.stems for w in own], [w.stems for w in theirs], False)
     for kind, start, end, first, last in matcher.get_opcodes():
         here, there = own[start:end], theirs[first:last]
         if kind != "replace" or len(here) > min(LONGEST_REPLACEMENT, len(own) - 1):
