@@ -20,5 +20,8 @@ cd {{ folder | quote }} || exit
 export {{ name }}={{ value | quote }}
 {% endfor %}
 
+{% for line in job.comments %}
+{{ line | comment }}
+{% endfor %}
 # With exec, the scheduler's signals reach the command itself.
 exec {{ job.command | map("quote") | join(" ") }}

@@ -50,7 +50,8 @@ def command(
         "index.embedding_model": embedding_model,
         "index.approximate": approximate,
     }
-    if run or dry_run or any(flags[key] for key in ("scheduler", "site", "workers", "assignments")):
+    of_a_run = ("scheduler", "site", "workers", "gpus", "time", "queue", "account", "assignments")
+    if run or dry_run or any(flags[key] for key in of_a_run):
         if (run or RUNS_FOLDER).resolve().is_relative_to(store.resolve()):
             raise UsageError(f"A store holds nothing else. Give --run a folder outside {store}.")
         path = submit(None, overrides, run, dry_run=dry_run, note=note)

@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 DEFAULT_JOB = Path("job.toml")
 PATH = click.Path(path_type=Path)
 COUNT = click.IntRange(min=1)
+_KEYS = {name: f"resources.{name}" for name in ("workers", "gpus", "time")}
+_KEYS |= {name: f"site.{name}" for name in ("queue", "account")}
 
 run_argument = click.argument("run", type=PATH)
 runs_argument = click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
@@ -58,9 +60,13 @@ def cluster_options(command: F) -> F:
     for option in (
         wait_option,
         click.option("--dry-run", is_flag=True, help="Show the scripts, and submit nothing."),
-        set_option("Any key of the job file, such as resources.time=2h."),
+        set_option("Any key of the job file, or site.KEY of the profile, such as site.qos=high."),
         click.option("--id-field", metavar="NAME", help="The column that holds the id."),
         click.option("--text-field", metavar="NAME", help="The column that holds the text."),
+        click.option("--time", metavar="TIME", help="The limit for each worker, such as 4h."),
+        click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="For each worker."),
+        click.option("--account", metavar="NAME", help="The account or project that pays."),
+        click.option("--queue", "--partition", metavar="NAME", help="Where the workers wait."),
         click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),
         click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile."),
         click.option(
@@ -76,7 +82,7 @@ def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:
     """The flags that were given, under their job-file keys."""
     from fr_hpc.runs.job import parse_assignments
 
-    flags["resources.workers"] = flags.pop("workers", None)
+    flags = {_KEYS.get(name, name): value for name, value in flags.items()}
     if flags.get("site") and Path(flags["site"]).is_file():
         (flags["site"],) = from_here([flags["site"]])
     given = {key: value for key, value in flags.items() if value not in (None, ())}

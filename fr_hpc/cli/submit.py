@@ -1,4 +1,5 @@
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,15 @@ from fr_hpc.cli.options import (
     PATH,
     cluster_options,
     from_here,
+    json_option,
     overrides_from,
     reading_options,
 )
-from fr_hpc.cli.output import note
+from fr_hpc.cli.output import note, print_json
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
+from fr_hpc.runs.control import rounds
+from fr_hpc.runs.state.directory import open_runs, with_needs
 from fr_hpc.runs.submit.submission import submit
 
 
@@ -31,6 +35,7 @@ from fr_hpc.runs.submit.submission import submit
 @click.option("--contexts-field", metavar="PATH", help="Likewise for a record's own passages.")
 @reading_options
 @cluster_options
+@json_option("Print the run and its job ids as JSON, and all else to standard error.")
 @fail_under_option
 def command(
     job: Path | None,
@@ -40,6 +45,7 @@ def command(
     run: Path | None,
     dry_run: bool,
     wait: bool,
+    as_json: bool,
     fail_under: float | None,
     **flags: Any,
 ) -> None:
@@ -51,7 +57,7 @@ def command(
     \b
     Examples:
       frhpc submit --input answers.jsonl --corpus docs.jsonl --run runs/first --wait
-      frhpc submit job.toml --workers 16 --set factcheck.top_k=3
+      frhpc submit job.toml --workers 16 --queue gpu --gpus 1 --time 2h --set factcheck.top_k=3
     """
     if job and job.suffix in (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".gz", ".zst"):
         raise UsageError(f"JOB is a TOML file. For records, write: --input {job}")
@@ -65,5 +71,11 @@ def command(
     if corpus or stores:
         overrides |= {"factcheck.corpus": from_here(corpus), "factcheck.stores": from_here(stores)}
     path = submit(job, overrides, run, dry_run=dry_run, note=note)
-    status = after_submission(path, dry_run=dry_run, wait=wait)
-    sys.exit(status_after_waiting(path, status, fail_under))
+    if as_json:
+        runs = with_needs(open_runs(path))
+        jobs = [job for each in runs for job in rounds.job_ids(rounds.read_rounds(each))]
+        top, scheduler = str(runs[0].top), runs[0].manifest.scheduler
+        print_json({"run": top, "scheduler": scheduler, "job_ids": jobs})
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        status = after_submission(path, dry_run=dry_run, wait=wait)
+        sys.exit(status_after_waiting(path, status, fail_under))

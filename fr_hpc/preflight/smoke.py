@@ -22,7 +22,8 @@ from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import save
-from fr_hpc.runs.submit.planning import Plan, choose_cluster, plan_runs
+from fr_hpc.runs.submit.planning import Plan, plan_runs
+from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.task import Note, Record, load_task
 from fr_hpc.schedulers import get_scheduler
 

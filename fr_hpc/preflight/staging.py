@@ -8,7 +8,7 @@ from fr_hpc.errors import BackendError, FrhpcError, UsageError
 from fr_hpc.models import weights
 from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.submit import sweeps
-from fr_hpc.runs.submit.planning import choose_cluster
+from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.servers import ServerKind
 

@@ -61,6 +61,8 @@ def _task_chosen_by(tables: Iterable[str]) -> str | None:
 def read_table(file: Path | None, overrides: Mapping[str, Any]) -> dict[str, Any]:
     table = read_toml(file) if file else {}
     for key, value in overrides.items():
+        if key.startswith("site."):  # that is for the site profile
+            continue
         *parents, last = key.split(".", 1) if key.startswith("sweep.") else key.split(".")
         inner = table
         for parent in parents:

@@ -10,6 +10,7 @@ from fr_hpc.files import create_once
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.gather import gather
 from fr_hpc.runs.control.logs import explain_lost_gathers
+from fr_hpc.runs.control.mail import mail_if_ended
 from fr_hpc.runs.retry import patiently, wait_until
 from fr_hpc.runs.state.directory import Run
 
@@ -93,3 +94,4 @@ def _cancel_the_rest(run: Run) -> None:
         rounds.cancel_jobs(run, spare=(job_id, int(index)) if job_id else None)
     except SchedulerError as error:  # they will find the run over, and end by themselves
         log.warning("Could not cancel the run's other jobs: %s", error)
+    mail_if_ended(run)

@@ -36,6 +36,8 @@ class BatchJob:
     light: bool = False
     variables: dict[str, str] = field(default_factory=dict)
     setup_file: Path | None = None  # holds the site's `setup`, which then stays out of the script
+    comments: Sequence[str] = ()  # lines for whoever reads the script
+    sends_mail: bool = False  # the profile's directives for mail apply to this job alone
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]*", self.name):
@@ -143,6 +145,15 @@ class Scheduler(ABC):
     @property
     def script_suffix(self) -> str:
         return Path(self.template).suffix
+
+    @property
+    def wants_mail(self) -> bool:
+        """Whether the site profile asks for mail. A run then ends with a job that sends it."""
+        return False
+
+    def overruling(self, key: str) -> str | None:
+        """The profile's directive that beats a key such as `site.queue`, if there is one."""
+        return None
 
     def check(self, resources: Resources) -> None:  # noqa: B027
         """Raise SettingsError if a job with these resources can't be submitted from here."""

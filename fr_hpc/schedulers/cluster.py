@@ -158,7 +158,18 @@ class Cluster(Scheduler):
             for option in directives.of(job.light)
             if directives.as_resources(option).get("time", request.time) == request.time
         ]
+        if job.sends_mail:
+            theirs = [o for o in theirs if o.name != directives.recipient]
+            theirs += directives.for_last_job()
         return directives.add_to(super().render(job, directives=(), **values), theirs, request)
+
+    @property
+    def wants_mail(self) -> bool:
+        return bool(self.directives.for_last_job())
+
+    def overruling(self, key: str) -> str | None:
+        subject = self.directives.keys.get(key, key.removeprefix("resources."))
+        return next((o.name for o in self.directives.of(False) if o.subject == subject), None)
 
     def within_places(self, array_size: int) -> int:
         """As many elements as leave the round room for its other jobs."""

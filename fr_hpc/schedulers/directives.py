@@ -25,6 +25,10 @@ class Directives:
     mark = ""  # begins each such line
     subjects: Mapping[str, str] = {}  # where an option's subject is not just its name
     reserved: tuple[str, ...] = ()  # options with which frhpc could not run or find its jobs
+    for_workers: tuple[str, ...] = ()  # those that would make a gather job wait for a worker's node
+    keys: Mapping[str, str] = {}  # the subject of each flag's key, where that is no size
+    mail: tuple[str, ...] = ()  # those that ask for mail
+    recipient = ""  # the one that says where it goes
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -62,11 +66,23 @@ class Directives:
                 f"frhpc can't run its jobs with the directive {clash[0]}. Take it out of the site "
                 "profile; resources.workers and `throttle` shape the array."
             )
+        options = [option for option in options if option.name not in self.mail]
         return self.inherited(options) if light and own is None else options
 
     def inherited(self, options: list[Option]) -> list[Option]:
         """Those of a worker's options that suit a gather job, which is small and has no GPU."""
-        return [option for option in options if option.subject not in SIZES]
+        return [option for option in options if option.subject not in (*SIZES, *self.for_workers)]
+
+    def for_last_job(self) -> list[Option]:
+        """The options with which a run's last job sends the mail that the user asked for."""
+        options = self.read([*self.site.directives, *(self.site.gather_directives or ())])
+        if not (asked := self.mail_at_end([o for o in options if o.name in self.mail])):
+            return []
+        return self.read([asked]) + [o for o in options if o.name == self.recipient][-1:]
+
+    def mail_at_end(self, asked: list[Option]) -> str:
+        """The one option that stands for all those that ask for mail."""
+        return ""
 
     def merge(self, ours: list[Option], theirs: list[Option], request: Resources) -> list[str]:
         """The options that stand. Schedulers differ on which of two wins, or refuse the pair."""

@@ -32,7 +32,14 @@ class LsfDirectives(Directives):
     mark = "#BSUB"
     subjects = {"-W": "time", "-n": "cpus", "-gpu": "gpus", "-oo": "-o", "-rn": "-r"}
     reserved = ("-J", "-K", "-I", "-Ip", "-Is")
+    for_workers = ("-x", "-m")
+    keys = {"site.queue": "-q", "site.account": "-P", "site.qos": "-sla", "site.group": "-G"}
+    mail, recipient = ("-N", "-Ne", "-B"), "-u"
     takes_several_requirements = True
+
+    def mail_at_end(self, asked: list[Option]) -> str:
+        # -Ne asks for mail only from a job that fails.
+        return ("-Ne" if {option.name for option in asked} == {"-Ne"} else "-N") if asked else ""
 
     def subject(self, name: str, value: str) -> str:
         reserves_memory = name == "-R" and re.search(r"rusage\[[^]]*\bmem=", value)

@@ -32,6 +32,10 @@ def _escape(character: str) -> str:
     return "".join(f"\\x{byte:02x}" for byte in os.fsencode(character))
 
 
+def _comment(text: str) -> str:
+    return f"# {text if text.isprintable() and '#' not in text else quote(text)}"
+
+
 def fill(template: str, folders: Iterable[str | Path | None] = (), /, **values: Any) -> str:
     """Render the template of this name from the first of `folders` that has it, or else ours."""
     import jinja2
@@ -46,6 +50,7 @@ def fill(template: str, folders: Iterable[str | Path | None] = (), /, **values: 
         comment_start_string="{##",
     )
     templates.filters["quote"] = quote
+    templates.filters["comment"] = _comment
     templates.filters["toml"] = lambda text: json.dumps(text, ensure_ascii=False)
     try:
         return templates.get_template(template).render(values)

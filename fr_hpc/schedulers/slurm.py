@@ -39,6 +39,7 @@ _REASONS = {
     "PREEMPTED": "it was preempted",
 }
 _DEFAULTS = ("--partition", "--account", "--qos")  # SBATCH_PARTITION and so on set these
+_ENFORCED = "AccountingStorageEnforce"
 _ROW = re.compile(r"^\s*(\d+)\|([^|\n]*)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", re.MULTILINE)
 _CONFIGS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 
@@ -201,6 +202,9 @@ class Slurm(Cluster):
         code = why.strip() if native == "PENDING" else native
         # A cap on the number of jobs refuses new ones, and says nothing of one that is queued.
         cure = self.advise(code) if native == "PENDING" and "Submit" not in code else ""
+        # From 23.11, a cluster that enforces no accounts gives this reason, and backfills the job.
+        if code == "InvalidAccount" and "assoc" not in self._config().get(_ENFORCED, ""):
+            cure, code = "", "None"
         if cure:
             reason = f"it can never start ({code}): {cure}"
         elif code in _REASONS:

@@ -62,6 +62,13 @@ class SlurmDirectives(Directives):
         "--no-requeue": "--requeue",
     }
     reserved = ("--array", "-a", "--wait", "-W", "--wrap", "--test-only")
+    for_workers = (
+        *("--exclusive", "--constraint", "-C", "--prefer", "--nodelist", "-w", "--nodefile", "-F"),
+        *("--gres", "--gres-flags", "--gpu-bind", "--gpu-freq", "--licenses", "-L", "--tmp"),
+        *("--mincpus", "--ntasks", "-n", "--ntasks-per-node", "--nodes", "-N"),
+    )
+    keys = {"site.queue": "--partition", "site.account": "--account", "site.qos": "--qos"}
+    mail, recipient = ("--mail-type",), "--mail-user"
 
     def split(self, word: str) -> tuple[str, str]:
         name, _, value = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
@@ -77,9 +84,9 @@ class SlurmDirectives(Directives):
         is_count = option.name in ("--cpus-per-task", "-c") and option.value.isdecimal()
         return {"cpus": int(option.value)} if is_count else {}
 
-    def inherited(self, options: list[Option]) -> list[Option]:
-        for_gpus = ("--gpu-bind", "--gpu-freq", "--gres-flags")
-        return [option for option in super().inherited(options) if option.name not in for_gpus]
+    def mail_at_end(self, asked: list[Option]) -> str:
+        events = {event for option in asked for event in option.value.upper().split(",")} - {"NONE"}
+        return f"--mail-type={'FAIL' if events == {'FAIL'} else 'END'}" if events else ""
 
     def merge(self, ours: list[Option], theirs: list[Option], request: Resources) -> list[str]:
         # sbatch refuses a --time-min above the time, and heeds only the last --gres.

@@ -34,13 +34,18 @@ def plan(kind: ServerKind, place: Place, port: int, key: str | None) -> Launch:
     command = [_fill(word, spec, port) for word in spec.wrapper]
     command += [find_program(spec), *kind.arguments(place, port), *words[bool(spec.command) :]]
     scratch = Path(tempfile.mkdtemp(prefix="frhpc-", dir=_temp_folder()))
-    wanted = _variables(spec, place, scratch) | kind.variables(port, scratch)
-    variables = {name: value for name, value in wanted.items() if value is not None}
+    variables = own_variables(kind, place, port, scratch)
     if kind.key_variable and key:
         variables[kind.key_variable] = key
     for name, value in spec.variable_texts.items():
         variables[name] = os.path.expandvars(_fill(value, spec, port))
     return Launch(command, variables, spec.folder, scratch)
+
+
+def own_variables(kind: ServerKind, place: Place, port: int, scratch: Path) -> dict[str, str]:
+    """A server's environment, before its key and the table's `variables`."""
+    wanted = _variables(kind.spec, place, scratch) | kind.variables(port, scratch)
+    return {name: value for name, value in wanted.items() if value is not None}
 
 
 def key_for(spec: ServerSpec) -> str | None:
@@ -65,7 +70,7 @@ def find_program(spec: ServerSpec) -> str:
             raise ServerError(f"its wrapper '{spec.wrapper[0]}' was not found. Load its module.")
         return f"{spec.env}/bin/{name}" if spec.env and "/" not in name else name
     if spec.env and not _bin_folder(spec).is_dir():
-        raise ServerError(f"`env` {spec.env} is no venv or conda prefix. {fix}.")
+        raise ServerError(f"`env` {spec.env} is no venv or conda prefix or name. {fix}.")
     is_in_env = spec.env and not spec.command
     found = shutil.which(name, path=_bin_folder(spec)) if is_in_env else _which(name, spec)
     if found is None:

@@ -1,6 +1,7 @@
 """A `[servers.NAME]` table, and whether a job's servers fit on its GPUs."""
 
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from fr_hpc.errors import SettingsError
 from fr_hpc.models import weights
 from fr_hpc.models.client import check_address
 from fr_hpc.models.client.dialects import Api
+from fr_hpc.servers.environments import find_conda_environment
 from fr_hpc.servers.kinds import KINDS, ServerKind
 from fr_hpc.settings import WITHHELD, Settings
 
@@ -138,6 +140,8 @@ class ServerSpec(Settings, frozen=True):
             is_path = model.startswith((".", "~", "$")) or Path(absolute(model)).exists()
             model = absolute(model) if is_path else model
         env = self.env and absolute(self.env)
+        if env and re.fullmatch(r"\w[\w.+-]*", self.env or "") and not Path(env, "bin").is_dir():
+            env = str(find_conda_environment(str(self.env)) or env)
         return replace(self, env=env, model=model, folder=absolute(self.folder or "."))
 
     def hub_models(self) -> list[str]:

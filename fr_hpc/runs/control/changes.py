@@ -14,7 +14,8 @@ from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.manifest import Manifest
 from fr_hpc.runs.state.private import public
-from fr_hpc.runs.submit.planning import find_site, overruled_in, with_in_flight
+from fr_hpc.runs.submit.planning import with_in_flight
+from fr_hpc.runs.submit.site_choice import choose_profile, find_profile, overruled_in, with_flags
 from fr_hpc.runs.task import Task, files_in, load_task
 from fr_hpc.schedulers import Resources, Site
 from fr_hpc.servers.spec import check_placement
@@ -54,23 +55,26 @@ class Changes:
 
     def _read_again(self) -> Manifest:
         """The manifest with today's job file and site profile. One that has gone is as it was."""
-        before = self._before
-        if not (before.job_file and (file := Path(before.job_file)).exists()):
-            site = find_site(before.given.site, before.given.folder, saved=before.site)
-            return replace(before, site=site, given=_with_new_defaults(before, site))
-        overrides, overruled = dict(before.overrides), overruled_in(file, before.overrides)
-        for key, was in (before.overruled or {}).items():
-            if key == "sweep" and was != overruled[key]:
+        before, folder = self._before, self._before.given.folder
+        file = Path(before.job_file) if before.job_file and Path(before.job_file).exists() else None
+        profile = find_profile(before.given.site, folder)
+        overrides, overruled = dict(before.overrides), overruled_in(file, profile, before.overrides)
+        for key in overruled.keys() & before.overruled.keys() - before.variant.keys():
+            if overruled[key] == before.overruled[key]:
+                continue
+            if key == "sweep":
                 self.refused.append("sweep")
-            elif was != overruled[key] and key not in before.variant:
-                del overrides[key]  # the job file has had the last word
-        site = find_site(read_table(file, overrides).get("site"), file.parent, saved=before.site)
+            else:
+                del overrides[key]  # the file has had the last word
+        if file and read_table(file, overrides).get("site") != before.given.site:
+            profile = choose_profile(read_table(file, overrides).get("site"), folder)
+        site = with_flags(profile or before.site, overrides, folder)
         return replace(
             before,
             site=site,
-            given=load_job(file, overrides, site),
+            given=load_job(file, overrides, site) if file else _with_new_defaults(before, site),
             overrides=overrides,
-            overruled=overruled_in(file, overrides),
+            overruled=before.overruled | overruled_in(file, profile, overrides),
         )
 
     def _take_up(self, given: Job, *, is_prerequisite: bool) -> Job:

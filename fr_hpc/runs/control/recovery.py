@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from fr_hpc.errors import RunError, UsageError
+from fr_hpc.errors import RunError, ServerError, UsageError
 from fr_hpc.files import publish
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.gather import gather
@@ -25,6 +25,7 @@ from fr_hpc.runs.state.leases import take_lease
 from fr_hpc.runs.state.versions import require_unchanged
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker.attempt import Attempt
+from fr_hpc.servers import launch
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +64,29 @@ def _advance(run: Run, ended: int) -> None:
     could_work = all(need.is_finished for need in run.needs)
     now.futile = futile = 0 if now.progress > before.progress else before.futile + could_work
     save(run.outcome(ended), now)
-    if futile >= (NARROWING_ROUNDS if now.suspicions > before.suspicions else FUTILE_ROUNDS):
+    if futile and _has_fault_of_every_node(run, ended):
+        stop(run, explain_round(run, ended))
+    elif futile >= (NARROWING_ROUNDS if now.suspicions > before.suspicions else FUTILE_ROUNDS):
         stop(run, f"{futile} rounds in a row got nowhere. {explain_round(run, ended)}")
     elif not run.manifest.site.queued_rounds:
         log.info("Records are missing: submitting round %d.", ended + 1)
         rounds.launch(run, ended + 1)
     elif ended >= len(rounds.submitted_rounds(run)):
         stop(run, "The rounds that were queued beforehand are used up.")
+
+
+def _has_fault_of_every_node(run: Run, round_: int) -> bool:
+    """Whether this node too lacks the very program or key for which each worker gave up."""
+    reasons = [each.reason or "" for each in read_reports(run) if each.round == round_]
+    for spec in run.job.servers.values():
+        try:
+            launch.key_for(spec)
+            if spec.url is None:
+                launch.find_program(spec)
+        except ServerError as error:
+            if reasons and all(str(error) in reason for reason in reasons):
+                return True
+    return False
 
 
 def stop_if_every_record_fails(run: Run, round_: int, *, least: int) -> bool:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fr_hpc.errors import UsageError
 from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.changes import Changes, remark_on_input
+from fr_hpc.runs.control.mail import queue_mail
 from fr_hpc.runs.state.directory import Run, is_unsubmitted, open_runs, save, with_needs
 from fr_hpc.runs.state.history import RETRY, read_history
 from fr_hpc.runs.state.leases import take_lease, withdraw_unfinished
@@ -52,6 +53,7 @@ def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
             note(f"Taking up the new {', '.join(change.taken)}.")
         after = rounds.turn_of(run, [*moving, *runs])
         _resume(change.run, len(known[run.path]), after, is_retried(run), note)
+    queue_mail([change.run for change in changes])
 
 
 def _allowed_changes(run: Run) -> Changes:

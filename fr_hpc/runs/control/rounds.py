@@ -21,6 +21,7 @@ from fr_hpc.runs.state.heartbeat import is_known_dead
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import BatchJob, JobStatus, Scheduler, State
+from fr_hpc.servers.description import describe_servers
 
 log = logging.getLogger(__name__)
 
@@ -75,15 +76,19 @@ def worker_variables(job: Job, scheduler: Scheduler) -> dict[str, str]:
     return variables
 
 
+def job_name(run: Run, role: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
+    return f"frhpc-{name}-{role}-{os.urandom(3).hex()}"
+
+
 def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
     """`role` is worker, gather or standby."""
     is_gather, scheduler = role != "worker", run.scheduler
-    name = re.sub(r"[^A-Za-z0-9._-]+", "_", run.top.name)[:30]
     if setup := scheduler.site.setup:
         # `true`, since a last line such as `[ -f x ] && ...` must not end the job.
         publish(run.private_setup, "\n".join([*setup, "true\n"]).encode(), private=True)
     job = BatchJob(
-        name=f"frhpc-{name}-{role}{number}-{os.urandom(3).hex()}",
+        name=job_name(run, f"{role}{number}"),
         # -P: a file of the user's in the job's folder must not shadow a module of ours.
         command=[sys.executable, "-P", "-m", "fr_hpc.runs", role, str(run.path), str(number)],
         folder=Path(run.job.folder),
@@ -92,6 +97,7 @@ def write_script(run: Run, number: int, role: str) -> tuple[BatchJob, Path]:
         array=None if is_gather else count_workers(run),
         light=is_gather or run.job.is_light,
         variables={} if is_gather else worker_variables(run.job, scheduler),
+        comments=() if is_gather else [*describe_servers(run.job.servers, run.job.resources.gpus)],
         setup_file=run.private_setup if setup else None,
     )
     script = run.scripts / f"round{number}-{role}{scheduler.script_suffix}"

@@ -37,8 +37,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     given: Job  # the user's job before its task prepared it, to tell what has changed since
     job_file: str | None
     overrides: dict[str, Any]
-    # What the job file held and `given` doesn't show: its sweep, and the keys that flags replaced.
-    overruled: dict[str, Any] | None = None
+    # The job file's sweep, and what the files said of the keys that flags have set.
+    overruled: dict[str, Any] = {}
     settings: dict[str, Any]  # those that decide the results, as the user gave them
     variant: dict[str, Any] = {}  # what a sweep set for this run
     scheduler: str

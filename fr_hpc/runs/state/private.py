@@ -11,7 +11,7 @@ from fr_hpc.settings import WITHHELD
 
 _PRIVATE = re.compile(
     r"(?:^|\.)(?:servers\..+\.(?:wrapper|command|args|variables)|(?P<url>(servers|providers)\..+\.url)"
-    r"|(?P<site>site\.(?:setup|directives|gather_directives|options)))(?:\.|$)"
+    r"|site\.(?:setup|directives|gather_directives|options))(?:\.|$)"
 )
 
 Withheld = list[tuple[list[str | int], Any]]  # each value, after the keys that lead to it
@@ -24,7 +24,10 @@ def split(settings: Any) -> tuple[Any, Withheld]:
     def walk(value: Any, path: list[str | int]) -> Any:
         name = ".".join(key for key in path if isinstance(key, str))
         if value not in (None, [], {}) and (kind := _PRIVATE.search(name)):
-            shown = type(value)() if kind["site"] else _stand_in(value, is_url=bool(kind["url"]))
+            # A profile's keys are checked as they are read, and nothing but a job needs these.
+            shown = (
+                type(value)() if path[0] == "site" else _stand_in(value, is_url=bool(kind["url"]))
+            )
             if shown != value:
                 withheld.append((path, value))
             return shown

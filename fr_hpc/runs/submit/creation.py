@@ -33,7 +33,8 @@ from fr_hpc.runs.state.manifest import (
 )
 from fr_hpc.runs.state.versions import pin_versions
 from fr_hpc.runs.submit.interrupts import Interrupts
-from fr_hpc.runs.submit.planning import Plan, overruled_in, with_in_flight
+from fr_hpc.runs.submit.planning import Plan, with_in_flight
+from fr_hpc.runs.submit.site_choice import find_profile, overruled_in
 from fr_hpc.runs.task import Note, Task, files_in, load_task
 from fr_hpc.schedulers import Scheduler
 
@@ -107,7 +108,7 @@ def _write_run(
         given=plan.given,
         job_file=str(plan.job_file) if plan.job_file else None,
         overrides=plan.overrides,
-        overruled=overruled_in(plan.job_file, plan.overrides) if plan.job_file else None,
+        overruled=overruled_in(plan.job_file, find_profile(job.site, job.folder), plan.overrides),
         settings=plan.settings,
         variant=plan.variant,
         scheduler=scheduler.name,

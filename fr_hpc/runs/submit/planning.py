@@ -1,7 +1,7 @@
 """From a job file and flags to the runs that will be made. Nothing is written here."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 import msgspec
 
 from fr_hpc.errors import SettingsError
-from fr_hpc.runs.job import Job, absolute, dotted
+from fr_hpc.runs.job import Job
 from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.state.private import public
 from fr_hpc.runs.submit import sweeps
 from fr_hpc.runs.task import Note, Variants, load_task
-from fr_hpc.schedulers import Site, detect, load_site
-from fr_hpc.schedulers.site import profile_exists
+from fr_hpc.schedulers import Site
 
 
 @dataclass(kw_only=True)
@@ -31,33 +30,6 @@ class Plan:
     given: Job  # before its task prepared it
     needs: list[str] = field(default_factory=list)  # by name
     reuses: str | None = None
-
-
-def choose_cluster(file: Path | None, overrides: Mapping[str, Any], note: Note) -> tuple[str, Site]:
-    """The scheduler's name and the site profile."""
-    table = read_table(file, overrides)
-    site = find_site(table.get("site"), file.parent if file else Path.cwd())
-    if not (scheduler := table.get("scheduler") or site.scheduler):
-        scheduler = detect()
-        note(f"Scheduler: {scheduler} (detected; choose another with --scheduler).")
-    return str(scheduler), site
-
-
-def find_site(name_or_file: object, folder: str | Path, saved: Site | None = None) -> Site:
-    """`saved` serves where the profile has gone."""
-    name = None
-    if name_or_file:
-        (path,) = absolute([str(name_or_file)], folder)
-        name = path if Path(path).is_file() else str(name_or_file)
-    return saved if saved and not profile_exists(name) else load_site(name)
-
-
-def overruled_in(file: Path, overrides: Iterable[str]) -> dict[str, Any]:
-    """What the job file says of its sweep, and of each of these dotted keys, as JSON holds it."""
-    table = read_table(file, {})
-    said = dotted(table)
-    overruled = {key: said.get(key) for key in overrides} | {"sweep": table.get("sweep")}
-    return msgspec.json.decode(msgspec.json.encode(overruled), type=dict)
 
 
 def with_in_flight(job: Job, records: int) -> Job:

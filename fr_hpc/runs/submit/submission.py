@@ -3,24 +3,27 @@
 import os
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from fr_hpc.errors import SchedulerError, UsageError
+from fr_hpc.errors import SchedulerError, ServerError, UsageError
 from fr_hpc.models.weights import is_staged
 from fr_hpc.runs.control import rounds
+from fr_hpc.runs.control.mail import queue_mail
 from fr_hpc.runs.control.recovery import stop
 from fr_hpc.runs.state.directory import UNSUBMITTED, Run, explain, open_runs, with_needs
 from fr_hpc.runs.submit.creation import create_runs, require_free
 from fr_hpc.runs.submit.interrupts import Interrupts
-from fr_hpc.runs.submit.planning import Plan, choose_cluster, plan_runs
+from fr_hpc.runs.submit.planning import Plan, plan_runs
+from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.schedulers import Scheduler, get_scheduler
+from fr_hpc.servers import launch
 
 RUNS_FOLDER = Path("runs")
 
@@ -76,10 +79,17 @@ def _plan(
     plans = plan_runs(file, overrides, scheduler.site, top.parent, note)
     for plan in [] if dry_run else plans:
         scheduler.check(plan.job.resources)
-    if scheduler.is_cluster and (missing := _missing_weights(plans, file)):
+    for key in overrides:
+        if directive := scheduler.overruling(key):
+            clash = f"The site profile's directive {directive} beats {key}. Take it out"
+            if key.startswith("site."):
+                raise UsageError(f"{clash}, or add --set 'site.directives=[]'.")
+            note(f"{clash} to change that.")
+    missing = _missing_weights(plans, file) if scheduler.is_cluster else None
+    if faults := dict.fromkeys(filter(None, [*_server_faults(plans, scheduler), missing])):
         if not dry_run:
-            raise UsageError(missing)
-        note(missing)
+            raise UsageError("\n".join(faults))
+        note("\n".join(faults))
     require_places(scheduler, [] if dry_run else plans)
     scheduler.runs_to_come = len(plans)
     for remark in fit_to_site(scheduler, (plan.job for plan in plans)):
@@ -126,6 +136,24 @@ def _launch_all(runs: Sequence[Run], interrupts: Interrupts, note: Note) -> None
             f"slices: {run.slices:,}, workers: {first.workers or 'once there is room'})."
         )
     interrupts.raise_if_come()
+    queue_mail(runs)
+
+
+def _server_faults(plans: Sequence[Plan], scheduler: Scheduler) -> Iterator[str]:
+    """What would keep a server from starting on any node."""
+    for plan in plans:
+        for name, spec in plan.job.servers.items():
+            # A node may have programs and folders of its own, and `setup` may export a key.
+            env = Path(spec.env or "")
+            is_shared = env.is_relative_to(Path.home()) or env.is_relative_to(plan.job.folder)
+            may_be_on_path = spec.wrapper or (spec.command and (env / "bin").is_dir())
+            try:
+                if is_shared and not may_be_on_path:
+                    launch.find_program(spec)
+                if not scheduler.site.setup:
+                    launch.key_for(spec)
+            except ServerError as error:
+                yield f"Server '{name}' could not start: {error}"
 
 
 def _missing_weights(plans: Sequence[Plan], file: Path | None) -> str | None:

@@ -19,7 +19,7 @@ def expand(sweep: object, where: str) -> list[dict[str, Any]]:
         raise SettingsError(f'{where}: [sweep] needs lines such as "factcheck.top_k" = [3, 5].')
     count = 1
     for key, values in choices.items():
-        if key in SHARED_KEYS:
+        if key.partition(".")[0] in SHARED_KEYS:
             raise SettingsError(f"{where}: [sweep] can't vary {key}. Submit separate runs.")
         if not isinstance(values, list) or not values:
             raise SettingsError(f"{where}: [sweep] {key} must be a list of values, as in [3, 5].")
