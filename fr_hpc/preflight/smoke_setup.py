@@ -79,10 +79,10 @@ def check_weights(report: Report, task: Task, fix: str) -> None:
 
 def check_server(report: Report, name: str, spec: ServerSpec, fix: str) -> None:
     with report.trying(f"server {name}"):
-        launch.key_for(spec)
+        launch.key_for(spec.server_kind)
     if spec.url is None:
         with report.trying(f"server {name}"):
-            report.passed(f"server {name}", f"Runs {launch.find_program(spec)}.")
+            report.passed(f"server {name}", f"Runs {launch.find_program(spec.server_kind)}.")
     missing = spec.missing_weights()
     for model in spec.server_kind.models():
         _check_model(report, f"server {name}", model, model not in missing, fix)

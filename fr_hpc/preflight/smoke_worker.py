@@ -12,9 +12,9 @@ import orjson
 from fr_hpc.errors import CheckError, first_error
 from fr_hpc.loops import all_or_none
 from fr_hpc.models import gpus
+from fr_hpc.runs.explaining import explain
 from fr_hpc.runs.findings import Forecast, Report
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.state.directory import explain
 from fr_hpc.runs.task import Record, Row, load_task
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import Ticket
@@ -85,7 +85,7 @@ def _startable(report: Report, job: Job) -> dict[str, ServerSpec]:
         elif not report.has_problem(f"server {name}"):
             specs[name] = spec
             if spec.positions(allocated):
-                for problem in node.problems(spec, launch.find_program(spec)):
+                for problem in node.problems(spec, launch.find_program(spec.server_kind)):
                     report.failed(f"node, for server {name}", problem)
     return specs
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from fr_hpc.runs.state.directory import explain
+from fr_hpc.runs.explaining import explain
 
 
 class Finding(msgspec.Struct):

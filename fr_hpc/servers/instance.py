@@ -122,7 +122,8 @@ class Instance:
         spec = self._kind.spec
         if spec.url or spec.wrapper or spec.command:
             return "unknown"
-        folders = Path(launch.find_program(spec)).parents[1].glob("lib/python3*/site-packages")
+        prefix = Path(launch.find_program(self._kind)).parents[1]
+        folders = prefix.glob("lib/python3*/site-packages")
         packages = distributions(name=spec.kind, path=list(map(str, folders)))
         return next((package.version for package in packages), "unknown")
 

@@ -75,7 +75,7 @@ class Keeper:
 
     async def start(self, places: list[Place]) -> None:
         self._places, self._replicas, self._changed = places, {}, asyncio.Event()
-        self._announce(key=key_for(self.spec), failure=None)
+        self._announce(key=key_for(self.spec.server_kind), failure=None)
         self._temporary_logs = None if self._log_stem else tempfile.mkdtemp(prefix="frhpc-log-")
         cells = self.meter.cells
         cells[BEGAN_AT], cells[READY_AT], cells[ENDED_AT] = time.monotonic(), 0, 0

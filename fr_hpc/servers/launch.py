@@ -12,7 +12,7 @@ from fr_hpc.errors import ServerError
 from fr_hpc.files import shipped
 from fr_hpc.models import weights
 from fr_hpc.servers.kinds import HOST, Place, ServerKind
-from fr_hpc.servers.spec import ServerSpec
+from fr_hpc.servers.table import ServerTable
 
 # A Unix socket's path has at most 107 characters, and vLLM adds 37 to the scratch folder's.
 _LONGEST_TEMP_PATH = 40
@@ -32,7 +32,7 @@ def plan(kind: ServerKind, place: Place, port: int, key: str | None) -> Launch:
     spec = kind.spec
     words = [_fill(word, spec, port) for word in spec.words]
     command = [_fill(word, spec, port) for word in spec.wrapper]
-    command += [find_program(spec), *kind.arguments(place, port), *words[bool(spec.command) :]]
+    command += [find_program(kind), *kind.arguments(place, port), *words[bool(spec.command) :]]
     scratch = Path(tempfile.mkdtemp(prefix="frhpc-", dir=_temp_folder()))
     variables = own_variables(kind, place, port, scratch)
     if kind.key_variable and key:
@@ -44,22 +44,24 @@ def plan(kind: ServerKind, place: Place, port: int, key: str | None) -> Launch:
 
 def own_variables(kind: ServerKind, place: Place, port: int, scratch: Path) -> dict[str, str]:
     """A server's environment, before its key and the table's `variables`."""
-    wanted = _variables(kind.spec, place, scratch) | kind.variables(port, scratch)
+    wanted = _variables(kind, place, scratch) | kind.variables(port, scratch)
     return {name: value for name, value in wanted.items() if value is not None}
 
 
-def key_for(spec: ServerSpec) -> str | None:
+def key_for(kind: ServerKind) -> str | None:
     """The user's key, or a new one for a server of ours that takes one."""
+    spec = kind.spec
     if spec.key_env is None:
-        return secrets.token_urlsafe(24) if spec.server_kind.key_variable and not spec.url else None
+        return secrets.token_urlsafe(24) if kind.key_variable and not spec.url else None
     if not (key := os.environ.get(spec.key_env, "").strip()):
         raise ServerError(f"`key_env` names {spec.key_env}, which is not set. Export it first.")
     return key
 
 
-def find_program(spec: ServerSpec) -> str:
+def find_program(kind: ServerKind) -> str:
     """The server's executable. Raises, with the fix, if its environment lacks it."""
-    name = _fill(spec.words[0], spec, 0) if spec.command else spec.server_kind.program
+    spec = kind.spec
+    name = _fill(spec.words[0], spec, 0) if spec.command else kind.program
     fix = "Correct it"
     if (shipped("envs") / f"{spec.kind}.txt").exists():
         script = shipped("envs") / "install.sh"
@@ -78,21 +80,21 @@ def find_program(spec: ServerSpec) -> str:
     return found
 
 
-def _bin_folder(spec: ServerSpec) -> Path:
+def _bin_folder(spec: ServerTable) -> Path:
     return Path(spec.env or "").expanduser().absolute() / "bin"
 
 
-def _search_path(spec: ServerSpec) -> str:
+def _search_path(spec: ServerTable) -> str:
     path = os.path.expandvars(spec.variable_texts.get("PATH", os.environ.get("PATH", os.defpath)))
     return f"{_bin_folder(spec)}{os.pathsep}{path}" if spec.env else path
 
 
-def _which(name: str, spec: ServerSpec) -> str | None:
+def _which(name: str, spec: ServerTable) -> str | None:
     on_path = None if "/" in name else shutil.which(name, path=_search_path(spec))
     return on_path or shutil.which(Path(spec.folder or "").absolute() / name)
 
 
-def _fill(word: str, spec: ServerSpec, port: int) -> str:
+def _fill(word: str, spec: ServerTable, port: int) -> str:
     """Braces that aren't ours stay, since arguments often hold JSON."""
     word = word.replace("{port}", str(port)).replace("{model}", spec.model or "")
     return str(Path.home()) + word[1:] if word.startswith("~/") else word
@@ -122,7 +124,8 @@ def placed_cache(variable: str) -> str | None:
     return folder if nearest.is_dir() and os.access(nearest, os.W_OK) else None
 
 
-def _variables(spec: ServerSpec, place: Place, scratch: Path) -> dict[str, str]:
+def _variables(kind: ServerKind, place: Place, scratch: Path) -> dict[str, str]:
+    spec = kind.spec
     variables = os.environ | {
         name: placed_cache(name) or str(scratch / name.lower()) for name in _CACHES
     }
@@ -140,6 +143,6 @@ def _variables(spec: ServerSpec, place: Place, scratch: Path) -> dict[str, str]:
         is_conda = (prefix / "conda-meta").is_dir()
         variables["CONDA_PREFIX" if is_conda else "VIRTUAL_ENV"] = str(prefix)
         dropped += ["PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV" if is_conda else "CONDA_PREFIX"]
-    if (models := spec.hub_models()) and all(map(weights.is_staged, models)):
+    if (models := kind.hub_models()) and all(map(weights.is_staged, models)):
         variables["HF_HUB_OFFLINE"] = "1"
     return {name: value for name, value in variables.items() if name not in dropped}

@@ -12,10 +12,10 @@ from msgspec.structs import force_setattr, replace
 from fr_hpc.errors import SettingsError
 from fr_hpc.models import weights
 from fr_hpc.models.client import check_address
-from fr_hpc.models.client.dialects import Api
 from fr_hpc.servers.environments import find_conda_environment
 from fr_hpc.servers.kinds import KINDS, ServerKind
-from fr_hpc.settings import WITHHELD, Settings
+from fr_hpc.servers.table import ServerTable
+from fr_hpc.settings import WITHHELD
 
 # What is left of a GPU holds the CUDA contexts and the embedded models.
 _USABLE_SHARE = 0.9
@@ -25,30 +25,8 @@ _LAUNCH_KEYS = ("command", "env", "wrapper", "args", "variables", "gpus", "gpu_m
 _load_kind = cache(KINDS.load)
 
 
-class ServerSpec(Settings, frozen=True):
-    """One model server. docs/servers.md describes each key."""
-
-    kind: str = "url"
-    model: str | None = None
-    revision: str | None = None
-    api: Api | None = None
-    url: str | None = None
-    key_env: str | None = None
-    command: tuple[str | int | float, ...] = ()
-    ready: str | None = None
-    env: str | None = None
-    wrapper: tuple[str, ...] = ()
-    args: tuple[str | int | float, ...] = ()
-    variables: dict[str, str | int | float] = {}
-    folder: str | None = None
-    gpus: tuple[int, ...] | None = None
-    replicas: int = 1
-    gpu_memory: float | None = None
-    context_tokens: int | None = None
-    concurrency: int | None = None
-    start_timeout_s: float = 1200
-    stall_timeout_s: float | None = None
-    max_restarts: int = 3
+class ServerSpec(ServerTable, frozen=True):
+    """One model server: its table, checked by its kind."""
 
     def __post_init__(self) -> None:
         kind = self.server_kind
@@ -102,23 +80,8 @@ class ServerSpec(Settings, frozen=True):
                 raise SettingsError(f"remove {flag} from `args`. {reason}")
 
     @property
-    def words(self) -> list[str]:
-        """`command` and then `args`."""
-        return [str(word) for word in (*self.command, *self.args)]
-
-    @property
-    def flags(self) -> list[str]:
-        names = (word.partition("=")[0] for word in self.words if word.startswith("-"))
-        return [name.replace("_", "-") for name in names]
-
-    @property
-    def variable_texts(self) -> dict[str, str]:
-        return {name: str(value) for name, value in self.variables.items()}
-
-    @property
     def slots(self) -> int:
-        """The most requests in flight, over all replicas."""
-        return self.concurrency or self.server_kind.concurrency * self.replicas
+        return self.server_kind.slots
 
     def positions(self, allocated: int) -> tuple[int, ...]:
         """Its GPUs. Without `gpus`, a model takes the first ones rather than fall to the CPU."""
@@ -146,11 +109,6 @@ class ServerSpec(Settings, frozen=True):
 
     def hub_models(self) -> list[str]:
         return self.server_kind.hub_models()
-
-    @property
-    def ollama_store(self) -> Path:
-        folder = (os.environ | self.variable_texts).get("OLLAMA_MODELS")
-        return Path(os.path.expandvars(folder or "~/.ollama/models")).expanduser()
 
     def missing_weights(self) -> list[str]:
         """What `frhpc stage` has yet to download for it."""

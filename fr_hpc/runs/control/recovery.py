@@ -10,15 +10,9 @@ from fr_hpc.files import publish
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.gather import gather
 from fr_hpc.runs.control.logs import explain_round
+from fr_hpc.runs.explaining import explain
 from fr_hpc.runs.retry import patiently
-from fr_hpc.runs.state.directory import (
-    Run,
-    Summary,
-    explain,
-    load,
-    save,
-    with_needs,
-)
+from fr_hpc.runs.state.directory import Run, Summary, load, save, with_needs
 from fr_hpc.runs.state.heartbeat import read_reports
 from fr_hpc.runs.state.history import read_history
 from fr_hpc.runs.state.leases import take_lease
@@ -80,9 +74,9 @@ def _has_fault_of_every_node(run: Run, round_: int) -> bool:
     reasons = [each.reason or "" for each in read_reports(run) if each.round == round_]
     for spec in run.job.servers.values():
         try:
-            launch.key_for(spec)
+            launch.key_for(spec.server_kind)
             if spec.url is None:
-                launch.find_program(spec)
+                launch.find_program(spec.server_kind)
         except ServerError as error:
             if reasons and all(str(error) in reason for reason in reasons):
                 return True

@@ -1,6 +1,5 @@
 """A run's folder. This module knows its file names; docs/architecture.md draws it."""
 
-import errno
 import os
 from collections.abc import Iterable
 from functools import cached_property, partial
@@ -9,9 +8,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from fr_hpc.errors import FrhpcError, RunError, UsageError
+from fr_hpc.errors import RunError, UsageError
 from fr_hpc.files import publish
-from fr_hpc.runs.retry import PASSING, patiently
+from fr_hpc.runs.explaining import NO_ROOM_ADVICE
+from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.manifest import (
     MANIFEST,
     PRIVATE,
@@ -23,8 +23,6 @@ from fr_hpc.runs.state.manifest import (
 from fr_hpc.schedulers import Scheduler, get_scheduler
 
 UNSUBMITTED = "dry-run"  # marks a folder that a later submit may replace
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-NO_ROOM_ADVICE = "The disk or quota is full. Saved rows are intact: free some space, then resume."
 
 T = TypeVar("T")
 
@@ -205,21 +203,6 @@ def load(path: Path, kind: type[T]) -> T | None:
         return msgspec.json.decode(patiently(path.read_bytes), type=kind)
     except (FileNotFoundError, NotADirectoryError, PermissionError, msgspec.DecodeError):
         return None
-
-
-def explain(error: BaseException) -> str:
-    """The error in words for the user."""
-    if isinstance(error, OSError) and error.errno in NO_ROOM:
-        return NO_ROOM_ADVICE
-    if isinstance(error, OSError) and error.errno in PASSING:
-        return f"The file system keeps failing: {error}. Saved rows are intact: resume later."
-    kind = "" if isinstance(error, FrhpcError) else f"{type(error).__name__}: "
-    return encodable(f"{kind}{error}")
-
-
-def encodable(text: str) -> str:
-    """JSON can't hold half of a surrogate pair, and an error's message may."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _normal(path: str | Path) -> Path:

@@ -15,7 +15,8 @@ from fr_hpc.models.weights import is_staged
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.mail import queue_mail
 from fr_hpc.runs.control.recovery import stop
-from fr_hpc.runs.state.directory import UNSUBMITTED, Run, explain, open_runs, with_needs
+from fr_hpc.runs.explaining import explain
+from fr_hpc.runs.state.directory import UNSUBMITTED, Run, open_runs, with_needs
 from fr_hpc.runs.submit.creation import create_runs, require_free
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan, plan_runs
@@ -149,9 +150,9 @@ def _server_faults(plans: Sequence[Plan], scheduler: Scheduler) -> Iterator[str]
             may_be_on_path = spec.wrapper or (spec.command and (env / "bin").is_dir())
             try:
                 if is_shared and not may_be_on_path:
-                    launch.find_program(spec)
+                    launch.find_program(spec.server_kind)
                 if not scheduler.site.setup:
-                    launch.key_for(spec)
+                    launch.key_for(spec.server_kind)
             except ServerError as error:
                 yield f"Server '{name}' could not start: {error}"
 

@@ -13,8 +13,9 @@ import orjson
 
 from fr_hpc.clock import BusyClock
 from fr_hpc.runs.blame import Isolation, killed_twice
+from fr_hpc.runs.explaining import encodable
 from fr_hpc.runs.retry import patiently
-from fr_hpc.runs.state.directory import Run, encodable, save
+from fr_hpc.runs.state.directory import Run, save
 from fr_hpc.runs.state.history import History, read_history
 from fr_hpc.runs.task import Row, Task
 

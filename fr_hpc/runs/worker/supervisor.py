@@ -15,8 +15,9 @@ from fr_hpc.errors import FrhpcError, TurnedAwayError, UntrustedError, first_err
 from fr_hpc.runs.control import recovery
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import describe_worker
+from fr_hpc.runs.explaining import NO_ROOM_ADVICE, explain
 from fr_hpc.runs.retry import patiently
-from fr_hpc.runs.state.directory import NO_ROOM_ADVICE, Run, explain
+from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import Heartbeat
 from fr_hpc.runs.state.leases import Leases, withdraw_unfinished
 from fr_hpc.runs.state.versions import pin_versions, require_unchanged

@@ -30,9 +30,9 @@ from fr_hpc.errors import (
 )
 from fr_hpc.models import shared
 from fr_hpc.models.client.dialects import Call
+from fr_hpc.runs.explaining import NO_ROOM, NO_ROOM_ADVICE, explain
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.retry import may_pass
-from fr_hpc.runs.state.directory import NO_ROOM, NO_ROOM_ADVICE, explain
 from fr_hpc.runs.task import Row, UserTask, load_task
 from fr_hpc.runs.worker.attempt import ROW_JSON
 from fr_hpc.runs.worker.link import Link

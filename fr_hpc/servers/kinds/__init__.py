@@ -8,10 +8,10 @@ from fr_hpc.errors import SettingsError
 from fr_hpc.models import weights
 from fr_hpc.models.client.dialects import Api, Dialect
 from fr_hpc.registry import Registry
+from fr_hpc.servers.table import ServerTable
 
 if TYPE_CHECKING:
     from fr_hpc.models.client.connection import Connection
-    from fr_hpc.servers.spec import ServerSpec
 
 HOST = "127.0.0.1"
 
@@ -44,8 +44,13 @@ class ServerKind:
     # Twice a batch of some 256, so that the next request is already waiting at the server.
     concurrency: ClassVar[int] = 512
 
-    def __init__(self, spec: "ServerSpec") -> None:
+    def __init__(self, spec: ServerTable) -> None:
         self.spec = spec
+
+    @property
+    def slots(self) -> int:
+        """The most requests in flight, over all replicas."""
+        return self.spec.concurrency or self.concurrency * self.spec.replicas
 
     def check(self) -> None:
         """Raise SettingsError if the table makes no sense for this kind."""

@@ -50,7 +50,7 @@ class Ollama(ServerKind):
             "OLLAMA_NO_CLOUD": "1",
             "OLLAMA_VULKAN": "0",  # that backend ignores CUDA_VISIBLE_DEVICES
             "OLLAMA_KEEP_ALIVE": "-1",
-            "OLLAMA_NUM_PARALLEL": str(-(-spec.slots // spec.replicas)),
+            "OLLAMA_NUM_PARALLEL": str(-(-self.slots // spec.replicas)),
             "OLLAMA_CONTEXT_LENGTH": str(spec.context_tokens or _CONTEXT_TOKENS),
         }
         if spec.gpus == ():
