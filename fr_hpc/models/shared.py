@@ -11,9 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from fr_hpc.clock import BusyClock
-from fr_hpc.loops import PerLoop
 from fr_hpc.models.batching import Batcher
-from fr_hpc.models.bunching import Bunches
 from fr_hpc.models.weights import snapshot
 
 ROWS_PER_BATCH = 256
@@ -35,13 +33,13 @@ class Network(Protocol):
         """
 
 
-Key = tuple[Callable[..., Network], tuple[Hashable, ...]]
+ModelKey = tuple[Callable[..., Network], tuple[Hashable, ...]]
 
 
 class Owner(NamedTuple):
     """The process that holds the shared models, as a task process sees it."""
 
-    call: Callable[[Key, Sequence[Any]], Awaitable[list[Any]]]  # runs `serve` there, from any loop
+    call: Callable[[ModelKey, Sequence[Any]], Awaitable[list[Any]]]
     loop: asyncio.AbstractEventLoop  # the one that carries the calls
     shares_all: bool  # even the small models on a CPU
 
@@ -49,7 +47,7 @@ class Owner(NamedTuple):
 _owner: Owner | None = None
 _judges_gpus: tuple[str, ...] | None = None
 _clock = BusyClock()
-_copies: dict[Key, "_Copy"] = {}
+_copies: dict[ModelKey, "_Copy"] = {}
 # transformers changes global state while it loads a model, so two threads must not load at once.
 _loading = threading.RLock()
 
@@ -70,7 +68,7 @@ def has_owner() -> bool:
     return _owner is not None
 
 
-async def serve(key: Key, rows: Sequence[Any]) -> list[Any]:
+async def serve(key: ModelKey, rows: Sequence[Any]) -> list[Any]:
     """Run rows on this process's copy of a network. With no rows, just load it."""
     copy = _copies.get(key) or await asyncio.to_thread(_copy_of, key)
     return await copy.batcher.run(rows)
@@ -101,10 +99,9 @@ class Runner:
     ) -> None:
         self._network, self._more, self._is_judge = network, more, is_judge
         self._name, self._device = name, device
-        self._bunches = PerLoop(lambda: Bunches(self._call))
 
     @cached_property
-    def _key(self) -> Key:
+    def _key(self) -> ModelKey:
         devices = self._device or (_judges_gpus if self._is_judge else None)
         return self._network, (self._name, devices, *self._more)
 
@@ -119,15 +116,12 @@ class Runner:
         self.run_blocking([])
 
     async def run(self, rows: Sequence[Any]) -> list[Any]:
-        return await self._bunches.get().run(rows)
-
-    async def _call(self, rows: Sequence[Any]) -> list[Any]:
         return await (self.owner.call if self.owner else serve)(self._key, rows)
 
     def run_blocking(self, rows: Sequence[Any]) -> list[Any]:
         """For a caller in a thread of its own, which has gathered its batch already."""
         if self.owner and not _is_running(self.owner.loop):
-            return asyncio.run_coroutine_threadsafe(self._call(rows), self.owner.loop).result()
+            return asyncio.run_coroutine_threadsafe(self.run(rows), self.owner.loop).result()
         # On the owner's own loop, waiting for the answer would keep it from ever arriving.
         copy = _copy_of(self._key)
         return copy.run(list(rows)) if rows else []
@@ -176,7 +170,7 @@ class _Copy:
                 self.ended += 1
 
 
-def _copy_of(key: Key) -> _Copy:
+def _copy_of(key: ModelKey) -> _Copy:
     if key not in _copies:
         with _loading:
             if key not in _copies:

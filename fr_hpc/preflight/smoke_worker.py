@@ -18,7 +18,7 @@ from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Record, Row, load_task
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import Ticket
-from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.pool import ProcessPool
 from fr_hpc.runs.worker.task_process import count_processes
 from fr_hpc.servers import ServerSpec, launch, node
 from fr_hpc.servers.keeper import Keeper
@@ -67,7 +67,7 @@ async def try_worker(
                 await keepers.pop(name).stop()
             forker = Forker(to_check, processes)
             stack.callback(forker.close)
-            await _use_pool(report, Pool(forker, keepers), forker, sample)
+            await _use_pool(report, ProcessPool(forker, keepers), forker, sample)
         if not any(finding.subject == "sample" for finding in report.findings):
             report.skipped("sample", "No records were tried, so there is no forecast.")
         if restarts := sum(keeper.timings().restarts for keeper in keepers.values()):
@@ -90,7 +90,9 @@ def _startable(report: Report, job: Job) -> dict[str, ServerSpec]:
     return specs
 
 
-async def _use_pool(report: Report, pool: Pool, forker: Forker, sample: list[Record]) -> None:
+async def _use_pool(
+    report: Report, pool: ProcessPool, forker: Forker, sample: list[Record]
+) -> None:
     """A fault that would end a worker is the problem of the step that it interrupts."""
     task, step, began = load_task(forker.job), "task", time.monotonic()
     try:
@@ -112,7 +114,7 @@ async def _use_pool(report: Report, pool: Pool, forker: Forker, sample: list[Rec
         report.failed(step, explain(first_error(error)))
 
 
-async def _row_for(pool: Pool, record: Record, reused: Row | None = None) -> Row:
+async def _row_for(pool: ProcessPool, record: Record, reused: Row | None = None) -> Row:
     pool.submit(ticket := Ticket(orjson.dumps(record), reused))
     if not isinstance(result := await ticket.result, bytes):
         raise CheckError(result.message if result else "The check has ended.")
@@ -120,7 +122,9 @@ async def _row_for(pool: Pool, record: Record, reused: Row | None = None) -> Row
     return row
 
 
-async def _time_sample(report: Report, pool: Pool, sample: list[Record], in_flight: int) -> None:
+async def _time_sample(
+    report: Report, pool: ProcessPool, sample: list[Record], in_flight: int
+) -> None:
     began, waiting = time.monotonic(), iter(sample)
     errors: list[str] = []
     done = 0

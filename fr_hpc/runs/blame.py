@@ -41,7 +41,7 @@ T = TypeVar("T")
 S = TypeVar("S", bound=Suspect)
 
 
-class Group(NamedTuple, Generic[T]):
+class SuspectGroup(NamedTuple, Generic[T]):
     """Suspects that get a task process to themselves, or the whole worker."""
 
     suspects: Sequence[T]
@@ -57,7 +57,7 @@ class Group(NamedTuple, Generic[T]):
 class NextTries(NamedTuple, Generic[S]):
     guilty: list[S]
     together: list[S]  # to be tried again among the new records
-    groups: list[Group[S]]
+    groups: list[SuspectGroup[S]]
 
 
 def sort_out(suspects: Sequence[S], cause: Cause, likeliest: S | None = None) -> NextTries[S]:
@@ -76,7 +76,7 @@ def sort_out(suspects: Sequence[S], cause: Cause, likeliest: S | None = None) ->
         is_repeat = any(not (other and other.deaths) for other in suspect.shared_deaths)
         suspect.shared_deaths.append(likeliest)
         if suspect is likeliest or len(suspects) == 1:
-            tries.groups.append(Group([suspect], is_server))
+            tries.groups.append(SuspectGroup([suspect], is_server))
         elif is_repeat or is_server or suspect.was_late:
             apart.append(suspect)
         else:
@@ -85,7 +85,7 @@ def sort_out(suspects: Sequence[S], cause: Cause, likeliest: S | None = None) ->
     return tries
 
 
-def after_worker_deaths(deaths: Mapping[T, int]) -> list[Group[T]]:
+def after_worker_deaths(deaths: Mapping[T, int]) -> list[SuspectGroup[T]]:
     """The groups for records, by how many workers died with each in flight. One death is free."""
     groups = []
     for count in sorted(set(deaths.values()) - {0, 1}):
@@ -98,5 +98,7 @@ def killed_twice(what: str, detail: str) -> str:
     return f"This record killed its {what} twice while running alone ({detail})."
 
 
-def _split(suspects: Sequence[T], parts: int, *, needs_worker: bool) -> list[Group[T]]:
-    return [Group(suspects[at::parts], needs_worker) for at in range(min(parts, len(suspects)))]
+def _split(suspects: Sequence[T], parts: int, *, needs_worker: bool) -> list[SuspectGroup[T]]:
+    return [
+        SuspectGroup(suspects[at::parts], needs_worker) for at in range(min(parts, len(suspects)))
+    ]

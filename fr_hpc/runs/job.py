@@ -63,7 +63,7 @@ class Job(JobFile, frozen=True, kw_only=True):
 
     @property
     def timeout_s(self) -> float:
-        """How long a record may take. By default it can run out within one worker's life."""
+        """How long a record may take. By default it can run out within a worker's time limit."""
         if self.record_timeout_s is None:
             return min(1800, max(300, 60 * self.resources.time_min / 2))
         return self.record_timeout_s or math.inf

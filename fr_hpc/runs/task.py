@@ -62,6 +62,11 @@ class Task:
         self.job = job
         self._tables_read: dict[str, Any] = {}
 
+    @classmethod
+    def for_job(cls, job: Job) -> "Task":
+        """The task that does this job, which is usually of this class."""
+        return cls(job)
+
     def read_table(self, name: str, kind: type[S]) -> S:
         """Parse one of `tables`. Its values become part of `settings`."""
         table = parse(kind, self.job.table(name), f"{self.job.where}, [{name}]")
@@ -295,4 +300,4 @@ def load_task(job: Job) -> Task:
                 f"A corpus or store is for the {name} task; {job.task} wouldn't get it. "
                 "Drop it, and open a LocalVectorDB in your task."
             )
-    return kind(job)
+    return kind.for_job(job)

@@ -1,4 +1,4 @@
-"""What a worker and its servers use: host memory and CPU from psutil, GPUs from NVML."""
+"""What a worker and its servers use: memory and CPU from psutil, GPUs from NVML."""
 
 from contextlib import suppress
 
@@ -34,11 +34,11 @@ class Sampler:
 
     def sample(self) -> float | None:
         """Take one sample into `usage`. Returns the GPUs' mean use now, from 0 to 1, if known."""
-        self._sample_host()
+        self._sample_processes()
         uses = [use for gpu in self._gpus if (use := self._sample_gpu(gpu)) is not None]
         return sum(uses) / len(uses) if uses else None
 
-    def _sample_host(self) -> None:
+    def _sample_processes(self) -> None:
         worker = psutil.Process()
         own = mapped = 0
         for process in (worker, *worker.children(recursive=True)):

@@ -41,7 +41,7 @@ def nearest(
 
 
 def _on_gpu(snapshot: Snapshot, queries: Vectors, k: int, device: str) -> Array | None:
-    """None if the vectors don't fit. A worker's hosts share one copy, as they do of a model."""
+    """None if the vectors don't fit. Task processes share one copy, as they do of a model."""
     if not shared.has_owner():
         return _in_half_precision(snapshot.views, queries, k, device)
     manifest = msgspec.json.encode(snapshot.manifest)

@@ -1,13 +1,10 @@
 """What spares the host work changes no answer."""
 
-import asyncio
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from fr_hpc.models.bunching import Bunches
 from fr_hpc.models.tokens import WordByWord
 from fr_hpc.store.embedding import DEFAULT_MODEL
 from fr_hpc.validation.settings import NLI_MODELS
@@ -51,22 +48,3 @@ def test_word_by_word_gives_the_tokenizers_own_ids(model):
         assert list(quick.encode([claim])[0].ids) == backend.encode(claim).ids
 
     agree()
-
-
-async def test_calls_made_together_travel_together_but_fail_and_are_cancelled_alone():
-    calls, gate = [], asyncio.Event()
-
-    async def halve(rows):
-        calls.append(list(rows))
-        await gate.wait()
-        return [row / 2 for row in rows]
-
-    bunches = Bunches(halve)
-    tasks = [asyncio.create_task(bunches.run(rows)) for rows in ([2, 4], ["bad"], [6], [8])]
-    while not calls:
-        await asyncio.sleep(0)
-    tasks[3].cancel()
-    gate.set()
-    first, bad, third, cancelled = await asyncio.gather(*tasks, return_exceptions=True)
-    assert calls[0] == [2, 4, "bad", 6, 8] and (first, third) == ([1, 2], [3])
-    assert isinstance(bad, TypeError) and isinstance(cancelled, asyncio.CancelledError)

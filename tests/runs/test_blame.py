@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fr_hpc.runs.blame import Cause, Group, Isolation, Suspect, after_worker_deaths, sort_out
+from fr_hpc.runs.blame import Cause, Isolation, Suspect, SuspectGroup, after_worker_deaths, sort_out
 
 
 def search(suspects, killers, cause, hint):
@@ -53,7 +53,11 @@ def test_a_killer_of_servers_costs_few_restarts(in_flight, deaths):
 
 def test_a_servers_death_counts_against_a_record_only_if_it_had_the_whole_worker():
     suspect = Suspect(isolation=Isolation.PROCESS, deaths=1)
-    assert sort_out([suspect], Cause.SERVER) == ([], [], [Group([suspect], needs_worker=True)])
+    assert sort_out([suspect], Cause.SERVER) == (
+        [],
+        [],
+        [SuspectGroup([suspect], needs_worker=True)],
+    )
 
 
 def test_records_are_kept_apart_from_their_second_dead_worker_on():

@@ -10,7 +10,7 @@ from fr_hpc.errors import RunError, UntrustedError
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import software_used
 from fr_hpc.runs.task import UserTask
-from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.pool import ProcessPool
 from tests.servers.launching import command
 
 
@@ -22,7 +22,7 @@ def test_no_slice_is_done_on_the_word_of_a_judge_that_then_fails(bench, monkeypa
     bench.write(6, task="plain", toml="slice_size = 2")
     bench.submit("--dry-run")
     monkeypatch.setattr(UserTask, "vouch", fail_slowly)
-    monkeypatch.setattr(Pool, "vouch", fail_slowly)
+    monkeypatch.setattr(ProcessPool, "vouch", fail_slowly)
     with pytest.raises(RunError):
         Worker(bench.run)()
     assert Run.open(bench.run).done() == {}

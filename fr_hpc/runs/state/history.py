@@ -26,7 +26,7 @@ class _Head(msgspec.Struct, gc=False):
 _read_head = msgspec.json.Decoder(_Head).decode
 
 
-class Saved(NamedTuple):
+class SavedRow(NamedTuple):
     line: bytes
     ok: bool
     attempt: int
@@ -37,7 +37,7 @@ class History:
     """Records are known by their position in the slice."""
 
     inputs: list[bytes]
-    rows: dict[int, Saved] = field(default_factory=dict)
+    rows: dict[int, SavedRow] = field(default_factory=dict)
     to_retry: set[int] = field(default_factory=set)
     losses: Counter[int] = field(default_factory=Counter)  # of workers, with it in flight
     deaths: Counter[int] = field(default_factory=Counter)  # of workers that ran nothing else
@@ -89,7 +89,7 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
             saved.add(position)
             ok = head.status == "ok"
             if position not in rows or ok > rows[position].ok or position in history.to_retry:
-                rows[position] = Saved(line, ok, attempt)
+                rows[position] = SavedRow(line, ok, attempt)
                 history.to_retry.discard(position)
         journal = _whole_lines(run.attempt_file(slice_, attempt, "started"))
         history.started[attempt] = len(journal)

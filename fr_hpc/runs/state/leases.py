@@ -24,7 +24,7 @@ from fr_hpc.runs.state.history import RETRY, WITHDRAWN, lease_owner
 
 
 @dataclass
-class _Watch:
+class _LastBeat:
     beat: int | None
     since: float  # on our own clock
     has_moved: bool
@@ -48,7 +48,7 @@ class Leases:
         self._stale_after_s = stale_after_s(run)
         self._available: deque[tuple[int, int]] = deque()
         self._owner_of = cache(partial(lease_owner, run))
-        self._watches: dict[str, _Watch] = {}
+        self._last_beats: dict[str, _LastBeat] = {}
         # Workers start far apart, so that they seldom reach for the same slice.
         self._start = max(me.index - 1, 0) / run.job.resources.workers % 1
         self.all_holders_are_alive = False
@@ -89,14 +89,14 @@ class Leases:
         ):
             return True
         beat, now = report.beat if report else None, time.monotonic()
-        watch = self._watches.setdefault(owner, _Watch(beat, now, has_moved=False))
-        if beat != watch.beat:
-            watch.beat, watch.since, watch.has_moved = beat, now, True
-        return now - watch.since > self._stale_after_s
+        last = self._last_beats.setdefault(owner, _LastBeat(beat, now, has_moved=False))
+        if beat != last.beat:
+            last.beat, last.since, last.has_moved = beat, now, True
+        return now - last.since > self._stale_after_s
 
     def _is_beating(self, owner: str) -> bool:
-        watch = self._watches[owner]
+        last = self._last_beats[owner]
         lately_s = 2 * self._stale_after_s / BEATS_UNTIL_STALE
         report = read_report(self._run, owner)
         is_leaving = report is None or report.state != "working"
-        return watch.has_moved and time.monotonic() - watch.since < lately_s and not is_leaving
+        return last.has_moved and time.monotonic() - last.since < lately_s and not is_leaving

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from fr_hpc.runs.blame import Group, after_worker_deaths
+from fr_hpc.runs.blame import SuspectGroup, after_worker_deaths
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.runs.worker.handle import Ticket
-from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.pool import ProcessPool
 from fr_hpc.runs.worker.streak import Streak
 from fr_hpc.runs.worker.task_process import Failure
 
@@ -21,7 +21,7 @@ RETRY_WAITS_S = (0.5, 2, 8)  # after an error of the file system that may pass
 
 
 class Feeder:
-    def __init__(self, pool: Pool, streak: Streak, limit: int) -> None:
+    def __init__(self, pool: ProcessPool, streak: Streak, limit: int) -> None:
         self._pool, self._streak, self._limit = pool, streak, limit
         self.in_flight = 0
         self.ended = 0  # with a row or an error
@@ -65,14 +65,14 @@ class Feeder:
                 return
             ticket = self._start(attempt, position)
             if position in history.tried_apart:
-                self._pool.submit_group(Group([ticket]))
+                self._pool.submit_group(SuspectGroup([ticket]))
             else:
                 self._pool.submit(ticket)
         for positions, needs_worker in groups:
             if not await self._has_room(len(positions)):
                 return
             tickets = [self._start(attempt, position) for position in positions]
-            self._pool.submit_group(Group(tickets, needs_worker))
+            self._pool.submit_group(SuspectGroup(tickets, needs_worker))
 
     def _start(self, attempt: Attempt, position: int) -> Ticket:
         ticket = _ticket(attempt, position)

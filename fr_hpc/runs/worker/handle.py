@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from fr_hpc.cells import new_cells, open_cells
-from fr_hpc.runs.blame import Group, Isolation, Suspect
+from fr_hpc.runs.blame import Isolation, Suspect, SuspectGroup
 from fr_hpc.runs.task import Row
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.link import Handlers, Link
@@ -40,7 +40,7 @@ class Ticket(Suspect):
 class ProcessHandle:
     def __init__(self) -> None:
         self.tickets: dict[Ticket, None] = {}  # in the order of their sending
-        self.group: Group[Ticket] | None = None  # the suspects that have it to themselves
+        self.group: SuspectGroup[Ticket] | None = None  # the suspects that have it to themselves
         self.is_ready = False
         self.clock_s = self.stopped_s = 0.0  # its time running, and its present suspension
         self.stages: dict[str, float] = {}

@@ -3,44 +3,39 @@
 import asyncio
 import logging
 import math
-import time
 from collections import Counter, deque
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
-
-import psutil
 
 from fr_hpc.errors import BackendError, ServerLostError
 from fr_hpc.loops import all_or_none
 from fr_hpc.models import shared
-from fr_hpc.runs.blame import Cause, Group, Isolation, killed_twice, sort_out
+from fr_hpc.runs.blame import Cause, Isolation, SuspectGroup, killed_twice, sort_out
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import ProcessHandle, Ticket
 from fr_hpc.runs.worker.link import Handlers, LinkLost
 from fr_hpc.runs.worker.task_process import MODELS_S, RUNNING, Failure
+from fr_hpc.runs.worker.timeouts import TICK_S, Timeouts
 from fr_hpc.servers.keeper import ServerState
 from fr_hpc.servers.keepers import Keepers
 
 log = logging.getLogger(__name__)
 
 DEATHS_AT_START = 3
-TICK_S = 0.25
-STOPPED_S = 10  # for which a task process may be suspended while its supervisor is not
 SIGNAL_LAG_S = 0.05
 
 
-class Pool:
+class ProcessPool:
     def __init__(self, forker: Forker, keepers: Keepers) -> None:
         self.is_closed = False  # starts no more records, and blames none
         self._job, self._count = forker.job, forker.processes
         self._forker, self._keepers = forker, keepers
         self._processes: list[ProcessHandle] = []
         self._waiting: deque[Ticket] = deque()
-        self._groups: list[Group[Ticket]] = []
+        self._groups: list[SuspectGroup[Ticket]] = []
         self._lost_with_server: list[Ticket] = []
-        self._slowest_s = 0.0
+        self._timeouts = Timeouts(self._job.timeout_s, self._processes, keepers)
         self._past_stages: Counter[str] = Counter()
         self._past_models_s = 0.0
         self._one_is_ready = asyncio.Event()
@@ -51,13 +46,13 @@ class Pool:
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Returns once one is ready. A fault that must end the worker is raised in `tasks`."""
         self._task_group = tasks
-        work: list[Coroutine[Any, Any, None]] = [*map(self._keep, range(self._count))]
-        self._tasks = list(map(tasks.create_task, [*work, self._keep_time()]))
+        work = [*map(self._keep, range(self._count)), self._timeouts.enforce()]
+        self._tasks = list(map(tasks.create_task, work))
         await self._one_is_ready.wait()
 
     def close(self) -> None:
         """Let the running records end, but start no more."""
-        self.is_closed = True
+        self.is_closed, self._timeouts.limit_s = True, math.inf
         self._dispatch()
 
     def stop(self) -> None:
@@ -69,7 +64,7 @@ class Pool:
         self._waiting.append(ticket)
         self._dispatch()
 
-    def submit_group(self, group: Group[Ticket]) -> None:
+    def submit_group(self, group: SuspectGroup[Ticket]) -> None:
         self._groups.append(group)
         self._dispatch()
 
@@ -163,7 +158,7 @@ class Pool:
         if is_lost or (is_doubtful and self.is_closed):
             self._lost_with_server.append(ticket)
         else:
-            self._slowest_s = max(self._slowest_s, process.clock_s - ticket.sent_at)
+            self._timeouts.note_duration(process.clock_s - ticket.sent_at)
             self._keepers.deaths.settle(ticket, is_killer=False)
             ticket.settle(result)
         self._dispatch()
@@ -246,69 +241,7 @@ class Pool:
             self._keepers.deaths.settle(ticket, is_killer=cause is Cause.SERVER)
             ticket.settle(Failure(message, is_costly=True))
 
-    # Records that take too long
 
-    async def _keep_time(self) -> None:
-        mended = self._keepers.deaths.mended
-        batches_s: dict[tuple[str, int], float] = {}
-        while True:
-            began = time.monotonic()
-            await asyncio.sleep(TICK_S)
-            # A long gap means that the whole job was suspended, which is no record's time.
-            passed_s = min(time.monotonic() - began, 4 * TICK_S)
-            for process in self.ready:
-                _advance_clock(process, passed_s)
-            batches_s = {b: batches_s.get(b, 0) + passed_s for b in shared.batches_under_way()}
-            if any(map(self._has_late_record, self._processes)):
-                _require_moving(batches_s, self._job.timeout_s / 2)
-                await self._keepers.examine()
-                await self._keepers.until_well()
-            # Waiting for a server's restart is not a record's own time either.
-            if mended != (mended := self._keepers.deaths.mended):
-                for process in self._processes:
-                    for ticket in process.tickets:
-                        ticket.sent_at = process.clock_s
-            for process in filter(self._has_late_record, self._processes):
-                limit_s = self._limit_s(process)
-                process.timeout = f"took longer than {limit_s:g} s (record_timeout_s)"
-                for ticket in process.tickets:
-                    ticket.was_late |= process.clock_s - ticket.sent_at > 0.9 * limit_s
-                process.kill()
-
-    def _has_late_record(self, process: ProcessHandle) -> bool:
-        oldest = next(iter(process.tickets), None)
-        if not (oldest and process.is_ready) or self.is_closed:
-            return False
-        return process.clock_s - oldest.sent_at > self._limit_s(process) + TICK_S
-
-    def _limit_s(self, process: ProcessHandle) -> float:
-        limit_s, group = self._job.timeout_s, process.group
-        if group and len(group.suspects) > 1 and group.suspects[0].was_late:
-            # Splitting a group early blames nobody, and saves a whole timeout at each step.
-            return min(limit_s, max(30, 4 * self._slowest_s))
-        return limit_s
-
-
-def _urgency(group: Group[Ticket]) -> tuple[bool, int, int]:
+def _urgency(group: SuspectGroup[Ticket]) -> tuple[bool, int, int]:
     """First come those that will end soonest in a verdict."""
     return not group.needs_worker, len(group.suspects), -group.suspects[0].deaths
-
-
-def _advance_clock(process: ProcessHandle, passed_s: float) -> None:
-    with suppress(psutil.Error):
-        if process.process().status() != psutil.STATUS_STOPPED:
-            process.clock_s, process.stopped_s = process.clock_s + passed_s, 0.0
-        elif (stopped_s := process.stopped_s + passed_s) <= STOPPED_S:
-            process.stopped_s = stopped_s
-        else:
-            process.kill()
-
-
-def _require_moving(batches_s: dict[tuple[str, int], float], limit_s: float) -> None:
-    """Records that wait for a stuck model are not to blame, and killing them won't free it."""
-    for (model, _), seconds in batches_s.items():
-        if seconds > limit_s:
-            raise BackendError(
-                f"The shared model {model} has been on one batch for {seconds:.0f} s, so its "
-                "device may hang. If it is only slow, raise record_timeout_s."
-            )

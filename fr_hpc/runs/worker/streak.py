@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fr_hpc.errors import BackendError
-from fr_hpc.runs.blame import Group
+from fr_hpc.runs.blame import SuspectGroup
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.worker.attempt import reused_rows
 from fr_hpc.runs.worker.handle import Ticket
-from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.pool import ProcessPool
 from fr_hpc.runs.worker.task_process import Failure
 
 LONGEST = 50  # failures in a row, before other records are tried
@@ -23,7 +23,7 @@ class EveryRecordFails(BackendError):
 
 
 class Streak:
-    def __init__(self, run: Run, pool: Pool, *, can_sample: bool) -> None:
+    def __init__(self, run: Run, pool: ProcessPool, *, can_sample: bool) -> None:
         self._run, self._pool, self._can_sample = run, pool, can_sample
         self._causes: Counter[str] = Counter()
         self._weight, self._longest = 0, LONGEST
@@ -76,7 +76,7 @@ class Streak:
     async def _any_succeeds(self, tickets: Sequence[Ticket], *, apart: bool) -> bool:
         for ticket in tickets:
             if apart:
-                self._pool.submit_group(Group([ticket]))
+                self._pool.submit_group(SuspectGroup([ticket]))
             else:
                 self._pool.submit(ticket)
         for result in asyncio.as_completed([ticket.result for ticket in tickets]):

@@ -25,7 +25,7 @@ from fr_hpc.runs.task import Task, load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.runs.worker.feeder import Feeder
 from fr_hpc.runs.worker.forker import Forker
-from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.pool import ProcessPool
 from fr_hpc.runs.worker.streak import EveryRecordFails, Streak
 from fr_hpc.runs.worker.task_process import count_processes
 from fr_hpc.runs.worker.waits import Waits
@@ -53,7 +53,7 @@ class Supervisor:
         self.leases = Leases(run, self.report)
         log_stem = run.log_stem(round_, f"worker-{index}")
         self.keepers = Keepers(run.job.servers, log_stem, self.forker.processes)
-        self.pool = Pool(self.forker, self.keepers)
+        self.pool = ProcessPool(self.forker, self.keepers)
         self.streak = Streak(run, self.pool, can_sample=self.task.can_be_sampled)
         self.feeder = Feeder(self.pool, self.streak, run.job.in_flight or 1)
         self.waits = Waits(self.pool, self.feeder)

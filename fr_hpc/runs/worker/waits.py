@@ -15,7 +15,7 @@ from fr_hpc.models import shared
 from fr_hpc.runs.worker.attempt import WRITING
 from fr_hpc.runs.worker.feeder import Feeder
 from fr_hpc.runs.worker.handle import ProcessHandle
-from fr_hpc.runs.worker.pool import Pool
+from fr_hpc.runs.worker.pool import ProcessPool
 from fr_hpc.runs.worker.task_process import RUNNING
 
 # Looks grow rarer as the worker ages, so a short run gets enough and a long one pays little.
@@ -23,7 +23,7 @@ _LEAST_GAP_S, _MOST_GAP_S, _GAP_OF_AGE = 0.02, 1.0, 0.02
 
 
 class Waits:
-    def __init__(self, pool: Pool, feeder: Feeder) -> None:
+    def __init__(self, pool: ProcessPool, feeder: Feeder) -> None:
         self.slices = BusyClock()  # leasing, reading and closing them
         self._pool, self._feeder = pool, feeder
         self._seconds: Counter[str] = Counter()

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,6 +15,7 @@ from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task, Variants, files_in
+from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.tasks.factcheck.task import FactCheckTask, require_contexts
 from fr_hpc.tasks.generate.options import GenerateOptions, checking_servers, writing_server
 from fr_hpc.tasks.generate.writer import PLACEHOLDER, Writer
@@ -42,13 +43,13 @@ class GenerateTask(Task):
     is_chosen_by_table = True
     unit, verb = "answers", "written"
 
-    def __new__(cls, job: Job) -> Self:
-        kind: Any = GenerateAndCheck if "factcheck" in job.tables else cls
-        task: Self = super().__new__(kind)
-        return task
+    @classmethod
+    def for_job(cls, job: Job) -> Task:
+        return GenerateAndCheck(job) if "factcheck" in job.tables else cls(job)
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, checking: FactCheckOptions | None = None) -> None:
         super().__init__(job)
+        self._checking = checking
         self.writing = self.read_table("generate", GenerateOptions)
         self.writer = "" if job.is_light else writing_server(job, self.writing)
 
@@ -63,7 +64,7 @@ class GenerateTask(Task):
         for path in self._paths("stores"):
             describe(path)
         if not (corpus := self._paths("corpus")):
-            return super().prepare(shared, note)
+            return self.job, None
         store, indexing = store_for(self.job, corpus, self.writing.embedding_model, shared)
         stores = [*self._paths("stores"), store]
         return self.job.with_table("generate", stores=stores, corpus=[]), indexing
@@ -71,9 +72,9 @@ class GenerateTask(Task):
     def _check_settings(self) -> None:
         writing, where = self.writing, f"{self.job.where}, [generate]"
         has_documents = writing.stores or writing.corpus
-        if writing.corpus and self.has_verdicts:
+        if writing.corpus and self._checking:
             raise SettingsError(f"{where}: move corpus to [factcheck]. Passages are found in that.")
-        if writing.searches and not (has_documents or self._checks_against_documents()):
+        if writing.searches and not (has_documents or self.checks_against_documents):
             raise SettingsError(f"{where}: passages need a corpus or stores to be found in.")
         if has_documents and not writing.searches:
             raise SettingsError(f"{where}: to show the model these documents, add passages = 3.")
@@ -120,12 +121,9 @@ class GenerateTask(Task):
         return super().versions() | stores
 
     def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
-        """Each variant writes its own answers, unless it differs only in a verdict's thresholds."""
+        """Each variant writes its own answers."""
         if variants.once(_differ_in_samples):
             raise SettingsError(f"{self.job.where}: [sweep] can't vary generate.samples.")
-        job, reused = super().in_sweep(variants)
-        if job.is_light:
-            return job, reused
         used = {self.writer, *checking_servers(self.job)}
         servers = {name: spec for name, spec in self.job.servers.items() if name in used}
         return replace(self.job, servers=servers), None
@@ -167,11 +165,13 @@ class GenerateTask(Task):
         paths = getattr(self.writing, key)
         return absolute([paths] if isinstance(paths, str) else paths, self.job.folder)
 
-    def _checks_against_documents(self) -> bool:
-        return False
+    @property
+    def checks_against_documents(self) -> bool:
+        return bool(self._checking and (self._checking.stores or self._checking.corpus))
 
     def _stores_to_search(self) -> tuple[str, ...]:
-        return self._paths("stores") if self.writing.searches else ()
+        checked = self._checking.stores if self._checking else ()
+        return (self._paths("stores") or checked) if self.writing.searches else ()
 
     def _searched_stores(self) -> dict[str, "StoreInfo"]:
         from fr_hpc.store.build import describe
@@ -183,21 +183,49 @@ class GenerateTask(Task):
         return built
 
 
-class GenerateAndCheck(GenerateTask, FactCheckTask):
-    """Its rows are a fact-check's, with what was written under `input`."""
+class GenerateAndCheck(FactCheckTask):
+    """A fact-check of what a GenerateTask writes, which its rows hold under `input`."""
 
     verb = "written and checked"
 
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._writing = GenerateTask(job, self.options)
+
+    def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
+        self._writing.prepare(shared, note)  # it has no corpus of its own, so this only checks
+        return super().prepare(shared, note)
+
     def records(self, note: Note) -> Iterator[Record]:
-        records = super().records(note)
-        has_evidence = self.writing.searches or self._checks_against_documents()
-        return records if has_evidence else require_contexts(records)
+        task = self._writing
+        has_evidence = task.writing.searches or task.checks_against_documents
+        return task.records(note) if has_evidence else require_contexts(task.records(note))
+
+    def sources(self) -> list[Path]:
+        return super().sources() + self._writing.sources()
+
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(super().models() + self._writing.models()))
+
+    def settings(self) -> dict[str, Any]:
+        return self._writing.settings() | super().settings()
+
+    def versions(self) -> dict[str, str | None]:
+        return super().versions() | self._writing.versions()
+
+    def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
+        """Only variants that differ in nothing but a verdict's thresholds share their answers."""
+        job, reused = super().in_sweep(variants)
+        return (job, reused) if job.is_light else self._writing.in_sweep(variants)
+
+    def job_to_check(self, report: Report, up: Set[str], folder: Path) -> Job | None:
+        return super().job_to_check(report, up, folder) if self._writing.writer in up else None
 
     async def start(self, servers: Mapping[str, "Server"]) -> Handler:
-        check = await FactCheckTask.start(self, servers)
+        check = await super().start(servers)
         if self.job.is_light:
             return check
-        write = await super().start(servers)
+        write = await self._writing.start(servers)
 
         async def write_and_check(record: Record, _: Row | None) -> Mapping[str, Any]:
             if "text" in record:  # the known claims of `frhpc check`
@@ -212,17 +240,8 @@ class GenerateAndCheck(GenerateTask, FactCheckTask):
         return write_and_check
 
     def error_fields(self, record: Record) -> Row:
-        return {"input": super().error_fields(record)}
+        return {"input": self._writing.error_fields(record)}
 
     def tally(self, row: Row, counts: Counter[str]) -> None:
         if row["status"] == "ok":  # an error row has no text, but is no empty answer
-            FactCheckTask.tally(self, row, counts)
-
-    def describe(self, summary: Summary) -> list[str]:
-        return FactCheckTask.describe(self, summary)
-
-    def _checks_against_documents(self) -> bool:
-        return bool(self.options.stores or self.options.corpus)
-
-    def _stores_to_search(self) -> tuple[str, ...]:
-        return super()._stores_to_search() or self.options.stores * self.writing.searches
+            super().tally(row, counts)

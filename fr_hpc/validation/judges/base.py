@@ -25,7 +25,7 @@ class BaseJudge:
 
     # Whether it runs in this process. Then it forms its own batches, whatever `max_concurrent` is.
     is_embedded = False
-    # Whether each of a worker's hosts may make one, since it loads no weights of its own.
+    # Whether each of a worker's task processes may make one, since it loads no weights of its own.
     suits_hosts = False
     # Then text in another language gets a warning, and no confident verdict.
     knows_only_english = False

@@ -1,4 +1,4 @@
-"""The host's side of an embedded judge: it turns pairs into tokens, and never holds the weights."""
+"""The caller's side of an embedded judge: it turns pairs into tokens, and holds no weights."""
 
 import asyncio
 from array import array
