@@ -39,7 +39,7 @@ ModelKey = tuple[Callable[..., Network], tuple[Hashable, ...]]
 class Owner(NamedTuple):
     """The process that holds the shared models, as a task process sees it."""
 
-    call: Callable[[ModelKey, Sequence[Any]], Awaitable[list[Any]]]
+    call: Callable[[ModelKey, Sequence[Any]], Awaitable[list[Any]]]  # runs `serve` there
     loop: asyncio.AbstractEventLoop  # the one that carries the calls
     shares_all: bool  # even the small models on a CPU
 
