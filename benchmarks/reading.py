@@ -106,13 +106,15 @@ def cost(read, path):
 
 
 def time_growth(folder):
-    print("| File, ten times as large | Time | Memory |\n| --- | --- | --- |")
+    print("| Ten times the rows, less the cost of one | Time | Memory |\n| --- | --- | --- |")
     for name, (content, read) in GROWING.items():
         costs = []
-        for count in (GROWN_FROM, 10 * GROWN_FROM):
+        for count in (1, GROWN_FROM, 10 * GROWN_FROM):
             (folder / name).write_text(content(count), "cp1252")
             costs.append(cost(read, folder / name))
-        seconds, memory = (large / small for small, large in zip(*costs, strict=True))
+        seconds, memory = (
+            (large - fixed) / (small - fixed) for fixed, small, large in zip(*costs, strict=True)
+        )
         print(f"| {name} | {seconds:.1f} times | {memory:.1f} times |")
 
 

@@ -20,7 +20,7 @@ _NOT_PASSAGES = (
 _ASKS = re.compile(r"\b(?:prompt|question|quer|input|instruct|ask|(?:in|q)\b)")
 _ANSWERS = re.compile(r"\b(?:answer|resp|repl|out|generat|complet|pred|hyp|summar|(?:gens?|a)\b)")
 _IS_GIVEN = re.compile(
-    r"\b(?:system|target|gold|ref|expect|truth|ideal|correct|label|context|doc|passage|source)"
+    r"\b(?:error|system|target|gold|ref|expect|truth|ideal|correct|label|context|doc|passage|source)"
 )
 _IS_ABOUT_IT = re.compile(
     r"\b(?:id|uu?id|qid|type|role|reason|model|name|time|date|status|hash|url)$"
@@ -34,7 +34,9 @@ def offer(row: JsonObject, role: str, flag: str = "") -> str:
         found = {path: value for path, value in paths_in(row) if _may_be_passages(path, value)}
         likely = sorted(found, key=lambda path: -len(str(found[path])))[:1]
     else:
-        found = dict(_texts(row, "", "*" if role == "text" else "0"))
+        found = {}
+        for path, value in _texts(row, "", "*" if role == "text" else "0"):
+            found.setdefault(path, value)
         likely = _likely(list(found), role)
     if not found or role == "id":
         return f"Name the right one with {flag}."
@@ -70,7 +72,8 @@ def _likely(paths: list[str], role: str) -> list[str]:
         for path, words in named.items()
         if not (other.search(words) or _IS_GIVEN.search(words) or _IS_ABOUT_IT.search(words))
     ]
-    return [path for path in possible if own.search(named[path])] or possible
+    ends = {path.rpartition(".")[2] for path in possible if own.search(named[path])}
+    return [path for path in possible if path.rpartition(".")[2] in ends] or possible
 
 
 def _texts(value: Any, path: str, each: str) -> Iterator[tuple[str, Any]]:
@@ -93,4 +96,10 @@ def _is_by_name(value: Any, path: str) -> bool:
     is_plural = path.endswith("s") and _ANSWERS.search(_words(path.rpartition(".")[2]))
     if is_plural and not any(_IS_ABOUT_IT.search(_words(key)) for key in value):
         return True
-    return all(re.search(r"\d", key) for key in value)
+    shapes = {tuple(item) if isinstance(item, dict) else () for item in value.values()}
+    is_alike = (
+        len(shapes) == 1
+        and () not in shapes
+        and not any(_ASKS.search(_words(key)) or _IS_GIVEN.search(_words(key)) for key in value)
+    )
+    return is_alike or all(re.search(r"\d", key) for key in value)

@@ -31,7 +31,6 @@ _LOOSE_NAMES = (
     "context",
     "docs",
     "retrieved_context",
-    "inputs",
     "source_documents",
 )
 # A field that was passed over, such as ALCE's ideal `claims`, must not keep one of these names.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fr_hpc.records.names import DEEPEVAL_ANSWERS, RETRIEVED, matching
-from fr_hpc.records.paths import MISSING, follow
+from fr_hpc.records.names import ANSWERS, CHATS, DEEPEVAL_ANSWERS, RETRIEVED
+from fr_hpc.records.paths import MISSING, follow, look_up
 from fr_hpc.records.rows import JsonObject
 
 ByRole = Mapping[str, tuple[str, ...]]
@@ -21,6 +21,7 @@ class Layout(NamedTuple):
     columns: ByRole = {}  # in place of a role's usual names
     paths: ByRole = {}  # to what lies deeper. The path "" is the row itself
     only_replies: bool = False  # anything else in the text's place is no answer
+    quotes_texts: bool = False  # a plain text may be spelled as JSON too
     rows_in: str = ""  # where the rows are, if the file is one object
     answers: tuple[str, ...] = ()  # marks of the rows to check, where others are only steps
     once_in: tuple[str, ...] = ()  # paths to what makes two rows with one text the same answer
@@ -36,6 +37,7 @@ def _under(parent: str, *names: str) -> tuple[str, ...]:
 
 _ASKED = ("question", "query", "input", "prompt")
 _ANSWERED = ("answer", "output", "response", "result", "text", "content")
+_NOT_IN_CONTEXT = {"contexts": ("contexts", *RETRIEVED)}  # where `context` holds tokens or ids
 
 LAYOUTS = (
     Layout(
@@ -80,8 +82,8 @@ LAYOUTS = (
     ),
     Layout(
         "Ollama's /api/generate",
-        ("response & done_reason",),
-        columns={"contexts": ("contexts", *RETRIEVED)},  # its `context` is tokens
+        ("response & done=true,false & text=", "response & done_reason & text="),
+        columns=_NOT_IN_CONTEXT,
         paths={"text": ("response",)},
     ),
     Layout(
@@ -113,7 +115,10 @@ LAYOUTS = (
         "LangSmith",
         ("run_type & inputs",),
         paths={
-            "text": ("outputs", *_under("outputs", *_ANSWERED)),
+            "text": (
+                *_under("outputs", "generations.*.*", "generations.*.*.text"),
+                *("outputs", *_under("outputs", *_ANSWERED)),
+            ),
             "question": _under("inputs", *_ASKED, "messages", "prompts.0"),
         },
         answers=("run_type=llm", "run_type=chain & parent_run_id="),
@@ -132,10 +137,12 @@ LAYOUTS = (
             "type=SPAN,AGENT,CHAIN & parentObservationId= & parent_observation_id=",
         ),
         once_in=("traceId", "trace_id"),
+        quotes_texts=True,
     ),
     Layout(
         "Phoenix",
         ("context.span_id & span_kind", "attributes.llm.output_messages"),
+        columns=_NOT_IN_CONTEXT,
         paths={
             "id": ("context.span_id",),
             "text": _under("attributes", "llm.output_messages", "output.value"),
@@ -181,14 +188,21 @@ LAYOUTS = (
     Layout(
         "MLflow",
         tuple(
-            f"{marks} & text= & response="
-            for marks in ("inputs & outputs", "question & outputs", "inputs & predictions")
+            f"{asked} & {answered} & text= & response="
+            for asked in ("inputs", "question", "questions")
+            for answered in ("outputs", "predictions")
         ),
         columns={
             "text": ("outputs", "predictions"),
-            "question": ("inputs", "question"),
             "contexts": ("contexts", *RETRIEVED, "context", "source_documents"),
         },
+        paths={"question": ("inputs", *_under("inputs", *_ASKED), "questions")},
+    ),
+    Layout(
+        "an API's replies",  # of which the first is a failure
+        (" & ".join(["error.message", *(f"{name}=" for name in (*ANSWERS, *CHATS))]),),
+        only_replies=True,
+        paths={"text": ("",)},
     ),
 )
 
@@ -213,7 +227,9 @@ def is_marked(row: JsonObject, marks: Iterable[str]) -> bool:
 
 def _holds(row: JsonObject, condition: str) -> bool:
     path, has_values, values = condition.partition("=")
-    value = follow(row, next(iter(matching([path], row)), path))
+    value = look_up(row, path)
     if not has_values:
         return value is not MISSING
-    return ("" if value is MISSING or value is None else str(value)) in values.split(",")
+    return (
+        "" if value is MISSING or value is None else str(value).lower()
+    ) in values.lower().split(",")

@@ -83,6 +83,9 @@ class Lifting:
             answer = (fields[0] == chat or not isinstance(value, str)) and replies.answer_in(value)
             if answer and (fields[0] or answer.text or answer.ending or _is_reply(value)):
                 label = f"{fields[0]}: the model's last turn" if fields[0] else _REPLY
+                if isinstance(others := follow(value, "choices"), list) and others[1:]:
+                    every = f"{fields[0]}.choices.*".lstrip(".")
+                    self.remarks.append(f"To check every choice, use --text-field '{every}'")
                 self._add(partial(_lift_answer, fields[0], label), text=label)
                 return fields[0]
         return None

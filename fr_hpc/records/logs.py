@@ -1,6 +1,8 @@
 """The rows of another tool's log as plain ones: one for each answer, with its fields on top."""
 
+import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, starmap
 from typing import Any
 
@@ -8,9 +10,9 @@ from fr_hpc.records import chats, replies
 from fr_hpc.records.layouts import Layout, is_marked
 from fr_hpc.records.lists import as_json
 from fr_hpc.records.names import Wanted, matching
-from fr_hpc.records.paths import MISSING, follow, opened, without
+from fr_hpc.records.paths import MISSING, follow, look_up, opened, without
 from fr_hpc.records.replies import LoggedAnswer
-from fr_hpc.records.rows import JsonObject, Note, NumberedRows, RowBatches
+from fr_hpc.records.rows import JsonObject, Note, NumberedRows, RowBatches, plain
 from fr_hpc.records.sources import Source
 
 
@@ -40,7 +42,7 @@ class Log:
             if kinds and not is_marked(logged, kinds):
                 steps += 1
                 continue
-            for sample, row in _each_answer(logged, text_path):
+            for sample, row in _each_answer(logged, text_path, by_name="text" in self.told):
                 if self._add_fields(row, sample):
                     yield number, row
         if steps:
@@ -59,15 +61,15 @@ class Log:
             if "*" in (path := layout.paths["text"][0]):
                 row.pop(path, None)
             row |= answer.as_fields(labels["text"])
-            if answer.text and (within := _first(row, layout.once_in)) is not None:
-                if (key := hash((str(within), sample, answer.text))) in self._seen:
+            if (within := _first(row, layout.once_in)) is not None:
+                if (key := hash((str(within), sample, answer.text, answer.error))) in self._seen:
                     return False
                 self._seen.add(key)
         elif "text" in layout.paths and follow(row, self.told["text"]) in (MISSING, None):
             answer = _answer(row, layout)  # a failed request lacks the field that the user named
             row |= answer.as_fields(self.told["text"]) if answer.error else {}
         if "question" in labels:
-            asked = (chats.question_in(follow(row, path)) for path in layout.paths["question"])
+            asked = map(chats.question_in, _values(row, layout, "question"))
             found = next(filter(None, asked), {})
             row |= {labels.get(role, role): value for role, value in found.items()}
         for role in labels.keys() - {"text", "question"}:
@@ -90,7 +92,9 @@ class Log:
             row[field] = f"{value}#{sample}"
 
 
-def _each_answer(row: JsonObject, path: str, done: int = 0) -> Iterator[tuple[str, JsonObject]]:
+def _each_answer(
+    row: JsonObject, path: str, done: int = 0, *, by_name: bool
+) -> Iterator[tuple[str, JsonObject]]:
     """A row for each item that a `*` in the path stands for, with the item's number or name."""
     steps = path.split(".")
     if "*" not in steps[done:]:
@@ -101,24 +105,34 @@ def _each_answer(row: JsonObject, path: str, done: int = 0) -> Iterator[tuple[st
     if (items := opened(follow(row, above)) if above else row) is MISSING:
         yield "", row
         return
-    if not isinstance(items, dict):
+    if not (by_name and isinstance(items, dict)):
         items = dict(enumerate(items if isinstance(items, list) else [items], 1))
     # A copy of all the answers in each row would make the input grow with their square.
     rest = without(row, above) if above else {}
     if not items:
         yield "", rest | {path: ""}
     for name, item in items.items():
-        for inner, one in _each_answer(rest | {".".join(steps[: star + 1]): item}, path, star + 1):
+        with_item = rest | {".".join(steps[: star + 1]): item}
+        for inner, one in _each_answer(with_item, path, star + 1, by_name=by_name):
             yield ".".join(filter(None, [str(name) * (len(items) > 1), inner])), one
 
 
 def _first(row: JsonObject, paths: Sequence[str]) -> Any:
-    values = (follow(row, path) for path in paths)
+    values = (look_up(row, path) for path in paths)
     return next((value for value in values if value not in (MISSING, None, "")), None)
 
 
+def _values(row: JsonObject, layout: Layout, role: str) -> list[Any]:
+    values = [look_up(row, path) if path else row for path in layout.paths[role]]
+    for position, value in enumerate(values):
+        if layout.quotes_texts and isinstance(value, str) and value.startswith('"'):
+            with suppress(ValueError):
+                values[position] = plain(json.loads(value))
+    return [value for value in values if value is not MISSING]
+
+
 def _answer(row: JsonObject, layout: Layout) -> LoggedAnswer:
-    values = [follow(row, path) if path else row for path in layout.paths["text"]]
+    values = _values(row, layout, "text")
     # A reply or a text is the answer. So are fields, as from a JSON mode, if there is no other.
     readers = [replies.answer_in] if layout.only_replies else [_said, _spelled]
     found = (answer for read in readers for answer in map(read, values) if answer)
@@ -127,12 +141,14 @@ def _answer(row: JsonObject, layout: Layout) -> LoggedAnswer:
     if failure not in (None, "succeeded", 200, "200") and not answer.text:
         said = _first(failure, ["message"]) or failure
         return answer._replace(error=f"The request failed: {said}")
-    return answer._replace(ending=answer.ending or replies.ending_in(row))
+    return answer._replace(
+        ending=answer.ending or replies.ending_in(values) or replies.ending_in(row)
+    )
 
 
 def _said(value: Any) -> LoggedAnswer | None:
-    if isinstance(value, list) and all(isinstance(sentence, str) for sentence in value):
-        return LoggedAnswer(" ".join(map(str.strip, value)))
+    if isinstance(value, list) and all(isinstance(sentence, str | None) for sentence in value):
+        return LoggedAnswer(" ".join(sentence.strip() for sentence in value if sentence))
     if answer := replies.answer_in(value):
         return answer
     is_text = isinstance(value, str) and value != "" and not isinstance(opened(value), dict)
@@ -140,6 +156,6 @@ def _said(value: Any) -> LoggedAnswer | None:
 
 
 def _spelled(value: Any) -> LoggedAnswer | None:
-    if value in (MISSING, None, {}):
+    if value in (None, {}):
         return None
     return LoggedAnswer(value if isinstance(value, str) else as_json(value))

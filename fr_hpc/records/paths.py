@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from fr_hpc.records.names import fold
 from fr_hpc.records.rows import JsonObject, plain
 
 MISSING: Any = object()
@@ -44,6 +45,15 @@ def follow(value: Any, path: str) -> Any:
     if not -len(value) <= int(step) < len(value):
         return MISSING
     return follow(value[int(step)], rest) if rest else value[int(step)]
+
+
+def look_up(row: JsonObject, path: str) -> Any:
+    """As `follow`, with the column's name in any letter case."""
+    if (value := follow(row, path)) is not MISSING:
+        return value
+    column, _, rest = path.partition(".")
+    value = next((row[name] for name in row if fold(name) == fold(column)), MISSING)
+    return follow(value, rest) if rest else value
 
 
 def without(row: JsonObject, path: str) -> JsonObject:

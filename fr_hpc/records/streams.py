@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fr_hpc.errors import InputError, SettingsError
-from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, check_size
+from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, check_size
 
 PIECE_BYTES = 2**17
 
@@ -63,7 +63,7 @@ def _encoding_of(path: Path, head: bytes, named: str | None) -> str:
     return unicode
 
 
-def utf8_pieces(path: Path, named: str | None, note: Note | None = None) -> Iterator[bytes]:
+def utf8_pieces(path: Path, named: str | None) -> Iterator[bytes]:
     """The file's text. `named` is the user's `encoding` setting."""
     head = next(unpacked(path), b"")
     for magic, what in _OTHER_FORMATS.items():

@@ -67,6 +67,7 @@ def table_rows(
 def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRow]:
     """The rows that hold anything, without the spaces around their cells."""
     number, width, taken, again = 1, 0, list[str](), deque[str]()
+    has_strays = False
 
     def feed() -> Iterator[str]:
         size = 0
@@ -80,7 +81,9 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRo
         try:
             rows = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
             for cells in rows:
-                if separator == "\t" and _has_stray_quotes(taken, cells, width):
+                # With one column, only an earlier stray quote shows that the file has no quoting.
+                is_unquoted = has_strays and width == 1 and len(taken) > 1
+                if separator == "\t" and (is_unquoted or _has_stray_quotes(taken, cells, width)):
                     break
                 width = max(width, len(cells))
                 if "".join(cells).strip():
@@ -95,7 +98,7 @@ def _parse(path: Path, text: Iterator[str], separator: str) -> Iterator[_TableRo
                 raise BadRow(problem).at(path, number) from None
         # Many programs write TSV with no quoting at all, so there a stray quote is just text.
         yield _TableRow(number, [cell.strip(" \n") for cell in taken[0].split("\t")])
-        number += 1
+        number, has_strays = number + 1, True
         again.extendleft(reversed(taken[1:]))
         taken.clear()
 

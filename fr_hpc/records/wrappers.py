@@ -10,6 +10,8 @@ from fr_hpc.records.rows import BadRow, JsonObject, OuterFields
 
 # Beside a corpus's list, these say nothing that a claim could be about.
 _BOOKKEEPING = {"version", "schema", "$schema", "count", "total", "page", "next", "previous"}
+# An object with such a list is one record, and the list holds no answers.
+_PASSAGES = ("hits", "docs", "passages", "evidence")
 
 
 def rows_in(whole: JsonObject, wanted: Wanted) -> list[JsonObject]:
@@ -20,13 +22,21 @@ def rows_in(whole: JsonObject, wanted: Wanted) -> list[JsonObject]:
     if any(is_chat(whole[name]) for name in matching(CHATS, whole)):
         return [whole]
     if all(isinstance(value, dict) for value in whole.values()):
-        return _from_objects(whole, is_named)
+        return _from_objects(whole, known)
     lists = {key: value for key, value in whole.items() if isinstance(value, list)}
-    are_columns = len(set(map(len, lists.values()))) == 1
-    if are_columns and is_named and len(lists) == len(whole):
-        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-    is_layout = not wanted.is_corpus and (layout := layout_of(whole)) and layout.paths
-    if is_named or is_layout:
+    shared = {key: value for key, value in whole.items() if key not in lists}
+    if len(set(map(len, lists.values()))) == 1 and not _has_name(shared, known):
+        are_cells = len(lists) > 1 and not any(dict in map(type, v) for v in lists.values())
+        if (is_named and not shared) or (are_cells and not wanted.is_corpus):
+            cells = zip(*lists.values(), strict=True)
+            return [shared | dict(zip(lists, row, strict=True)) for row in cells]
+    if not wanted.is_corpus:
+        layout = layout_of(whole)
+        is_asked = any(isinstance(value, str) for value in shared.values())
+        if (layout and "text" in layout.paths) or (is_asked and _has_name(lists, _PASSAGES)):
+            return [whole]
+        is_named = _has_name(whole, known - set(wanted.usual["id"]))  # a run may have an id too
+    if is_named:
         return [whole]
     tables = [key for key, rows in lists.items() if set(map(type, rows)) == {dict}]
     if len(tables) > 1:  # such as test cases beside their metrics
@@ -58,7 +68,12 @@ def _by_position(whole: JsonObject) -> list[JsonObject]:
     return [dict(zip(names, row, strict=True)) for row in rows]
 
 
-def _from_objects(whole: JsonObject, is_named: bool) -> list[JsonObject]:
+def _from_objects(whole: JsonObject, known: Collection[str]) -> list[JsonObject]:
+    is_named = _has_name(whole, known)
+    if len(whole) == 1 and not is_named:
+        [inner] = whole.values()
+        if all(isinstance(row, dict) and _has_name(row, known) for row in inner.values()):
+            return _from_objects(inner, known)
     index = dict(next(iter(whole.values()), ())).keys()
     is_numbered = bool(index) and list(index) == list(map(str, range(len(index))))
     if (is_named or is_numbered) and all(column.keys() == index for column in whole.values()):

@@ -72,6 +72,11 @@ class IndexTask(Task):
     def models(self) -> list[str]:
         return [self.options.embedding_model]
 
+    def versions(self) -> dict[str, str | None]:
+        from fr_hpc.store.manifest import READING
+
+        return super().versions() | {"the chunking": str(READING)}
+
     def settings(self) -> dict[str, Any]:
         return {"index": {"store": self.store, "embedding_model": self.options.embedding_model}}
 

@@ -250,6 +250,7 @@ def test_a_record_in_a_json_list_is_named_by_its_first_line(read):
 
 def test_tsv_without_quoting_keeps_its_quotes(read):
     texts = ['"Red" is its colour.', '"Opened', "plain", 'It is 12"', '"Never closed', "end"]
+    assert [record["text"] for record in read("a.tsv", "\n".join(["text", *texts]))] == texts
     content = "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts))
     assert [record["text"] for record in read("a.tsv", content)] == texts
 

@@ -106,6 +106,36 @@ def test_langsmith(save):
     assert "2 rows are steps" in str(notes)
 
 
+def test_langsmith_gives_each_generation(save):
+    texts = [{"text": "A."}, {"text": "B", "generation_info": {"finish_reason": "length"}}]
+    run = {"id": "r", "run_type": "llm", "inputs": {"prompts": ["Q?"]}}
+    path = save(run | {"outputs": {"generations": [texts]}})
+    assert said(path) == [("r#1", "Q?", "A."), ("r#2", "Q?", "B")]
+    assert [record.get("cut_off") for record in read_records([path])] == [None, True]
+
+
+def test_langfuse_with_its_columns_in_capitals_and_its_texts_as_json(save):
+    row = {"Type": "GENERATION", "Input": '"Q?"', "Output": json.dumps("A.\nB.")}
+    assert said(save(row, row | {"Type": "EVENT"}, name="a.csv")) == [(1, "Q?", "A.\nB.")]
+
+
+def test_replies_of_which_the_first_failed(save):
+    path = save({"error": {"message": "Down."}}, {"choices": [{"message": SAID}]})
+    assert said(path) == [(1, None, "The request failed: Down."), (2, None, "A.")]
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [
+        {"id": "run", "results": [{"response": "A."}, {"response": "B."}]},
+        {"model": "m", "prompt": ["Q?", "R?"], "response": ["A.", "B."]},
+        {"data": {"a": {"text": "A."}, "b": {"text": "B."}}},
+    ],
+)
+def test_records_within_an_object(save, whole):
+    assert [text for _, _, text in said(save(whole, name="a.json"))] == ["A.", "B."]
+
+
 def test_promptfoo(save):
     result = {"prompt": {"raw": json.dumps([ASKED])}, "vars": {"context": "P."}}
     results = [

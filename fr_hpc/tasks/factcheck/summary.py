@@ -15,7 +15,7 @@ _REMARKS = {
     "without_claims": "Answers with no factual claim, which are in no mean score",
     "empty": "Empty answers, which are errors and have no score",
     "unanswered": "Requests that gave no answer, which are errors and have no score",
-    "cut_off": "Answers cut off at their token limit (`input.cut_off`)",
+    "cut_off": "Answers cut off by a token limit or a filter (`input.cut_off`)",
     "miscited": "Claims that a source which they cite doesn't support",
     "disputed": "Claims on which sources disagree",
     "warned": "Warning: answers in a language that the judge doesn't know (see their `warnings`)",
