@@ -58,6 +58,7 @@ class Keeper:
         self.meter_file = new_cells(Meter.size(spec, clients))
         self.meter = Meter(spec, open_cells(self.meter_file.fileno()))
         self.on_change: Callable[[ServerState], None] = lambda _: None
+        self.after_load: Callable[[], None] = lambda: None  # may raise to refuse what was loaded
         self.state = ServerState(Dialect(spec.model or name))
         self.version = "unknown"
         self._temporary_logs: str | None = None
@@ -155,6 +156,7 @@ class Keeper:
                 for lock in place.locks:
                     await held.enter_async_context(lock)
                 await instance.start()
+            await asyncio.to_thread(self.after_load)
             if replica not in self._replicas:
                 dialect = await kind.find_dialect(instance.connection, self.name)
             health = Health(instance, dialect, self.meter, replica, self._note_change)

@@ -8,7 +8,7 @@ import pytest
 from fr_hpc import Worker
 from fr_hpc.errors import RunError, UntrustedError
 from fr_hpc.runs.state.directory import Run
-from fr_hpc.runs.state.heartbeat import software_used
+from fr_hpc.runs.state.heartbeat import read_reports, software_used
 from fr_hpc.runs.task import UserTask
 from fr_hpc.runs.worker.pool import ProcessPool
 from tests.servers.launching import command
@@ -27,6 +27,18 @@ def test_no_slice_is_done_on_the_word_of_a_judge_that_then_fails(bench, monkeypa
         Worker(bench.run)()
     assert Run.open(bench.run).done() == {}
     assert len(list(bench.run.glob("leases/*.2"))) == 3, "every slice's rows are withdrawn"
+
+
+def test_a_replaced_process_gets_no_record_if_the_weights_have_changed(bench, monkeypatch):
+    bench.write(3, {1: {"do": "crash"}}, "in_flight = 1")
+    monkeypatch.setattr(UserTask, "versions", lambda _: {"the weights": str(len(bench.starts()))})
+    bench.submit("--dry-run")
+    (bench.run / "versions.json").write_text('{"the weights": "0"}')
+    monkeypatch.chdir(bench.folder)
+    with pytest.raises(RunError):
+        Worker(bench.run)()
+    assert bench.starts() == {"r0": 1, "r1": 1}
+    assert "the weights (0, now 2)" in read_reports(Run.open(bench.run))[0].reason
 
 
 def test_the_run_keeps_the_versions_of_where_it_ran(bench):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -27,7 +27,11 @@ SIGNAL_LAG_S = 0.05
 
 
 class ProcessPool:
-    def __init__(self, forker: Forker, keepers: Keepers) -> None:
+    def __init__(
+        self, forker: Forker, keepers: Keepers, after_load: Callable[[], None] = lambda: None
+    ) -> None:
+        """`after_load` may raise to refuse what a task process or a server has just loaded."""
+        self._after_load = after_load
         self.is_closed = False  # starts no more records, and blames none
         self._job, self._count = forker.job, forker.processes
         self._forker, self._keepers = forker, keepers
@@ -41,7 +45,7 @@ class ProcessPool:
         self._one_is_ready = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         for name, keeper in keepers.items():
-            keeper.on_change = partial(self._tell_all, name)
+            keeper.on_change, keeper.after_load = partial(self._tell_all, name), after_load
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Returns once one is ready. A fault that must end the worker is raised in `tasks`."""
@@ -195,6 +199,7 @@ class ProcessPool:
             try:
                 servers = {name: (keeper.spec, keeper.state) for name, keeper in keepers.items()}
                 await process.link.call("start", number, servers, is_replacement)
+                await asyncio.to_thread(self._after_load)
                 deaths_at_start, process.is_ready = 0, True
                 self._one_is_ready.set()
                 self._dispatch()

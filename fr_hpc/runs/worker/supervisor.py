@@ -53,7 +53,7 @@ class Supervisor:
         self.leases = Leases(run, self.report)
         log_stem = run.log_stem(round_, f"worker-{index}")
         self.keepers = Keepers(run.job.servers, log_stem, self.forker.processes)
-        self.pool = ProcessPool(self.forker, self.keepers)
+        self.pool = ProcessPool(self.forker, self.keepers, self._require_unchanged)
         self.streak = Streak(run, self.pool, can_sample=self.task.can_be_sampled)
         self.feeder = Feeder(self.pool, self.streak, run.job.in_flight or 1)
         self.waits = Waits(self.pool, self.feeder)
@@ -115,7 +115,7 @@ class Supervisor:
         if not await self._when_available(self.leases.survey):
             log.info("Nothing is left to do.")
             return
-        patiently(lambda: require_unchanged(self.run, self.task))
+        self._require_unchanged()
         async with asyncio.TaskGroup() as group:
             starting = group.create_task(stack.enter_async_context(self.keepers))
             await self.pool.start(group)
@@ -133,6 +133,10 @@ class Supervisor:
                 await self._vouch()
             measuring.cancel()
             self.pool.stop()
+
+    def _require_unchanged(self) -> None:
+        """Also after each load, since weights may be trained anew while a worker runs."""
+        patiently(lambda: require_unchanged(self.run, self.task))
 
     async def _when_available(self, look: Callable[[], T]) -> T | None:
         """Wait for a slice while some other worker might be dead, or we are busy anyway."""
