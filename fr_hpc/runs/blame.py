@@ -28,13 +28,21 @@ class Isolation(bytes, Enum):
     WORKER = b" alone"
 
 
+@dataclass
+class _Death:
+    is_explained: bool = False  # a record that was lost at it has since died alone
+
+
 @dataclass(eq=False, slots=True, kw_only=True)
 class Suspect:
     isolation: Isolation = Isolation.NONE  # in its latest try
     was_late: bool = False
     deaths: int = 0  # while it ran alone
-    # For each death that it shared with others, the likeliest of them, if there was one.
-    shared_deaths: list["Suspect | None"] = field(default_factory=list)
+    witnessed: list[_Death] = field(default_factory=list)
+
+    @property
+    def is_suspected(self) -> bool:
+        return not all(death.is_explained for death in self.witnessed)
 
 
 T = TypeVar("T")
@@ -65,16 +73,17 @@ def sort_out(suspects: Sequence[S], cause: Cause, likeliest: S | None = None) ->
     is_server = cause is Cause.SERVER  # which all of a worker's processes share
     alone = (Isolation.WORKER,) if is_server else (Isolation.WORKER, Isolation.PROCESS)
     tries: NextTries[S] = NextTries([], [], [])
-    apart = []
+    death, apart = _Death(), []
     for suspect in suspects:
         if suspect.isolation in alone:
             suspect.deaths += 1
+            for earlier in suspect.witnessed:
+                earlier.is_explained = True
             if suspect.deaths >= DEATHS_TO_FAIL or cause is Cause.TIMEOUT:
                 tries.guilty.append(suspect)
                 continue
-        # An earlier death is explained once its likeliest has died alone too.
-        is_repeat = any(not (other and other.deaths) for other in suspect.shared_deaths)
-        suspect.shared_deaths.append(likeliest)
+        is_repeat = suspect.is_suspected
+        suspect.witnessed.append(death)
         if suspect is likeliest or len(suspects) == 1:
             tries.groups.append(SuspectGroup([suspect], is_server))
         elif is_repeat or is_server or suspect.was_late:
@@ -83,6 +92,11 @@ def sort_out(suspects: Sequence[S], cause: Cause, likeliest: S | None = None) ->
             tries.together.append(suspect)
     tries.groups.extend(_split(apart, _MANY_PARTS if is_server else 2, needs_worker=is_server))
     return tries
+
+
+def is_cleared(group: SuspectGroup[S]) -> bool:
+    """Whether others have been shown to have caused all that it was kept apart for."""
+    return all(s.witnessed and not (s.is_suspected or s.was_late) for s in group.suspects)
 
 
 def after_worker_deaths(deaths: Mapping[T, int]) -> list[SuspectGroup[T]]:

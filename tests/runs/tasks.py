@@ -40,6 +40,8 @@ async def obey(record, servers):
             await asyncio.sleep(0.05)  # so that its neighbours are in flight too
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             ctypes.string_at(0)
+        case "die":
+            os._exit(1)
         case "hang":
             await asyncio.Event().wait()
         case "stick":

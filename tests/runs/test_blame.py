@@ -2,7 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fr_hpc.runs.blame import Cause, Isolation, Suspect, SuspectGroup, after_worker_deaths, sort_out
+from fr_hpc.runs.blame import (
+    Cause,
+    Isolation,
+    Suspect,
+    SuspectGroup,
+    after_worker_deaths,
+    is_cleared,
+    sort_out,
+)
 
 
 def search(suspects, killers, cause, hint):
@@ -49,6 +57,14 @@ def test_a_killer_of_servers_costs_few_restarts(in_flight, deaths):
     suspects = [Suspect() for _ in range(in_flight)]
     killers = {suspects[5]}
     assert search(suspects, killers, Cause.SERVER, lambda _: None) == (killers, deaths)
+
+
+def test_the_other_groups_are_cleared_once_the_killer_has_died_alone():
+    killer, *others = sort_out([Suspect() for _ in range(8)], Cause.SERVER).groups
+    assert not any(map(is_cleared, others))
+    killer.suspects[0].isolation = killer.isolation
+    (again,) = sort_out(killer.suspects, Cause.SERVER).groups
+    assert all(map(is_cleared, others)) and not is_cleared(again)
 
 
 def test_a_servers_death_counts_against_a_record_only_if_it_had_the_whole_worker():

@@ -30,7 +30,7 @@ def test_no_slice_is_done_on_the_word_of_a_judge_that_then_fails(bench, monkeypa
 
 
 def test_a_replaced_process_gets_no_record_if_the_weights_have_changed(bench, monkeypatch):
-    bench.write(3, {1: {"do": "crash"}}, "in_flight = 1")
+    bench.write(3, {1: {"do": "die"}}, "in_flight = 1")
     monkeypatch.setattr(UserTask, "versions", lambda _: {"the weights": str(len(bench.starts()))})
     bench.submit("--dry-run")
     (bench.run / "versions.json").write_text('{"the weights": "0"}')

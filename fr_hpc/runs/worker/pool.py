@@ -7,11 +7,12 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 
 from fr_hpc.errors import BackendError, ServerLostError
 from fr_hpc.loops import all_or_none
 from fr_hpc.models import shared
-from fr_hpc.runs.blame import Cause, Isolation, SuspectGroup, killed_twice, sort_out
+from fr_hpc.runs.blame import Cause, Isolation, SuspectGroup, is_cleared, killed_twice, sort_out
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import ProcessHandle, Ticket
 from fr_hpc.runs.worker.link import Handlers, LinkLost
@@ -237,8 +238,9 @@ class ProcessPool:
         self, tickets: Sequence[Ticket], cause: Cause, detail: str, likeliest: Ticket | None = None
     ) -> None:
         guilty, together, groups = sort_out(tickets, cause, likeliest)
+        together += (ticket for old in self._groups if is_cleared(old) for ticket in old.suspects)
         self._waiting.extendleft(reversed(together))
-        self._groups += groups
+        self._groups = [*filterfalse(is_cleared, self._groups), *groups]
         for ticket in guilty:
             message = killed_twice("server" if cause is Cause.SERVER else "worker", detail)
             if cause is Cause.TIMEOUT:
