@@ -86,7 +86,8 @@ class SlurmDirectives(Directives):
 
     def mail_at_end(self, asked: list[Option]) -> str:
         events = {event for option in asked for event in option.value.upper().split(",")} - {"NONE"}
-        return f"--mail-type={'FAIL' if events == {'FAIL'} else 'END'}" if events else ""
+        # END alone sends nothing for a job that fails.
+        return f"--mail-type={'FAIL' if events == {'FAIL'} else 'END,FAIL'}" if events else ""
 
     def merge(self, ours: list[Option], theirs: list[Option], request: Resources) -> list[str]:
         # sbatch refuses a --time-min above the time, and heeds only the last --gres.

@@ -76,7 +76,7 @@ def test_a_flag_that_would_have_no_effect_is_refused():
 @pytest.mark.parametrize(
     ("scheduler", "theirs", "mail"),
     [
-        ("slurm", ["--exclusive", "--constraint=h100", "--mail-type=ALL"], "--mail-type=END"),
+        ("slurm", ["--exclusive", "--constraint=h100", "--mail-type=ALL"], "--mail-type=END,FAIL"),
         ("lsf", ["-x", "-m big", "-B"], "-N"),
     ],
 )
