@@ -151,3 +151,18 @@ def test_an_open_folder_that_cannot_be_closed_is_refused(monkeypatch):
     keep_within(Path("closed"), NOBODY)
     with pytest.raises(Exception, match="open is open to people who can't read your files"):
         keep_within(Path("open"), NOBODY)
+
+
+def test_a_colleagues_private_run_and_store_are_passed_over(monkeypatch):
+    saved("in.jsonl", 0o644)
+    saved("docs.jsonl", 0o644, [{"text": "It is red."}])
+    dry_run("--corpus", "docs.jsonl")
+    theirs = json.loads(Path("run/run.json").read_text())["job"]["tables"]["factcheck"]["stores"][0]
+    Path(theirs).mkdir(parents=True)
+    closed = {Path(theirs), Path("run").absolute()}
+    monkeypatch.setattr(
+        os, "access", lambda p, way: way != os.X_OK or Path(p).absolute() not in closed
+    )
+    dry_run("--corpus", "docs.jsonl")
+    assert theirs not in Path("run/run.json").read_text()
+    assert "There are no runs" in call("status").stderr

@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from fr_hpc.access import NOBODY, keep_within
 from fr_hpc.errors import FrhpcError, SchedulerError, SettingsError
 from fr_hpc.preflight import smoke_setup
 from fr_hpc.preflight.smoke_job import CheckJobs
@@ -49,6 +50,7 @@ def check(
     except OSError:  # reported with the other problems, from here
         folder = Path(tempfile.mkdtemp(prefix="frhpc-check-"))
         here = here or not get_scheduler(name, site, folder).is_cluster
+    keep_within(folder, NOBODY)  # it gets the job's private settings, and some of its records
     if here:
         note("Checking on this node...")
         report = check_here(job, runs, folder)

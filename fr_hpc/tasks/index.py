@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -161,6 +162,8 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     key = hashlib.sha256(f"{embedder}\n{READING}\n{corpus_id}".encode()).hexdigest()[:12]
     name = Path(corpus[0]).name.partition(".")[0]
     store = str(shared / "stores" / key / (name if name.strip("*?") == name != "" else "corpus"))
+    if Path(store).exists() and not os.access(store, os.X_OK):  # from a colleague's private copy
+        store = str(shared / "stores" / f"{key}-{os.getuid()}" / Path(store).name)
     with suppress(StoreError):
         if build.describe(store).corpus == corpus_id:
             with suppress(UsageError):  # a colleague's, made from a copy that they chose to share

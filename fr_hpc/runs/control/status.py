@@ -1,5 +1,6 @@
 """Where runs stand. Files say what is done; the scheduler says what lives and why it waits."""
 
+import os
 import shlex
 import time
 from collections.abc import Iterator, Sequence
@@ -183,6 +184,7 @@ def list_runs(folder: Path, note: Note) -> list[RunStatus]:
 def find_runs(folder: Path) -> Iterator[Path]:
     """Runs and sweeps in the folder and in its runs/, oldest first."""
     inside = [path for parent in (folder, folder / "runs") for path in parent.glob("*/")]
+    inside = [path for path in inside if os.access(path, os.X_OK)]  # not a colleague's private run
     return iter(sorted(filter(is_run, inside), key=lambda path: path.stat().st_mtime))
 
 
