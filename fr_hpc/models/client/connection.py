@@ -1,6 +1,7 @@
 """JSON over HTTP to one endpoint. Only this module imports aiohttp, which is slow to load."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +13,8 @@ from fr_hpc.models.client.dialects import Dialect, KevDialect, OllamaDialect, Vl
 from fr_hpc.models.client.faults import Fault
 
 _DIALLING_AT_ONCE = 16
+_FREE_DIAL = aiohttp.ClientTimeout(sock_connect=0.9)  # the kernel's first retry is after 1 s
+_CROWDED_S = 10.0
 _FIRST_DIAL_S = 0.02
 _LONGEST_DIAL_S = 30.0
 _LOOK_S = 10.0
@@ -28,10 +31,16 @@ class _Connector(aiohttp.TCPConnector):
         # Idle for less than uvicorn's 5 s, so that we never write to a connection as it closes.
         super().__init__(limit=0, keepalive_timeout=4)
         self._dialling = asyncio.Semaphore(_DIALLING_AT_ONCE)
+        self._crowded_until = 0.0
 
     async def connect(self, req: Any, traces: Any, timeout: Any) -> Any:
         if req.url.host not in ("127.0.0.1", "localhost", "::1"):
             return await super().connect(req, traces, timeout)
+        # Dialling a few at a time would take a busy event loop seconds to fill a server's slots.
+        if time.monotonic() > self._crowded_until:
+            with suppress(TimeoutError):
+                return await super().connect(req, traces, _FREE_DIAL)
+            self._crowded_until = time.monotonic() + _CROWDED_S
         dial_s = _FIRST_DIAL_S
         async with self._dialling:
             while not self.closed:
