@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SYNTHETIC = ("worker", "throughput", "scale", "search", "balance", "faults", "chaos", "coverage")
-SYNTHETIC += ("gpu", "languages", "talk", "chats", "reading", "sweeps")
+SYNTHETIC += ("gpu", "languages", "talk", "chats", "reading", "sweeps", "growth")
 LABELLED = ("embedded", "retrieval", "accuracy")
 
 parser = argparse.ArgumentParser(description=__doc__)

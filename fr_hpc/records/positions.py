@@ -8,7 +8,7 @@ from fr_hpc.records.sources import READERS, Source
 # A form feed in a paragraph of its own. It is white space, so nothing searches or quotes it.
 _PAGE_END = "\n\n\f"
 _PAGE_NAMES = {"pdf": "page", "slides": "slide", "workbook": "sheet", "notebook": "cell"}
-_KEEP_THEIR_LINES = ("text", "markdown", "mdx", None)  # None is a text that was given as it is
+_KEEP_THEIR_LINES = ("text", "markdown", "mdx")
 
 
 def paged(pages: Iterable[str]) -> str:
@@ -19,7 +19,8 @@ def paged(pages: Iterable[str]) -> str:
 def position_in(document_id: str, text: str, offset: int) -> str:
     """Such as "line 12", "page 3", "slide 4" or "sheet Prices"; empty where there is none."""
     reader = READERS.get(Source(Path(document_id), document_id).suffix)
-    if reader in _KEEP_THEIR_LINES:
+    is_given_as_text = reader is None and "#" not in document_id  # "faq.csv#2" is a row
+    if reader in _KEEP_THEIR_LINES or is_given_as_text:
         return f"line {text.count(chr(10), 0, offset) + 1}"
     # The text of a row, or of an older store, has no page ends.
     if reader not in _PAGE_NAMES or not text.endswith(_PAGE_END):

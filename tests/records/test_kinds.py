@@ -40,6 +40,7 @@ def test_json_shows_itself_under_any_name_but_a_documents(tmp_path):
         ("a.pdf", paged(["Here."]), "page 1"),
         ("a.pdf", "As an older store has it.\n\nHere.", ""),
         ("a.html", "One.\n\nHere.", ""),
+        ("leave", "One.\nHere.", "line 2"),
         ("faq.csv#2", "A row.\nHere.", ""),
     ],
 )

@@ -83,7 +83,7 @@ class Judging:
             watch.begin()
 
     async def vouch(self) -> None:
-        await all_or_none(watch.trial() for watch in self._watches)
+        await all_or_none(watch.quiz() for watch in self._watches)
 
     def shares(self, stages_s: Mapping[str, float], counts: Mapping[str, int]) -> dict[str, Shares]:
         if len(names := self._options.judges) == 1:

@@ -1,6 +1,8 @@
 """What is quoted of the units that a judge read, and where a person finds it."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from math import fsum
 from typing import NamedTuple
 
 from fr_hpc.records.positions import position_in
@@ -66,11 +68,14 @@ def _excerpt(chunk: Chunk, units: Collection[Unit]) -> Excerpt:
 
 
 def best_passage(question: str, chunk: Chunk) -> Quotation:
-    """The paragraph, item or row of the chunk that has most of the question's words."""
+    """The paragraph, item or row of the chunk that has the question's most telling words."""
     structure = read_structure(chunk.document)
     excerpt = Excerpt(chunk.span, chunk.content)
     if units := [unit for unit in structure.units(*chunk.span) if unit.kind != "heading"]:
-        start, end = excerpt_for(question, chunk, units).span
+        # The search has found the document by its topic. Rarer words tell its units apart.
+        wanted = term_set(question) - term_set(f"{chunk.title} {chunk.document_id}")
+        holders = Counter(term for unit in units for term in wanted & unit.terms)
+        start, end = max(units, key=lambda u: fsum(holders[t] ** -2 for t in wanted & u.terms)).span
         block = structure.blocks[structure.blocks_within(start, end)[0]].span
         if block[1] - block[0] <= LONGEST_EXCERPT:
             start, end = block[0], max(end, block[1])

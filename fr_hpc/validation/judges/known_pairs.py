@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-PAIRS_BETWEEN_TRIALS = 200
-# A server takes as many requests as it has slots while it answers a trial. So where it has many,
+PAIRS_BETWEEN_QUIZZES = 200
+# A server takes as many requests as it has slots while it answers a quiz. So where it has many,
 # the pair that finds a judge who says yes to everything is asked more often, within these limits.
 MOST_REQUESTS_LOST = 300
 FEWEST_PAIRS_BETWEEN = 32
@@ -51,7 +51,7 @@ class Watch:
         self._passed_at: int | None = None  # the number of restarts when it last passed
         self._pairs = [UNSUPPORTED[0], SUPPORTED[0]]  # of each kind, one that it gets right
         self._since = [0, 0]  # the user's pairs since each was last asked
-        self._between = [_pairs_between(judge, server, processes), PAIRS_BETWEEN_TRIALS]
+        self._between = [_pairs_between(judge, server, processes), PAIRS_BETWEEN_QUIZZES]
         self._right_before: set[Pair] = set()
         self._failure: str | None = None
         self._has_warned = False
@@ -59,7 +59,7 @@ class Watch:
         self._early: asyncio.Task[None] | None = None
         judge.memory = PairMemory(self._ask)
 
-    async def trial(self, kinds: Sequence[int] = (0, 1)) -> None:
+    async def quiz(self, kinds: Sequence[int] = (0, 1)) -> None:
         restarts = self._restarts()
         for kind in kinds:
             self._since[kind] = 0
@@ -71,7 +71,7 @@ class Watch:
             self._passed_at = restarts
 
     def begin(self) -> None:
-        """Hold the first trial while the first claims are found, so that they needn't wait."""
+        """Hold the first quiz while the first claims are found, so that they needn't wait."""
 
         async def try_early() -> None:
             with suppress(FrhpcError):  # the first pair meets the same fault, and reports it
@@ -82,9 +82,9 @@ class Watch:
     async def _ask(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         await self._after_any_start()
         due = [kind for kind, since in enumerate(self._since) if since >= self._between[kind]]
-        # Only this call waits for the trial, so the judge never runs out of work.
+        # Only this call waits for the quiz, so the judge never runs out of work.
         if due:
-            await self.trial(due)
+            await self.quiz(due)
         self._since = [since + len(pairs) for since in self._since]
         answers = await self._judge.judge(pairs)
         await self._after_any_start()  # A restarted server may have answered these.
@@ -99,7 +99,7 @@ class Watch:
         if self._passed_at != self._restarts():
             async with self._starting:
                 if self._passed_at != self._restarts():
-                    await self.trial()
+                    await self.quiz()
 
     async def _try(self, kind: int) -> None:
         if not (fault := await self._fault(self._pairs[kind])):
@@ -142,6 +142,6 @@ class Watch:
 def _pairs_between(judge: BaseJudge, server: "Server | None", processes: int) -> int:
     """For one process. Those that share a server or a provider each count their own pairs."""
     if judge.is_embedded:
-        return PAIRS_BETWEEN_TRIALS
-    room = min(PAIRS_BETWEEN_TRIALS, MOST_REQUESTS_LOST - (server.spec.slots if server else 0))
+        return PAIRS_BETWEEN_QUIZZES
+    room = min(PAIRS_BETWEEN_QUIZZES, MOST_REQUESTS_LOST - (server.spec.slots if server else 0))
     return max(FEWEST_PAIRS_BETWEEN, room // processes)
