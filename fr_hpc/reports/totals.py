@@ -75,11 +75,14 @@ class TotalsByField:
     def tables(self) -> dict[str, list[tuple[str, Totals]]]:
         """Those asked for first, then `model`, then the fewest values; the worst value on top."""
 
+        def worst_first(item: tuple[str, Totals]) -> tuple[bool, float]:
+            return item[1].mean is None, item[1].mean or 0.0
+
         def place(name: str) -> tuple[bool, bool, bool, int]:
             values = len(self.by_field[name])
             return name not in self.asked, "model" not in name.lower(), values == 1, values
 
         return {
-            name: sorted(self.by_field[name].items(), key=lambda item: item[1].mean or 0.0)
+            name: sorted(self.by_field[name].items(), key=worst_first)
             for name in sorted(self.by_field, key=place)
         }

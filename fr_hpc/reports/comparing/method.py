@@ -11,6 +11,7 @@ from fr_hpc.reports.bootstrap import RESAMPLES, SEED
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.tables import setting
 from fr_hpc.runs.job import dotted
+from fr_hpc.runs.state.heartbeat import software_used
 from fr_hpc.runs.state.versions import pinned_versions
 
 _LIBRARIES = ("frhpc", "numpy", "sentence-transformers", "torch", "transformers")
@@ -32,6 +33,7 @@ def method_record(
                 "results": results.file.name,
                 "results_sha256": _sha256(results.file),
                 "versions": pinned_versions(results.run),
+                "software": software_used(results.run),
                 "settings": results.run.manifest.settings,
             }
             for results in runs
