@@ -71,5 +71,6 @@ def test_junit_has_a_case_for_each_answer_with_the_failing_claims(finish, tmp_pa
         ["skipped"],
     ]
     assert suite[1][0].text == (
-        'ungrounded: <b>Free</b> & \ufffd easy.\n  "It costs €5." (closest passage, in doc)'
+        "ungrounded: <b>Free</b> & \ufffd easy.\n  Nothing was found on this.\n"
+        '  "It costs €5." (closest passage, in doc)'
     )

@@ -78,7 +78,7 @@ def _case(run: str, row: ResultRow, silence: str) -> Element:
 def _told(claim: ClaimResult, row: ResultRow) -> str:
     lines = [f"{', '.join([verdict_of(claim), *marks_of(claim)])}: {clip(claim.claim, _CHARS)}"]
     lines += [claim.reason] if claim.reason else []
-    if words := row.faulty_words(claim):
+    if (words := row.faulty_words(claim)) not in ([], [claim.claim]):
         lines.append("At fault: " + ", ".join(f'"{clip(each, _CHARS)}"' for each in words))
     if row.has_contexts:
         lines.append(f"{DIAGNOSES[row.diagnosis_of(claim)]}.")
