@@ -44,7 +44,10 @@ def _tables(grid: Grid) -> list[str]:
     names = (map(_text, dict.fromkeys(column)) for column in zip(*grid[:depth], strict=True))
     head = [_line([" ".join(filter(None, name)) for name in names]), _line(["---"] * len(grid[0]))]
     blocks: list[list[str]] = []
+    headers = [list(map(_text, row)) for row in grid[:depth]]
     for row in grid[depth:]:
+        if list(map(_text, row)) in headers:  # a long table says them again
+            continue
         if row[0] is row[-1]:
             blocks.append([f"{_text(row[0]).removesuffix(':')}:"])
         else:

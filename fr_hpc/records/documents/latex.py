@@ -138,6 +138,7 @@ class _Writer:
         texts = "".join(map(self._node, arguments))
         if spec := self._symbols.latex_context.get_macro_spec(name):
             is_symbol = spec.simplify_repl or spec.discard
+            space *= node.parsing_state.in_math_mode
             return escape(self._symbols.node_to_text(node)) + space if is_symbol else texts
         # One that another file defines may stand for a figure, so it must not vanish.
         is_wrapper = arguments or (getattr(following, "nodelist", None) and not space)
@@ -178,6 +179,8 @@ class _Writer:
             return f"<pre>{escape(getattr(node.nodeargd, 'verbatim_text', ''))}</pre>"
         if name in known.TABLES:
             return self._table(node.nodelist)
+        if name == "frame" and node.nodelist and node.nodelist[0].latex_verbatim()[0] == "{":
+            return f"<h3>{self._node(node.nodelist[0])}</h3>{self._html(node.nodelist[1:])}"
         form = known.ENVIRONMENTS.get(name, ("", "<div>{}</div>"))[1]
         return form.format(self._html(node.nodelist))
 

@@ -10,6 +10,7 @@ def _each(names: str, arguments: str, form: str = "") -> dict[str, tuple[str, st
     return dict.fromkeys(names.split(), (arguments, form))
 
 
+_SIGNS = {"euro": "€", "pounds": "£", "S": "§", "textless": "&lt;", "textgreater": "&gt;"}
 COMMANDS = {
     **_each("title", "[{", "<h1>{1}</h1>"),
     **_each("part chapter", "*[{", "<h1>{2}</h1>"),
@@ -22,7 +23,7 @@ COMMANDS = {
     **_each("footnote footnotetext thanks", "[{", " ({1})"),
     **_each("cite citep parencite autocite footcite citeyearpar", "*[[{"),
     **_each("citet citeauthor citealt citealp textcite", "*[[{", "{3}"),
-    **_each("ref eqref autoref cref Cref pageref", "*{", "({1})"),
+    **_each("ref eqref autoref cref Cref pageref", "*{", "[{1}]"),
     **_each("sout st xout cancel", "{", "<s>{0}</s>"),
     **_each("deleted", "[{", "<s>{1}</s>"),
     **_each("replaced", "[{{", "{1}<s>{2}</s>"),
@@ -45,13 +46,12 @@ COMMANDS = {
     **_each("frac dfrac tfrac nicefrac sfrac", "{{"),
     **_each("item", "["),
     **_each("par", "", "<p>"),
-    **_each("and", "", ", "),
+    **_each("and And AND", "", ", "),
     **_each("newline linebreak hfill quad qquad", "", " "),
     **_each("checkmark cmark", "", "✓"),
     **_each("xmark", "", "✗"),
     **_each("ding", "{"),
-    **_each("euro", "", "€"),
-    **_each("pounds", "", "£"),
+    **{name: ("", sign) for name, sign in _SIGNS.items()},
     **_each("LaTeX", "", "LaTeX"),
     **_each("label index todo bibliography bibliographystyle graphicspath nocite", "[{"),
     **_each("includegraphics color rowcolor cellcolor captionsetup cline pagestyle", "*[{"),

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import webencodings
+
 from fr_hpc.errors import InputError
 from fr_hpc.records.documents.file import DocumentFile, Page
 from fr_hpc.records.documents.html import read_html
@@ -17,12 +19,16 @@ def read(file: DocumentFile) -> Page:
     message = email.message_from_bytes(content, policy=email.policy.default)
     if not message.keys():  # saved again by an editor, perhaps as UTF-16
         message = email.message_from_bytes(file.text().encode(), policy=email.policy.default)
-    return Page("\n\n".join(filter(None, _message(message, file))), str(message["Subject"] or ""))
+    return Page("\n\n".join(filter(None, _message(message, file))), _subject(message))
+
+
+def _subject(message: Any) -> str:
+    return str(message["Subject"] or "").strip()
 
 
 def _message(message: Any, file: DocumentFile) -> Iterator[str]:
-    if message["Subject"]:
-        yield f"# {message['Subject']}"
+    if subject := _subject(message):
+        yield f"# {subject}"
     yield "\n".join(f"- {name}: {message[name]}" for name in _HEADERS if message[name])
     yield from _shown(message, file)
 
@@ -50,15 +56,14 @@ def _shown(part: Any, file: DocumentFile) -> Iterator[str]:
 
 
 def _decoded(part: Any, file: DocumentFile) -> str:
-    import webencodings
-
-    label = part.get_content_charset("us-ascii")
+    content, label = part.get_payload(decode=True), part.get_content_charset("us-ascii")
     # Mail programs, like browsers, say ISO 8859-1 or GB2312 and mean the larger set.
-    known = webencodings.lookup(label)
-    declared = known.codec_info.name if known else label
-    encoding = (file.encoding or "utf-8") if label == "us-ascii" else declared
+    encoding = known.codec_info.name if (known := webencodings.lookup(label)) else label
+    if label == "us-ascii":  # as in any file, Unicode comes before the user's setting
+        is_unicode = content.decode(errors="ignore").encode() == content
+        encoding = "utf-8" if is_unicode else file.encoding or "utf-8"
     try:
-        return str(part.get_payload(decode=True).decode(encoding).replace("\r\n", "\n"))
+        return str(content.decode(encoding).replace("\r\n", "\n"))
     except (UnicodeDecodeError, LookupError):
         raise InputError(
             f"{file.path} is not {encoding}. Mend the charset that it declares or, if it has "

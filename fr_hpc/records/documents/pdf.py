@@ -11,7 +11,7 @@ from fr_hpc.records.documents.boxes import boxes_in_words
 from fr_hpc.records.documents.file import DocumentFile, Page
 from fr_hpc.records.documents.grids import as_markdown, header_depth, is_figure
 from fr_hpc.records.documents.pdf_columns import Table, aligned_tables, last_rows
-from fr_hpc.records.documents.pdf_print import Box, Line, read_print
+from fr_hpc.records.documents.pdf_print import Box, Line, around, read_print
 from fr_hpc.records.documents.pdf_rules import ruled_tables
 from fr_hpc.records.positions import paged
 from fr_hpc.text.cells import Cell, Grid
@@ -63,7 +63,7 @@ def _page(
         written[table.first_line] = written.get(table.first_line, "") + f"\n{_markdown(grid)}\n\n"
         is_last = sum(top > table.area.bottom for top in prose) <= _MARGIN_LINES
         open_table = _OpenTable(grid, table.columns) if is_last else None
-    texts = (" ".join(word.text for word in line) for line in _outside(lines, tables))
+    texts = (around(line).text if line else "" for line in _outside(lines, tables))
     text = "".join(written.get(n, "") + f"{line}\n" * bool(line) for n, line in enumerate(texts))
     return re.sub(r"\n{3,}", "\n\n", text).strip(), open_table
 
@@ -92,14 +92,15 @@ def _is_headless(grid: Grid) -> bool:
     corner, *names = (cell.text for cell in grid[0])
     if len(grid) < 2 or not any(map(str.isalnum, "".join(names))):
         return True
-    is_named = len(names) < 2 or not corner or _counts_up(names)
+    is_named = len(names) < 2 or not corner or grid[0][0].is_header or _counts_up(names)
     return not is_named and _are_alike(grid[0], grid[1])
 
 
 def _are_alike(row: list[Cell], other: list[Cell]) -> bool:
-    """Whether some column has a figure in both, or a date."""
+    """Whether some column has a figure of the same kind in both."""
     return any(
         all(is_figure(cell.text) or _DATE.fullmatch(cell.text) for cell in pair)
+        and len({cell.text.endswith("%") for cell in pair}) == 1
         for pair in zip(row, other, strict=True)
     )
 

@@ -33,6 +33,10 @@ class Box(NamedTuple):
         return self.bottom - self.top
 
     @property
+    def line_height(self) -> float:
+        return self.height / (1 + self.text.count("\n"))
+
+    @property
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
@@ -70,8 +74,8 @@ def read_print(page: Any, left_out: LeftOut) -> tuple[list[Line], list[Box]]:
     marks = list(_strike_marks(page, upright))
     across = [rule for rule in rules if rule.height == 0]
     kept = [_unstruck(line, marks, across) for line in lines]
-    left_out.count("struck-out word", sum(map(len, lines)) - sum(map(len, kept)))
-    return [line for line in kept if line], rules
+    left_out.count("struck-out word", sum(not word.text for line in kept for word in line))
+    return kept, rules
 
 
 def _upright(characters: Any) -> Upright:
@@ -173,4 +177,5 @@ def _unstruck(line: Line, marks: list[Box], across: list[Box]) -> Line:
             if is_through and any(sum(map(str.isalnum, word.text)) > 1 for word in crossed):
                 ends = (crossed[0].left - rule.left, crossed[-1].right - rule.right)
                 marks = [*marks, stroke] if max(map(abs, ends)) < first.height * 0.6 else marks
-    return [w for w in line if not any(mark.holds(w) for mark in marks)] if marks else line
+    # A struck word keeps its room, or the gap would look like that between two columns.
+    return [w._replace(text="") if any(m.holds(w) for m in marks) else w for w in line]

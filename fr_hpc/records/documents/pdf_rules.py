@@ -7,8 +7,9 @@ from typing import Any
 from pdfplumber import table as plumber
 
 from fr_hpc.records.documents.grids import is_figure
-from fr_hpc.records.documents.pdf_columns import Table, phrases
+from fr_hpc.records.documents.pdf_columns import Table
 from fr_hpc.records.documents.pdf_print import Box, Line, around
+from fr_hpc.records.documents.pdf_rows import phrases
 from fr_hpc.text.cells import Cell, filled
 
 _NEAR = 3  # points, within which two rules meet

@@ -100,7 +100,7 @@ class _AnyDirective(Directive):  # type: ignore[misc]
         if name in ("include", "literalinclude"):
             return [nodes.comment(included="".join(top[:1]))]
         first = next((n for n, line in enumerate(top) if _OPTION.fullmatch(line)), len(top))
-        term, opening = _term(name, " ".join(top[:first]))
+        term, opening = _term(name, top[:first])
         options = [_OPTION.fullmatch(line) for line in top[first:]]
         facts = [f"{o[1]}: {o[2]}." for o in options if o and o[2] and o[1] not in _LAYOUT_OPTIONS]
         definition = nodes.definition()
@@ -114,13 +114,16 @@ class _AnyDirective(Directive):  # type: ignore[misc]
         return [nodes.definition_list("", nodes.term("", term), definition)]
 
 
-def _term(name: str, argument: str) -> tuple[str, str]:
+def _term(name: str, lines: list[str]) -> tuple[str, str]:
     """What heads a directive's body, and the words after its name that belong to the body."""
+    argument = " ".join(lines)
     if name in _IN_WORDS:
         version, _, rest = argument.partition(" ")
         return f"{_IN_WORDS[name]} {version}", rest
     if name in _ASIDES or not argument:
         return name.capitalize().replace("Seealso", "See also"), argument
+    if len(lines) > 1 and lines[1][0].isupper() and "(" not in lines[1].split()[0]:
+        return lines[0], "\n".join(lines[1:])  # its author left out the blank line
     if len(argument) > _LONGEST_TERM:
         return argument.partition("(")[0][:_LONGEST_TERM], argument
     return argument, ""

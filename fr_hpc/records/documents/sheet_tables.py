@@ -16,18 +16,31 @@ def sheet_tables(cells: Placed) -> Iterator[Grid]:
 
 
 def _stacked(cells: Placed) -> list[Placed]:
-    """After an empty row, a title or a row without figures starts another table."""
+    """After an empty row, another table starts with a title or with a row without figures.
+
+    A title above more figures only names a part of the same table.
+    """
     tables: list[Placed] = []
-    last: list[Cell] = []
+    rows = list(_rows(cells).values())
+    ahead: list[list[Cell]] = [[]]  # for each row, the next that is more than a title
+    for row in reversed(rows):
+        ahead.append(row if len(row) > 1 else ahead[-1])
+    at, last = 0, list[Cell]()
     for block in _blocks(cells, _ROWS):
-        rows = list(_rows(block).values())
-        has_figures = any(is_figure(cell.text) for cell in rows[0])
-        had_figures = any(is_figure(cell.text) for cell in last)
-        if not tables or len(rows[0]) == 1 or (had_figures and not has_figures):
+        had_figures, is_title = _has_figures(last), len(rows[at]) == 1
+        is_new = not _has_figures(ahead[-1 - at]) if had_figures else is_title
+        if is_new or not tables:
             tables.append({})
+            last = []
         tables[-1].update(block)
-        last = rows[-1]
+        written = _rows(block).values()
+        at += len(written)
+        last = next((row for row in reversed(written) if len(row) > 1), last)
     return tables
+
+
+def _has_figures(row: list[Cell]) -> bool:
+    return any(is_figure(cell.text.split()[0]) for cell in row)
 
 
 def _side_by_side(cells: Placed) -> list[Placed]:

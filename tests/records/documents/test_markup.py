@@ -79,6 +79,10 @@ def test_rst_directives_and_terms_head_their_bodies_and_nothing_else(read):
     assert "other.rst" in page.notes and directives._directives == before
 
 
+def test_rst_with_no_blank_line_after_a_directive(read):
+    assert read("a.rst", ".. data:: SIZE\n   Default: 7\n").units[-1] == "SIZE: Default: 7."
+
+
 LATEX = {
     r"We took 30~cm, 5\% of it. % It was 9." "\nNext.": "We took 30 cm, 5% of it. Next.",
     r"\newcommand{\n}{48}\def\of#1{#1 ponds}\of{\n{}} and \other.": r"48 ponds and \other.",
@@ -88,6 +92,7 @@ LATEX = {
     r"\SI{30}{\milli\gram\per\litre} in Z\"urich\footnote{In May.}": "30 mg/L in Zürich (In May.)",
     r"See \url{http://a.b/c%20d} and \verb|5%| now": "See http://a.b/c%20d and `5%` now",
     r"Not:\begin{itemize}\item dogs \item[Cats] few\end{itemize}": "Not:\n\n- dogs\n- Cats: few",
+    r"\begin{frame}{Aim} At 20\textdegree C\end{frame}": "### Aim\n\nAt 20°C",
     r"One} two {three": "One two three",
     "\\begin{lstlisting}[x]\na % b\n\\end{lstlisting}": "```\na % b\n```",
     r"\documentclass{x}\title{Ponds}\foo{y}\begin{document}\section*{Aim}Go.\end{document}z": (
@@ -150,7 +155,7 @@ def test_mail_reads_as_a_mail_program_shows_it(read):
 
 def test_mail_that_declares_no_encoding(read):
     mail = "Subject: Fee\n\nIt is £5."
-    assert read("a.eml", mail).text.endswith("£5.")
+    assert read("a.eml", mail, encoding="cp1252").text.endswith("£5.")
     assert read("a.eml", mail.encode("utf-16")).text.endswith("£5.")
     assert read("a.eml", mail.encode("cp1252"), encoding="cp1252").text.endswith("£5.")
     with pytest.raises(InputError, match="--encoding"):

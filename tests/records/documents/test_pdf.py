@@ -49,6 +49,20 @@ def test_a_table_goes_on_over_the_page(read):
     assert [page.position(name) for name in ("Brill", "Corve")] == ["page 1", "page 2"]
 
 
+def test_two_tables_with_remarks_between_keep_their_own_headers(read):
+    remarks = words(60, 640, "Then") + words(60, 622, "Next")
+    second = table([["Year", "Rain", "Snow"], ["Last", "40", "3"]], 604)
+    units = read("a.pdf", pdf_of(table([HEAD, *ROWS[:2]], 694) + remarks + second)).units
+    assert units[-1].endswith("Year: Last; Rain: 40; Snow: 3.")
+
+
+def test_cells_of_several_lines_that_stand_on_their_last(read):
+    cell = words(160, 682, "By mail, within") + words(160, 671, "three days")
+    row = words(60, 671, "Basic") + cell + words(260, 671, "$10")
+    page = read("a.pdf", pdf_of(table([["Plan", "Help", "Price"]]) + row))
+    assert page.units == ["Plan: Basic; Help: By mail, within three days; Price: $10."]
+
+
 def test_one_last_row_on_the_next_page(read):
     page = read("a.pdf", pdf_of(table([HEAD, *ROWS[:2]]), table(ROWS[2:])))
     assert page.units == SAID

@@ -61,6 +61,10 @@ LAYOUTS = {
         [["Drink", "Price"], ["Tea", 2], [], ["Milk", 3]],
         [TEA, "Drink: Milk; Price: 3."],
     ),
+    "a part with a name": (
+        [["Drink", "Price"], ["Tea", 2], [], ["Cold"], [], ["Milk", "3 euros"]],
+        ["Drink: Milk; Price: 3 euros."],
+    ),
     "empty columns within": (
         [["Item", None, "Net", "Tax", None, "Paid", "Due"], ["Rent", None, 5, 1, None, 4, 2]],
         ["Item: Rent; Net: 5; Tax: 1; Paid: 4; Due: 2."],
