@@ -11,27 +11,27 @@ from typing import Generic, TypeVar
 from fr_hpc.errors import BackendError
 
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+Output = TypeVar("Output")
 
 
-class Batcher(Generic[Item, Answer]):
+class Batcher(Generic[Item, Output]):
     """Calls `work` in a thread, on what has gathered since its last call, from any event loop."""
 
     def __init__(
-        self, work: Callable[[list[Item]], Sequence[Answer]], batch_size: int, threads: int = 1
+        self, work: Callable[[list[Item]], Sequence[Output]], batch_size: int, threads: int = 1
     ) -> None:
         self.busy_s = 0.0
         self._work = work
         self._batch_size = batch_size
-        self._waiting: deque[tuple[Sequence[Item], Future[list[Answer]]]] = deque()
+        self._waiting: deque[tuple[Sequence[Item], Future[list[Output]]]] = deque()
         self._is_called = False  # whether a drain that has yet to begin will see new work
         self._taking = threading.Lock()
         self._thread = ThreadPoolExecutor(threads, thread_name_prefix="frhpc-batch")
 
-    async def run(self, items: Sequence[Item]) -> list[Answer]:
+    async def run(self, items: Sequence[Item]) -> list[Output]:
         if not items:
             return []
-        future: Future[list[Answer]] = Future()
+        future: Future[list[Output]] = Future()
         self._waiting.append((items, future))
         # After the loop's other ready tasks, so that calls made together share the first batch.
         try:
@@ -59,7 +59,7 @@ class Batcher(Generic[Item, Answer]):
                 self._answer(calls)
                 self.busy_s += time.perf_counter() - started
 
-    def _answer(self, calls: list[tuple[Sequence[Item], Future[list[Answer]]]]) -> None:
+    def _answer(self, calls: list[tuple[Sequence[Item], Future[list[Output]]]]) -> None:
         try:
             answers = self._work([item for items, _ in calls for item in items])
         except BaseException as error:

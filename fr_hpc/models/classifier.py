@@ -15,7 +15,7 @@ from fr_hpc.models.shared import resolve
 
 log = logging.getLogger(__name__)
 
-Row = NDArray[np.int32]  # two lines: the tokens' ids, and which text of a pair each belongs to
+TokenRow = NDArray[np.int32]  # two lines: the tokens' ids, and which text of a pair each belongs to
 
 GPU_TOKENS_PER_PASS = 32_768
 # A CPU is quickest while the activations fit in its cache, so a narrow model gets more tokens.
@@ -24,7 +24,7 @@ CPU_TOKENS_PER_PASS = range(512, 8192)
 # A GPU's matrix units and its attention kernels want lengths in multiples of this.
 GPU_LENGTH_STEP = 8
 # A pass ends where padding would add more than this share, and more than another pass costs.
-MOST_PADDING, PADDING_WORTH_A_PASS = 0.12, 256
+MOST_PADDING, PADDING_WORTH_A_PASS = 0.11, 192
 _DTYPES = {"fp16": "float16", "bf16": "bfloat16"}
 
 
@@ -114,7 +114,7 @@ class Classifier:
         more = {"token_type_ids": segments} if has_segments else {}
         return self.network(input_ids=ids, attention_mask=mask, **more).logits
 
-    def prepare(self, rows: list[Row]) -> list[Pass]:
+    def prepare(self, rows: list[TokenRow]) -> list[Pass]:
         """Sort the rows by length, and cut them into passes within the budget of tokens."""
         import torch
 
@@ -156,7 +156,9 @@ class Classifier:
                 self._last_batch = done
         except RuntimeError as error:
             raise self.failure(error) from error
-        return _Answers(self, [place for each in batch for place in each.places], chances, done)
+        return _Probabilities(
+            self, [place for each in batch for place in each.places], chances, done
+        )
 
     def _run(self, rows: Pass) -> list[Any]:
         import torch
@@ -185,7 +187,7 @@ def _with_little_padding(lengths: list[int], width: int) -> list[int]:
     return lengths
 
 
-class _Answers(Sequence[list[float]]):
+class _Probabilities(Sequence[list[float]]):
     """A batch's probabilities in the order of its rows. Reading them waits for the device."""
 
     def __init__(self, source: Classifier, places: list[int], chances: Any, done: Any) -> None:

@@ -69,7 +69,7 @@ def test_passes_keep_to_the_budget_and_halve_when_memory_runs_out(deberta, monke
 
     monkeypatch.setattr(classifier, "logits", with_little_memory)
     assert answers(classifier) == pytest.approx(deberta[1], abs=1e-5)
-    assert [each.lengths for each in classifier.prepare(ROWS)] == [[120], [64], [33, 17, 17], [5]]
+    assert [each.lengths for each in classifier.prepare(ROWS)] == [[120], [64, 33], [17, 17, 5]]
     room = 100
     with pytest.raises(BackendError, match="out of memory"):
         answers(classifier)

@@ -1,4 +1,4 @@
-"""What spares the host work changes no answer."""
+"""What spares a task process work changes no answer."""
 
 import pytest
 from hypothesis import given, settings

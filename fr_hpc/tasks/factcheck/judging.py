@@ -52,12 +52,16 @@ class Judging:
     def weights(self) -> list[str]:
         return [model for judge in self.installed.values() for model in judge.weights()]
 
-    def check(self, note: Note) -> None:
+    def check_served(self) -> None:
         from fr_hpc.validation.judges.served import check_can_judge
 
+        for name in self._options.judges:
+            if name in self._job.servers and name not in self.installed:
+                check_can_judge(self._job.servers[name])
+
+    def check(self, note: Note) -> None:
         check_judge_models(self._options)
-        for name in self._job.servers.keys() & set(self._options.judges) - self.installed.keys():
-            check_can_judge(self._job.servers[name])
+        self.check_served()
         for name, judge in self.installed.items():
             if isinstance(judge, LargeJudge):
                 judge.check_server(spec := self._job.servers[name])

@@ -145,9 +145,12 @@ class FactCheckTask(Task):
 
     def check_setup(self, report: Report) -> None:
         checks.check_stores(report, self.job)
+        with report.trying("judge"):
+            self._judging.check_served()
 
     def job_to_check(self, report: Report, up: Set[str], folder: Path) -> Job | None:
-        if (self.job.servers.keys() - up).intersection(self.options.judges):
+        is_down = (self.job.servers.keys() - up).intersection(self.options.judges)
+        if is_down or report.has_problem("judge"):
             return None
         job = checks.without_broken_parts(report, self.job, up)
         prepared, indexing = FactCheckTask(job).prepare(folder.parent, lambda _: None)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fr_hpc.errors import RequestError
-from fr_hpc.models.classifier import Classifier, Row
+from fr_hpc.models.classifier import Classifier, TokenRow
 from fr_hpc.models.loading import load_weights, pretrained
 from fr_hpc.models.shared import Runner
 from fr_hpc.models.special_tokens import defuser_for
@@ -67,7 +67,7 @@ class EmbeddedModel:
         answers = iter(await self._runner.run([row for rows in windows for row in rows]))
         return [[next(answers) for _ in rows] for rows in windows]
 
-    def encode(self, pairs: Sequence[Pair]) -> list[list[Row]]:
+    def encode(self, pairs: Sequence[Pair]) -> list[list[TokenRow]]:
         """Each pair's windows. Nothing is cut off: a passage that is too long is split."""
         pairs = [Pair(self._defuse(passage), self._defuse(claim)) for passage, claim in pairs]
         return [
@@ -75,12 +75,12 @@ class EmbeddedModel:
             for pair, row in zip(pairs, self._rows(pairs), strict=True)
         ]
 
-    def _rows(self, pairs: Sequence[Pair]) -> list[Row]:
+    def _rows(self, pairs: Sequence[Pair]) -> list[TokenRow]:
         encodings = self._tokenizer.encode([self._prompt(*pair) for pair in pairs])
         both = (array("i", e.ids) + array("i", self._network.segments(e)) for e in encodings)
         return [np.frombuffer(each, np.int32).reshape(2, -1) for each in both]
 
-    def _split(self, pair: Pair) -> list[Row]:
+    def _split(self, pair: Pair) -> list[TokenRow]:
         passage, claim = pair
         claim_tokens = self._rows([Pair("", claim)])[0].shape[1]
         if claim_tokens > self.most_tokens - LEAST_PASSAGE_TOKENS:
