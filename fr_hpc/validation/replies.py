@@ -16,7 +16,7 @@ Ask = Callable[[Request], Awaitable[Reply]]
 ATTEMPTS = 3
 
 _JSON_START = re.compile(r'\{\s*"|\[\s*[\[\]{"]')
-_FILLED_LIST = re.compile(r'\[\s*[{"]')
+_LIKE_AN_ANSWER = re.compile(r'\[\s*\{|":\s*\[\s*"')
 
 
 class UnreadableError(ValueError):
@@ -75,7 +75,7 @@ def after_thoughts(reply: str) -> str:
         return reply
     start = len(reply) - len(without_thinking(reply).lstrip())
     # Where no tag opened them, the closing one may be a quotation that follows the real answer.
-    is_in_doubt = not reply.startswith(("<", "[", "◁")) and _FILLED_LIST.search(reply, 0, start)
+    is_in_doubt = not reply.startswith(("<", "[", "◁")) and _LIKE_AN_ANSWER.search(reply, 0, start)
     return reply if is_in_doubt else reply[start:]
 
 
