@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fr_hpc.errors import StoreError
 from fr_hpc.store.documents import Document
 from fr_hpc.store.edits import in_batches, with_approximate_index
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
+from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, folder_digest, full_name
 from fr_hpc.store.manifest import FORMAT, READING, Manifest, Part, StoreFolder, digest
 from fr_hpc.store.segment import Entry, Segment, embed, label, write_entries
 from fr_hpc.store.snapshot import Snapshot
@@ -99,7 +99,8 @@ def write_segment(
     folder.prepare()
     report = progress or (lambda _: None)
     contents = (label(each) + each.content for each in map(_document, documents))
-    name = digest(str(FORMAT), str(READING), embedder.model, *contents)
+    model = embedder.model + (folder_digest(embedder.model) or "")
+    name = digest(str(FORMAT), str(READING), model, *contents)
     file = folder.staged / f"{name}.segment"
     if file.exists():
         report(len(documents))
@@ -136,6 +137,7 @@ def publish_segments(
             manifest = Manifest(
                 generation=base.generation if base else 0,
                 embedding_model=model,
+                model_digest=folder_digest(model),
                 revision=revision,
                 corpus=corpus,
                 reading=READING,

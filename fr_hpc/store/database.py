@@ -12,7 +12,7 @@ from fr_hpc.errors import InputError, SettingsError, StoreError
 from fr_hpc.settings import suggest
 from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.edits import edit, with_approximate_index
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, full_name
+from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, folder_digest, full_name
 from fr_hpc.store.manifest import READING, Manifest, StoreFolder, digest
 from fr_hpc.store.search import Query, SearchType, check_dimensions, search
 from fr_hpc.store.segment import embed, label
@@ -44,11 +44,19 @@ class LocalVectorDB:
         self.name = self.path.name
         if create and not self._folder.find():
             model = full_name(embedding_model or DEFAULT_MODEL)
-            empty = Manifest(embedding_model=model, reading=READING)
+            empty = Manifest(
+                embedding_model=model, model_digest=folder_digest(model), reading=READING
+            )
             self._folder.commit(lambda base: base or empty)
         self._snapshot = Snapshot.newest(self._folder)
         self.embedder = Embedder(embedding_model or self._snapshot.manifest.embedding_model, device)
         self._check_model(self._snapshot.manifest)
+        built_with = self._snapshot.manifest.model_digest
+        if built_with and folder_digest(self.embedder.model) not in (None, built_with):
+            raise StoreError(
+                f"The weights in {self.embedder.model} have changed since the store {self.path} "
+                "was built, so their vectors can't be compared. Put them back, or index again."
+            )
 
     def __repr__(self) -> str:
         return f"LocalVectorDB({str(self.path)!r})"

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.errors import BackendError
+from fr_hpc.models import weights
 from fr_hpc.models.devices import warn_of_unusable_gpu, without_cudnn_attention
 from fr_hpc.models.loading import load_weights
 from fr_hpc.models.shared import Runner, resolve
@@ -50,6 +51,11 @@ _REMEMBERED_QUERIES = 8192
 _models: dict[tuple[str, str | None], Any] = {}
 # Held while a model loads or runs: its tokenizer is not thread-safe, and one batch fills the cores.
 _busy = threading.RLock()
+
+
+def folder_digest(model: str) -> str | None:
+    """Of a model that is a folder, whose weights may be replaced under the same name."""
+    return weights.version(model) if Path(model).is_dir() else None
 
 
 def full_name(model: str) -> str:

@@ -56,6 +56,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     generation: int = 0
     embedding_model: str
+    model_digest: str | None = None  # where the model is a folder
     revision: str = "empty"
     corpus: str | None = None
     parts: tuple[Part, ...] = ()
