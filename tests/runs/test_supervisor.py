@@ -1,6 +1,7 @@
 import asyncio
 import json
 import platform
+import time
 from importlib.metadata import version
 
 import pytest
@@ -17,10 +18,15 @@ from tests.servers.launching import command
 def test_no_slice_is_done_on_the_word_of_a_judge_that_then_fails(bench, monkeypatch):
     async def fail_slowly(_):
         await asyncio.sleep(0.1)
+        # A pause before the worker stops, in which a slice that was let through would be closed.
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.call_soon, time.sleep, 0.2)
         raise UntrustedError("The judge says yes to everything.")
 
-    bench.write(6, task="plain", toml="slice_size = 2")
+    # The records linger, so that all three slices wait for one and the same answer.
+    bench.write(6, {n: {"do": "linger"} for n in range(6)}, "slice_size = 2")
     bench.submit("--dry-run")
+    monkeypatch.chdir(bench.folder)
     monkeypatch.setattr(UserTask, "vouch", fail_slowly)
     monkeypatch.setattr(ProcessPool, "vouch", fail_slowly)
     with pytest.raises(RunError):
