@@ -40,9 +40,16 @@ def read(file: DocumentFile) -> Page:
             continue
         with decimal.localcontext(prec=_MOST_DIGITS):
             cells = _Sheet(sheet, file.left_out).cells(is_uncalculated)
-        if tables := [as_markdown(grid) for grid in sheet_tables(cells)]:
+        if tables := _numbered([as_markdown(grid) for grid in sheet_tables(cells)]):
             sheets.append(boxes_in_words("\n\n".join([f"# {sheet.title}", *tables])))
     return Page(paged(sheets))
+
+
+def _numbered(blocks: list[str]) -> list[str]:
+    """Under one heading, a judge reads a row of one table as going on in a row of the next."""
+    tables = [at for at, block in enumerate(blocks) if "\n| ---" in block]
+    headings = {at: f"## Table {n}\n\n" for n, at in enumerate(tables, 1) if len(tables) > 1}
+    return [headings.get(at, "") + block for at, block in enumerate(blocks)]
 
 
 class _Sheet(WorkSheetParser):  # type: ignore[misc]

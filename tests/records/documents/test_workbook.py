@@ -74,7 +74,9 @@ LAYOUTS = {
 
 @pytest.mark.parametrize(("rows", "units"), LAYOUTS.values(), ids=LAYOUTS)
 def test_the_tables_of_a_sheet(read, rows, units):
-    said = read("a.xlsx", book_of(*rows)[0]).units[-len(units) :]
+    said = read("a.xlsx", book_of(*rows)[0]).units
+    said = [unit for unit in said if ";" in unit][-len(units) :]
+    assert ("Table 2" in said[-1]) == (units == [TEA, ROOM])
     assert [unit[-len(wanted) :] for unit, wanted in zip(said, units, strict=True)] == units
 
 
