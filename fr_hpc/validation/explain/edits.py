@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from itertools import combinations, groupby
 from typing import NamedTuple
 
@@ -133,6 +134,8 @@ def _around(text: str, quantity: Quantity) -> frozenset[str]:
 
 def _for_negations(claim: str, passage: str) -> Iterator[Edit]:
     """Where one text denies a word and the other doesn't: "cannot receive" for "can receive"."""
+    if not (english.is_negated(claim) or english.is_negated(passage)):
+        return
     own, theirs = _phrases(claim), _phrases(passage)
     for stems, here in own.items():
         if (there := theirs.get(stems)) and _is_denied(here) != _is_denied(there):
@@ -175,7 +178,8 @@ def _for_words(claim: str, passage: str) -> Iterator[Edit]:
             yield [Difference(_span(here), passage[slice(*_span(there))])]
 
 
-def _words(text: str) -> list[Word]:
+@lru_cache(maxsize=256)
+def _words(text: str) -> tuple[Word, ...]:
     found, clause, end = [], 0, 0
     for match in english.WORD.finditer(text):
         word, gap = match[0].lower(), text[end : match.start()]
@@ -185,7 +189,7 @@ def _words(text: str) -> list[Word]:
         stems = _NOT if english.is_negated(word) else terms(spelled[0] if spelled else word)
         found.append(Word(match.span(), word, frozenset(stems), clause))
         end = match.end()
-    return found
+    return tuple(found)
 
 
 def _lacking_runs(said: Sequence[Word], known: frozenset[str]) -> list[Sequence[Word]]:
@@ -220,7 +224,7 @@ def _within(inner: Span, outer: Span) -> bool:
 
 def _without_loose_end(text: str) -> str:
     """Without the "for a" or ", and" that led up to what is cut."""
-    said = _words(text)
+    said = list(_words(text))
     while said and said[-1].text in english.FUNCTION_WORDS - english.NEGATIONS:
         said.pop()
     return text[: said[-1].span[1]] + "%" * text.startswith("%", said[-1].span[1]) if said else ""
