@@ -129,3 +129,23 @@ def test_only_what_is_plainly_not_english_counts_as_foreign(text, expected):
 )
 def test_a_short_answer_is_read_as_a_statement_only_where_that_is_plain(claim, read):
     assert as_a_statement(claim) == (read or claim)
+
+
+@pytest.mark.parametrize(
+    ("second", "claim", "doubts"),
+    [
+        ("Truck | Load\n--- | ---\nVolvo | 12", "Mara drives the Volvo.", ["two tables"]),
+        ("Truck | Load\n--- | ---\nVolvo | 12", "Mara is 41 and the Volvo takes 12.", []),
+        ("Truck | Depot\n--- | ---\nVolvo | North", "Mara drives the Volvo.", []),
+    ],
+)
+def test_rows_of_two_tables_make_one_fact_only_through_a_shared_cell(second, claim, doubts):
+    class NeedsBoth(Credulous):
+        async def judge(self, pairs):
+            are_both = ("Mara" in passage and "Volvo" in passage for passage, _ in pairs)
+            return [Probabilities(float(both), 0, float(not both)) for both in are_both]
+
+    tables = f"Driver | Age | Depot\n--- | --- | ---\nMara | 41 | North\n\n{second}"
+    checker = FactChecker([], judge=NeedsBoth("nli", CheckSettings()))
+    [result] = checker.check(claim, contexts=[tables]).claims
+    assert (result.evidence[0].doubts, result.grounded) == (doubts, not doubts)

@@ -15,6 +15,7 @@ NOTHING_FOUND = "Nothing was found on this."
 BY_DOUBT = {doubt.name: doubt.reason for doubt in DOUBTS} | {
     "pronoun": "The passage says this of something else than the pronoun points to.",
     "other column": "The passage says this of something else than the question asks about.",
+    "two tables": "It joins rows of two tables that nothing ties together.",
     "missing words": "The judge accepts it, but the passage lacks {words}.",
     "other language": "The judge knows only English, and this or its evidence is not English.",
 }

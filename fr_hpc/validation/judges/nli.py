@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fr_hpc.loops import all_or_none
 from fr_hpc.text import english
+from fr_hpc.text.blocks import Label
 from fr_hpc.text.quantities import quantities
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
@@ -106,6 +107,7 @@ class NLIJudge(BaseJudge):
         doubts = self._doubts(passage.pair, answer)
         if self.settings.calibrate and answer.supports > 0.5 and not doubts:
             doubts += ["pronoun"] * _points_elsewhere(reading, passage)
+            doubts += ["two tables"] * _joins_tables(passage)
             doubts += ["other column"] * await self._answers_another(reading, passage)
         names = doubts or self.overruled_by(passage.pair, raw, answer)
         answer = with_doubt(answer) if doubts else answer
@@ -189,6 +191,24 @@ def _points_elsewhere(reading: Reading, passage: Passage) -> bool:
     return (
         english.first_word(reading.claim) in things and not is_named and not earlier.share_missing
     )
+
+
+def _joins_tables(passage: Passage) -> bool:
+    """Whether one fact needs rows of two tables, and no cell that they share ties them together."""
+    said = passage.claim.rpartition("? ")[2]
+    if ", " in said or "; " in said or not english.CONJUNCTIONS.isdisjoint(english.words(said)):
+        return False  # Each of its parts may rest on a table of its own.
+    tables: dict[tuple[str, Label], set[str]] = {}
+    for chunk, unit in passage.key_lines:
+        if unit.kind == "row" and unit.context:
+            cells = {cell.rpartition(": ")[2] for cell in unit.text.split("; ")}
+            tables.setdefault((chunk.document_id, unit.context[-1]), set()).update(cells)
+    named = [cells for cells in tables.values() if _names_a_cell(passage.claim, cells)]
+    return len(named) > 1 and not set.intersection(*named)
+
+
+def _names_a_cell(claim: str, cells: set[str]) -> bool:
+    return any(own and own <= term_set(claim) for own in map(term_set, cells))
 
 
 def _wider(reading: Reading, is_only_source: bool) -> Passage | None:
