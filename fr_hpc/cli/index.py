@@ -1,14 +1,25 @@
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fr_hpc.cli.options import PATH, cluster_options, from_here, overrides_from, reading_options
-from fr_hpc.cli.output import console, note
+from fr_hpc.cli.options import (
+    PATH,
+    cluster_options,
+    dry_run_option,
+    from_here,
+    overrides_from,
+    reading_options,
+    wait_option,
+)
+from fr_hpc.cli.output import note
+from fr_hpc.cli.progress import progress, speed_and_time_left
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
 from fr_hpc.runs.job_file import load_job
+from fr_hpc.runs.state.speed import Speedometer
 from fr_hpc.runs.submit.submission import RUNS_FOLDER, submit
 from fr_hpc.schedulers import Site
 from fr_hpc.store.embedding import DEFAULT_MODEL
@@ -22,6 +33,8 @@ from fr_hpc.tasks.index import IndexTask
 @click.option("--approximate", is_flag=True, help="Add an index for millions of chunks.")
 @reading_options
 @cluster_options
+@dry_run_option
+@wait_option
 def command(
     corpus: tuple[Path, ...],
     store: Path,
@@ -56,7 +69,17 @@ def command(
             raise UsageError(f"A store holds nothing else. Give --run a folder outside {store}.")
         path = submit(None, overrides, run, dry_run=dry_run, note=note)
         sys.exit(after_submission(path, dry_run=dry_run, wait=wait))
-    task = IndexTask(load_job(None, overrides, Site()))
-    with console(stderr=True).status("Reading") as spinner:
-        info = task.build_here(note, lambda done: spinner.update(f"Embedded {done:,} documents"))
+    task, speed = IndexTask(load_job(None, overrides, Site())), Speedometer()
+    note("Reading the documents...")
+    documents = task.count_documents(note)
+    note(f"Loading {embedding_model}, to embed {documents:,} documents...")
+    with progress() as update:
+
+        def show(done: int) -> None:
+            speed.note(time.monotonic(), done)
+            pace = speed_and_time_left(speed.per_s, documents - done) if speed.per_s else "starting"
+            update("documents", done, documents, pace)
+
+        show(0)
+        info = task.build_here(show)
     click.echo(f"{store} holds {info.documents:,} documents in {info.chunks:,} chunks.")

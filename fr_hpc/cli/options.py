@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from fr_hpc.errors import SettingsError
+from fr_hpc.cli.output import note
+from fr_hpc.errors import SettingsError, UsageError
 
 if TYPE_CHECKING:
     from fr_hpc.reports.scoring.gold import Gold
@@ -22,6 +23,9 @@ _KEYS |= {name: f"site.{name}" for name in ("queue", "account")}
 run_argument = click.argument("run", type=PATH)
 runs_argument = click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
 wait_option = click.option("--wait", is_flag=True, help="Show progress until the run ends.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show the scripts, and submit nothing."
+)
 encoding_option = click.option(
     "--encoding", metavar="NAME", help="That of files not in Unicode, such as cp1252."
 )
@@ -41,41 +45,85 @@ def labels_option(help: str) -> Callable[[F], F]:
 
 def reading_options(command: F) -> F:
     """How files are read. The command gets them as keyword arguments."""
-    for option in (
-        click.option("--leave-out", multiple=True, metavar="FILE", help="A file or glob to skip."),
+    return _with_options(
+        command,
+        click.option("--text-field", metavar="NAME", help="The column that holds the text."),
+        click.option("--id-field", metavar="NAME", help="The column that holds the id."),
+        click.option(
+            "--corpus-text-field", metavar="PATH", help="That of a document's text, or '*'."
+        ),
+        click.option("--corpus-id-field", metavar="PATH", help="That of a document's id."),
         encoding_option,
-        click.option("--corpus-id-field", metavar="PATH", help="The column of a document's id."),
-        click.option("--corpus-text-field", metavar="PATH", help="That of its text; '*' for all."),
-    ):
-        command = option(command)
-    return command
+        click.option("--leave-out", multiple=True, metavar="FILE", help="A file or glob to skip."),
+    )
 
 
 def set_option(help: str) -> Callable[[F], F]:
     return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=help)
 
 
+def data_options(command: F) -> F:
+    """What is checked, and against what. `job_from` takes them."""
+    return _with_options(
+        command,
+        click.argument("job", type=PATH, required=False),
+        click.option(
+            "--input", "inputs", type=PATH, multiple=True, help="Records: a file or a glob."
+        ),
+        click.option("--corpus", type=PATH, multiple=True, help="Documents to check against."),
+        click.option(
+            "--store", "stores", type=PATH, multiple=True, help="A store from `frhpc index`."
+        ),
+        click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records."),
+        click.option(
+            "--question-field", metavar="PATH", help="The question's column, or a dotted path."
+        ),
+        click.option(
+            "--contexts-field", metavar="PATH", help="Likewise for a record's own passages."
+        ),
+    )
+
+
 def cluster_options(command: F) -> F:
     """Where and how a run is made. The command gets them as keyword arguments."""
-    for option in (
-        wait_option,
-        click.option("--dry-run", is_flag=True, help="Show the scripts, and submit nothing."),
-        set_option("Any key of the job file, or site.KEY of the profile, such as site.qos=high."),
-        click.option("--id-field", metavar="NAME", help="The column that holds the id."),
-        click.option("--text-field", metavar="NAME", help="The column that holds the text."),
-        click.option("--time", metavar="TIME", help="The limit for each worker, such as 4h."),
-        click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="For each worker."),
-        click.option("--account", metavar="NAME", help="The account or project that pays."),
-        click.option("--queue", "--partition", metavar="NAME", help="Where the workers wait."),
-        click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),
-        click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile."),
-        click.option(
-            "--scheduler", metavar="NAME", help="Where to run, such as local, slurm or lsf."
-        ),
+    return _with_options(
+        command,
         click.option("--run", type=PATH, metavar="DIR", help="A new folder; default: in runs/."),
-    ):
+        click.option("--scheduler", metavar="NAME", help="Such as local, slurm or lsf."),
+        click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile."),
+        click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),
+        click.option("--queue", "--partition", metavar="NAME", help="Where the workers wait."),
+        click.option("--account", metavar="NAME", help="The account or project that pays."),
+        click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="For each worker."),
+        click.option("--time", metavar="TIME", help="The limit for each worker, such as 4h."),
+        set_option("Any key of the job file, or site.KEY of the profile, such as site.qos=high."),
+    )
+
+
+def _with_options(command: F, *options: Callable[[F], F]) -> F:
+    for option in reversed(options):
         command = option(command)
     return command
+
+
+def job_from(
+    job: Path | None,
+    inputs: Sequence[Path],
+    corpus: Sequence[Path],
+    stores: Sequence[Path],
+    **flags: Any,
+) -> tuple[Path | None, dict[str, Any]]:
+    """The job file and the flags that beat it. With neither JOB nor --input, ./job.toml."""
+    if job and job.suffix in (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".gz", ".zst"):
+        raise UsageError(f"JOB is a TOML file. For records, write: --input {job}")
+    overrides = overrides_from(**flags)
+    if inputs:
+        overrides["input"] = from_here(inputs)
+    elif job is None and DEFAULT_JOB.exists():
+        note(f"Job file: {(job := DEFAULT_JOB)}")
+    if corpus or stores:
+        overrides |= {"factcheck.corpus": from_here(corpus), "factcheck.stores": from_here(stores)}
+    return job, overrides
 
 
 def overrides_from(assignments: Iterable[str], **flags: Any) -> dict[str, Any]:

@@ -4,21 +4,18 @@ import os
 import shlex
 import signal
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
-from fr_hpc.cli.output import coloured, console, note
-from fr_hpc.reports.tables import duration
-from fr_hpc.runs.api import wait_for_rest
+from fr_hpc.cli.output import coloured, note
+from fr_hpc.cli.progress import progress, speed_and_time_left
+from fr_hpc.runs.api import until_at_rest
 from fr_hpc.runs.control.status import RunStatus, statuses_now
 from fr_hpc.runs.state.directory import Run, Summary, is_sweep, load, open_runs, with_needs
 from fr_hpc.runs.task import load_task
-
-PLAIN_PROGRESS_EVERY_S = 30
 
 
 def short(path: str | Path) -> str:
@@ -28,11 +25,11 @@ def short(path: str | Path) -> str:
 
 
 def pace(status: RunStatus) -> str:
-    if status.records_per_s is None or status.left_s is None:
+    if not status.records_per_s:
         states = {worker.state for worker in status.workers}
         state = "starting" if "starting" in states and "working" not in states else status.state
         return f"{state}: {status.reason.splitlines()[0]}" if status.reason else state
-    return f"{status.records_per_s:,.1f} a second, {duration(status.left_s)} left"
+    return speed_and_time_left(status.records_per_s, status.left)
 
 
 @contextmanager
@@ -76,7 +73,10 @@ def _after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     if not wait:
         click.echo(f"Follow it with: frhpc status {typed} --watch")
         return 0
-    (_wait_with_bars if console(stderr=True).is_terminal else _wait_with_lines)(runs)
+    with progress() as update:
+        for statuses in until_at_rest(runs):
+            for status in statuses:
+                update(short(status.run), status.done + status.failed, status.records, pace(status))
     return print_outcome(path)
 
 
@@ -88,7 +88,8 @@ def print_outcome(path: Path) -> int:
     for run, status in zip(runs, statuses, strict=True):
         summary = load(run.summary, Summary)
         if status.state != "finished":
-            rows = f"{status.done + status.failed:,} of {status.records:,} records have a row"
+            rows = f"{status.done + status.failed:,} of {status.records:,} "
+            rows += "records have a row" if status.unit == "records" else f"{status.unit} are done"
             click.echo(f"{short(run.path)} is {status.state}: {rows}. {status.reason or ''}")
             hints.add(f"Carry on with: {resume_command(run)}")
         elif summary and not is_sweep(path):
@@ -129,39 +130,3 @@ def _retry_hint(run: Run, summary: Summary) -> Iterator[str]:
 
 def resume_command(run: Run) -> str:
     return f"frhpc resume {shlex.quote(short(run.top))}"
-
-
-def _wait_with_bars(runs: Sequence[Run]) -> None:
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-    from rich.table import Column
-
-    width = console(stderr=True).width
-    name, detail = (
-        TextColumn(text, markup=False, table_column=Column(no_wrap=True, max_width=width // share))
-        for text, share in (("{task.description}", 4), ("{task.fields[pace]}", 2))
-    )
-    columns = (name, BarColumn(), MofNCompleteColumn(table_column=Column(no_wrap=True)), detail)
-    with Progress(*columns, console=console(stderr=True), transient=True) as bars:
-        ids = [bars.add_task(run.path.name, total=run.manifest.records, pace="") for run in runs]
-
-        def show(statuses: list[RunStatus]) -> None:
-            for bar, status in zip(ids, statuses, strict=True):
-                bars.update(bar, completed=status.done + status.failed, pace=pace(status))
-
-        wait_for_rest(runs, show)
-
-
-def _wait_with_lines(runs: Sequence[Run]) -> None:
-    """For a log file: a line now and then."""
-    shown_at = time.monotonic()
-
-    def show(statuses: list[RunStatus]) -> None:
-        nonlocal shown_at
-        if time.monotonic() - shown_at >= PLAIN_PROGRESS_EVERY_S:
-            shown_at = time.monotonic()
-            for status in statuses:
-                if status.state != "finished":
-                    rows = f"{status.done + status.failed:,} of {status.records:,}"
-                    note(f"{short(status.run)}: {rows}, {pace(status)}")
-
-    wait_for_rest(runs, show)

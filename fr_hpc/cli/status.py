@@ -91,7 +91,8 @@ def _workers(status: RunStatus) -> list[str]:
 
 
 def _counts(status: RunStatus) -> str:
-    return f"{status.done:,} done, {status.failed:,} failed, {status.left:,} left"
+    unit = "" if status.unit == "records" else f" {status.unit}"
+    return f"{status.done:,}{unit} done, {status.failed:,} failed, {status.left:,} left"
 
 
 def _list_runs(folder: Path, as_json: bool) -> None:

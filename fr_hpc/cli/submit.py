@@ -5,17 +5,8 @@ from typing import Any
 
 import click
 
+from fr_hpc.cli import options
 from fr_hpc.cli.gate import fail_under_option, status_after_waiting
-from fr_hpc.cli.options import (
-    COUNT,
-    DEFAULT_JOB,
-    PATH,
-    cluster_options,
-    from_here,
-    json_option,
-    overrides_from,
-    reading_options,
-)
 from fr_hpc.cli.output import note, print_json
 from fr_hpc.cli.run_view import after_submission
 from fr_hpc.errors import UsageError
@@ -25,23 +16,15 @@ from fr_hpc.runs.submit.submission import submit
 
 
 @click.command("submit")
-@click.argument("job", type=PATH, required=False)
-@click.option("--input", "inputs", type=PATH, multiple=True, help="Records: a file or a glob.")
-@click.option("--corpus", type=PATH, multiple=True, help="Documents to check against.")
-@click.option("--store", "stores", type=PATH, multiple=True, help="A store from `frhpc index`.")
-@click.option("--slice-size", type=COUNT, metavar="N", help="Records in a slice.")
-@click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records.")
-@click.option("--question-field", metavar="PATH", help="The question's column, or a dotted path.")
-@click.option("--contexts-field", metavar="PATH", help="Likewise for a record's own passages.")
-@reading_options
-@cluster_options
-@json_option("Print the run and its job ids as JSON, and all else to standard error.")
+@options.data_options
+@options.reading_options
+@options.cluster_options
+@click.option("--slice-size", type=options.COUNT, metavar="N", help="Records in a slice.")
+@options.dry_run_option
+@options.wait_option
+@options.json_option("Print the run and its job ids as JSON, and all else to standard error.")
 @fail_under_option
 def command(
-    job: Path | None,
-    inputs: tuple[Path, ...],
-    corpus: tuple[Path, ...],
-    stores: tuple[Path, ...],
     run: Path | None,
     dry_run: bool,
     wait: bool,
@@ -59,18 +42,9 @@ def command(
       frhpc submit --input answers.jsonl --corpus docs.jsonl --run runs/first --wait
       frhpc submit job.toml --workers 16 --queue gpu --gpus 1 --time 2h --set factcheck.top_k=3
     """
-    if job and job.suffix in (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".gz", ".zst"):
-        raise UsageError(f"JOB is a TOML file. For records, write: --input {job}")
     if fail_under is not None and not (wait or dry_run):
         raise UsageError("--fail-under needs the result. Add --wait, or give it to `frhpc report`.")
-    overrides = overrides_from(**flags)
-    if inputs:
-        overrides["input"] = from_here(inputs)
-    elif job is None and DEFAULT_JOB.exists():
-        note(f"Job file: {(job := DEFAULT_JOB)}")
-    if corpus or stores:
-        overrides |= {"factcheck.corpus": from_here(corpus), "factcheck.stores": from_here(stores)}
-    path = submit(job, overrides, run, dry_run=dry_run, note=note)
+    path = submit(*options.job_from(**flags), run, dry_run=dry_run, note=note)
     if as_json:
         runs = with_needs(open_runs(path))
         jobs = [job for each in runs for job in rounds.job_ids(rounds.read_rounds(each))]

@@ -71,8 +71,10 @@ def command(
     judge = table.pop("judge", None)
     parse(CheckSettings, settings := with_fit(table), "--set")
     databases = [LocalVectorDB(store, create=False) for store in stores]
-    checker = FactChecker(databases, judge=judge, **settings)
-    result = checker.check(text := _read(text, encoding), sources or None, question=question)
+    checker, text = FactChecker(databases, judge=judge, **settings), _read(text, encoding)
+    note("Loading the models. Any that are missing are downloaded first...")
+    checker.load()
+    result = checker.check(text, sources or None, question=question)
     if as_json:
         print_json(result.to_dict())
     else:

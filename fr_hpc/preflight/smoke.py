@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import msgspec
 from fr_hpc.access import NOBODY, keep_within
 from fr_hpc.errors import FrhpcError, SchedulerError, SettingsError
 from fr_hpc.preflight import smoke_setup
-from fr_hpc.preflight.smoke_job import CheckJobs
+from fr_hpc.preflight.smoke_job import STEP, CheckJobs
 from fr_hpc.preflight.smoke_worker import try_worker
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
@@ -52,8 +53,7 @@ def check(
         here = here or not get_scheduler(name, site, folder).is_cluster
     keep_within(folder, NOBODY)  # it gets the job's private settings, and some of its records
     if here:
-        note("Checking on this node...")
-        report = check_here(job, runs, folder)
+        report = check_here(job, runs, folder, note)
     elif folder.parent == runs:
         scheduler = get_scheduler(name, site, folder / "scheduler")
         report = _check_as_job(job, plans, CheckJobs(scheduler, folder, note))
@@ -71,10 +71,11 @@ def check(
     return report
 
 
-def check_here(job: Job, runs: Path, folder: Path) -> Report:
+def check_here(job: Job, runs: Path, folder: Path, note: Note) -> Report:
+    note(f"Checking on {socket.gethostname()}: reading the input, the documents and the weights...")
     report, records, sample = _check_without_starting(job, runs)
     smoke_setup.check_gpus(report, job)
-    asyncio.run(try_worker(report, job, folder, records, sample))
+    asyncio.run(try_worker(report, job, folder, records, sample, note))
     return report
 
 
@@ -106,5 +107,6 @@ if __name__ == "__main__":
     own = Path(sys.argv[1])
     saved = msgspec.json.decode((own / "job.json").read_bytes(), type=Job)
     if os.getenv("FRHPC_INDEX", "0") in ("0", "1"):  # the rest of the array is being cancelled
-        save(own / "check.json", check_here(saved, own.parent, own))
+        found = check_here(saved, own.parent, own, partial(save, own / STEP))
+        save(own / "check.json", found)
     os._exit(0)  # a task's thread may never return

@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import TypeVar
@@ -25,6 +26,7 @@ from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note
 from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, State, get_scheduler, log_path
 
+STEP = "step.json"  # in which the check's worker says what it is doing
 _LONGEST_RUN_S = 45 * 60
 _LONGEST_POLL_S = 30
 _SILENT_QUERIES = 5
@@ -43,7 +45,7 @@ class CheckJobs:
     """Submits the check's jobs from `folder`, and leaves none of them behind."""
 
     def __init__(self, scheduler: Scheduler, folder: Path, note: Note) -> None:
-        self.scheduler, self.folder, self.note = scheduler, folder, note
+        self.scheduler, self.folder, self.note = scheduler, folder, cache(note)
         self.unfinished: list[str] = []
 
     def run(self, job: Job, plans: Sequence[Plan]) -> Report:
@@ -143,12 +145,14 @@ class CheckJobs:
 
     def _await_end(self, job_id: str, role: str, file: Path) -> str:
         """How the job ended. Its file is looked for often, and the scheduler asked ever less."""
-        said, failures, waiting_at = "", 0, time.monotonic()
+        failures, waiting_at = 0, time.monotonic()
         for polls in count():
             for _ in range(math.ceil(min(1.3 ** min(polls, 20), _LONGEST_POLL_S) / 0.2)):
                 time.sleep(0.2)
                 if file.exists():
                     return "done"
+                if role == "check" and (step := load(self.folder / STEP, str)):
+                    self.note(step)
             try:
                 statuses, failures = self.scheduler.query([job_id]), 0
             except SchedulerError:
@@ -166,8 +170,7 @@ class CheckJobs:
                 waiting_at = time.monotonic()
             elif time.monotonic() - waiting_at > _LONGEST_RUN_S:
                 return f"still running after {_LONGEST_RUN_S // 60} minutes"
-            if (news := f"The {role} job is {state}{f': {reason}' if reason else ''}.") != said:
-                self.note(said := news)
+            self.note(f"The {role} job is {state}{f': {reason}' if reason else ''}.")
         return "forgotten"
 
 

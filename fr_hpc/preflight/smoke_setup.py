@@ -43,7 +43,11 @@ def check_gpus(report: Report, job: Job) -> None:
     elif not wanted:
         report.passed("GPUs", "The job asks for none.")
     elif (driver := gpus.driver()) is None:
-        report.skipped("GPUs", f"Given GPU {','.join(entries)}, but no NVIDIA driver confirms it.")
+        report.failed(
+            "GPUs",
+            f"The job was given GPU {','.join(entries)}, but no NVIDIA driver answers here. "
+            "See that `nvidia-smi` works in the queue's jobs, or set resources.gpus = 0.",
+        )
     else:
         names = [gpu.name if (gpu := gpus.identify(entry)) else entry for entry in entries]
         report.passed("GPUs", f"{', '.join(names)}; {driver}.")
@@ -53,7 +57,7 @@ def check_input(report: Report, task: Task, size: int) -> tuple[int, list[Record
     """Read all of the input. Returns its number of records and an even sample of them."""
     job, chance = task.job, random.Random(0)
     if not job.input:
-        report.skipped("input", "The job names none. For a forecast, add --set input=FILE.")
+        report.skipped("input", "The job names none. For a forecast, add --input FILE.")
         return 0, []
     count, sample = 0, []
     with report.trying("input"):

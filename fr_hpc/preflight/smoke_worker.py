@@ -15,7 +15,7 @@ from fr_hpc.models import gpus
 from fr_hpc.runs.explaining import explain
 from fr_hpc.runs.findings import Forecast, Report
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.task import Record, Row, load_task
+from fr_hpc.runs.task import Note, Record, Row, load_task
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import Ticket
 from fr_hpc.runs.worker.pool import ProcessPool
@@ -45,16 +45,19 @@ class _ReportingKeepers(Keepers):
 
 
 async def try_worker(
-    report: Report, job: Job, folder: Path, records: int, sample: list[Record]
+    report: Report, job: Job, folder: Path, records: int, sample: list[Record], note: Note
 ) -> None:
     """Everything that the problems found so far still allow."""
     processes = count_processes(job)
     keepers = _ReportingKeepers(_startable(report, job), folder / "server", processes)
     keepers.report, to_check = report, None
     async with AsyncExitStack() as stack:
+        if keepers:
+            note(f"Starting the servers: {', '.join(keepers)}...")
         with report.trying("servers"):
             await stack.enter_async_context(keepers)
         up = {name for name, keeper in keepers.items() if keeper.state.addresses}
+        note("Starting the task, and loading its models...")
         with report.trying("task"):
             if not report.has_problem("weights", "servers"):
                 to_check = await asyncio.to_thread(load_task(job).job_to_check, report, up, folder)
@@ -67,7 +70,7 @@ async def try_worker(
                 await keepers.pop(name).stop()
             forker = Forker(to_check, processes)
             stack.callback(forker.close)
-            await _use_pool(report, ProcessPool(forker, keepers), forker, sample)
+            await _use_pool(report, ProcessPool(forker, keepers), forker, sample, note)
         if not any(finding.subject == "sample" for finding in report.findings):
             report.skipped("sample", "No records were tried, so there is no forecast.")
         if restarts := sum(keeper.timings().restarts for keeper in keepers.values()):
@@ -91,7 +94,7 @@ def _startable(report: Report, job: Job) -> dict[str, ServerSpec]:
 
 
 async def _use_pool(
-    report: Report, pool: ProcessPool, forker: Forker, sample: list[Record]
+    report: Report, pool: ProcessPool, forker: Forker, sample: list[Record], note: Note
 ) -> None:
     """A fault that would end a worker is the problem of the step that it interrupts."""
     task, step, began = load_task(forker.job), "task", time.monotonic()
@@ -108,6 +111,7 @@ async def _use_pool(
                 await asyncio.wait_for(checking, _LONGEST_STEP_S)
             step = "sample"
             if sample:
+                note(f"Timing a sample of the input, for up to {_FEED_S} s...")
                 await _time_sample(report, pool, sample, task.job.in_flight or 1)
             pool.stop()
     except Exception as error:

@@ -1,14 +1,20 @@
 """`frhpc init`: a first job file and site profile, from the folder's data and the cluster."""
 
+import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from fr_hpc.errors import SettingsError, StoreError
+from fr_hpc.errors import InputError, SettingsError, StoreError
 from fr_hpc.files import create_once, shipped
+from fr_hpc.records import read_records
+from fr_hpc.records.sources import Source, find_files
+from fr_hpc.runs.state.directory import is_run
 from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, detect, get_scheduler, load_site
 from fr_hpc.schedulers.limits import amount
 from fr_hpc.schedulers.script import fill
@@ -17,6 +23,9 @@ from fr_hpc.store.build import describe
 
 JOB, SITE = "job.toml", "site.toml"
 EXAMPLE_ANSWERS, EXAMPLE_DOCUMENTS = "answers.jsonl", "docs.jsonl"
+# Less work than this is done on a CPU in minutes, and so sooner than a GPU is found.
+ANSWERS_FOR_A_GPU, CORPUS_BYTES_FOR_A_GPU = 500, 20_000_000
+ANSWERS_FOR_A_GPU_WORKER, MOST_WORKERS = 10_000, 4
 
 _TABLE = re.compile(r"(?i)\.(jsonl|ndjson|json|csv|tsv|parquet)(\.(gz|zst|bz2|xz))?$")
 _ANSWERS = re.compile(r"(?i)answer|response|generation|prediction|output|claim|record|input")
@@ -31,17 +40,18 @@ def write_starter(folder: Path, note: Callable[[str], None]) -> list[str]:
         note(f"Wrote {name}: {what}." if is_new else f"Kept {name}, which exists.")
 
     answers, documents = _find_data(folder)
-    if not (folder / JOB).exists():
-        if not answers and not documents:
-            for name in (EXAMPLE_ANSWERS, EXAMPLE_DOCUMENTS):
-                write(name, (shipped("jobs") / "example" / name).read_text("utf-8"), "an example")
-        elif not answers or not documents:
-            key = "factcheck.corpus" if answers else "input"
-            note(f"Found only {answers or documents}. Set `{key}` in {JOB} before you submit.")
-    answers, documents = answers or EXAMPLE_ANSWERS, documents or EXAMPLE_DOCUMENTS
+    if not (answers or documents or (folder / JOB).exists()):
+        answers, documents = EXAMPLE_ANSWERS, EXAMPLE_DOCUMENTS
+        for name in (answers, documents):
+            write(name, (shipped("jobs") / "example" / name).read_text("utf-8"), "an example")
+    count, has_contexts = _survey_answers(folder / answers) if answers else (0, False)
+    is_store = bool(documents) and _is_store(folder / str(documents))
+    corpus = _documents_in(folder / documents) if documents and not is_store else []
+    corpus_bytes = sum(source.path.stat().st_size for source in corpus)
 
     scheduler = get_scheduler(detect(), Site(), folder)
-    cluster = _describe_cluster(scheduler, note)
+    wants_gpu = count >= ANSWERS_FOR_A_GPU or corpus_bytes >= CORPUS_BYTES_FOR_A_GPU
+    cluster = _describe_cluster(scheduler, count, note, wants_gpu=wants_gpu)
     usual_profile = user_profiles() / f"{DEFAULT_PROFILE}.toml"
     if usual_profile.exists():
         note(f"Kept your site profile, {usual_profile}.")
@@ -51,10 +61,14 @@ def write_starter(folder: Path, note: Callable[[str], None]) -> list[str]:
     job = {
         "input": answers,
         "documents": documents,
-        "is_store": _is_store(folder / documents),
+        "is_store": is_store,
         "site": None if usual_profile.exists() else SITE,
     }
-    write(JOB, fill(f"init/{JOB}", **cluster, **job), f"it checks {answers} against {documents}")
+    against = documents or ("their own contexts" if has_contexts else None)
+    what = f"it checks {answers or 'your answers'} against {against or 'your documents'}"
+    if not (answers and against) and not (folder / JOB).exists():
+        what += f". Set `{'factcheck.corpus' if answers else 'input'}` in it: none was found here"
+    write(JOB, fill(f"init/{JOB}", **cluster, **job), what)
     # A cluster's nodes run offline.
     return ["frhpc stage", "frhpc submit"] if scheduler.is_cluster else ["frhpc submit --wait"]
 
@@ -63,7 +77,7 @@ def _find_data(folder: Path) -> tuple[str | None, str | None]:
     """The answers and the documents, by their names; failing that, the larger is the corpus."""
     paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     tables = [path for path in paths if path.is_file() and _TABLE.search(path.name)]
-    folders = [path for path in paths if path.is_dir()]
+    folders = [path for path in paths if path.is_dir() and not _is_for_programs(path)]
     named = [path for path in tables + folders if _DOCUMENTS.search(path.name)]
     documents = next(iter(named + list(filter(_is_store, folders))), None)
     answers = next((p for p in tables if p != documents and _ANSWERS.search(p.name)), None)
@@ -73,8 +87,46 @@ def _find_data(folder: Path) -> tuple[str | None, str | None]:
     ]
     others.sort(key=lambda path: path.stat().st_size)
     answers = answers or (others.pop(0) if others else None)
-    documents = documents or (others.pop() if others else None)
-    return answers.name if answers else None, documents.name if documents else None
+    if answers and not documents:
+        documents = _with_most_pages(folders) or (others.pop() if others else None)
+    return answers.name if answers else None, documents.name if documents else _loose_pages(paths)
+
+
+def _is_for_programs(folder: Path) -> bool:
+    """An environment, a project's code or frhpc's runs: their text files are no corpus."""
+    signs = ("pyvenv.cfg", "conda-meta", "pyproject.toml", "__init__.py", "package.json")
+    with suppress(OSError):
+        is_code = any((folder / sign).exists() for sign in signs)
+        return is_code or folder.name in ("runs", "logs", "node_modules") or is_run(folder)
+    return True
+
+
+def _documents_in(path: Path) -> list[Source]:
+    with suppress(InputError):
+        found = find_files([path])
+        return [s for s in found if s.path.is_file() and not s.why_left_out(as_document=True)]
+    return []
+
+
+def _with_most_pages(folders: list[Path]) -> Path | None:
+    pages = {path: sum(source.is_page for source in _documents_in(path)) for path in folders}
+    return max(filter(pages.__getitem__, folders), key=pages.__getitem__, default=None)
+
+
+def _loose_pages(paths: list[Path]) -> str | None:
+    """A glob for documents that lie right here. Text and Markdown may be a project's own notes."""
+    suffixes = [path.suffix for path in paths if path.suffix in (".pdf", ".docx", ".pptx")]
+    return f"*{max(suffixes, key=suffixes.count)}" if suffixes else None
+
+
+def _survey_answers(file: Path) -> tuple[int, bool]:
+    """How many there are, as far as that matters, and whether they bring their own contexts."""
+    count, has_contexts = 0, False
+    with suppress(InputError):  # `submit` says what is wrong with it
+        records = read_records([file], need_text=False, note=lambda _: None)
+        for record in islice(records, MOST_WORKERS * ANSWERS_FOR_A_GPU_WORKER):
+            count, has_contexts = count + 1, has_contexts or "contexts" in record
+    return count, has_contexts
 
 
 def _is_store(path: Path) -> bool:
@@ -85,34 +137,35 @@ def _is_store(path: Path) -> bool:
     return True
 
 
-def _describe_cluster(scheduler: Scheduler, note: Callable[[str], None]) -> dict[str, Any]:
+def _describe_cluster(
+    scheduler: Scheduler, answers: int, note: Callable[[str], None], *, wants_gpu: bool
+) -> dict[str, Any]:
     """The values of the two templates: a queue for each kind of job, and what fits in it."""
     queues, keys = scheduler.survey()
     queues.sort(key=lambda queue: not queue.is_default)
     gpu_queue = next((queue for queue in queues if queue.has_gpus), None)
-    gpus = 1 if gpu_queue else 0
-    site = load_site(None)
-    if site == Site():
-        site = Site(queue=gpu_queue.name if gpu_queue else None)
+    profile = load_site(None)
 
-    def fit(queue: str | None, *, light: bool) -> tuple[Resources, list[str]]:
+    def fit(queue: str | None, gpus: int, *, light: bool) -> tuple[Resources, list[str]]:
         job = BatchJob("init", [], Path(), Path(), Resources(gpus=gpus), light=light)
-        scheduler.site = msgspec.structs.replace(site, queue=queue)
+        scheduler.site = msgspec.structs.replace(profile, queue=queue)
         return scheduler.fit(job)
 
-    gather_queue = None
-    if gpu_queue:
-        # One with no GPUs is best. Failing that, any that takes a job which asks for none.
-        ranked = sorted(queues, key=lambda queue: (queue.has_gpus, queue is not gpu_queue))
-        gather_queue = next((q for q in ranked if not fit(q.name, light=True)[0].gpus), gpu_queue)
+    # One with no GPUs is best. Failing that, any that takes a job which asks for none.
+    ranked = sorted(queues, key=lambda queue: (queue.has_gpus, queue is not gpu_queue))
+    cpu_queue = next((q for q in ranked if not fit(q.name, 0, light=True)[0].gpus), None)
+    gpus = int(bool(gpu_queue) and (wants_gpu or not cpu_queue))
+    chosen = (gpu_queue if gpus else cpu_queue) if gpu_queue else None
+    queue = profile.queue if profile != Site() else chosen.name if chosen else None
     try:
-        request, remarks = fit(site.queue, light=False)
+        request, remarks = fit(queue, gpus, light=False)
     except SettingsError as error:
         request, remarks = Resources(), [str(error)]
-    workers = min(4, scheduler.max_array) if scheduler.is_cluster else 1
+    enough = math.ceil(answers / (ANSWERS_FOR_A_GPU_WORKER if gpus else ANSWERS_FOR_A_GPU)) or 1
+    workers = min(enough, MOST_WORKERS, scheduler.max_array) if scheduler.is_cluster else 1
     time = amount("time", request.time_min)
     if scheduler.is_cluster:
-        where = f"the queue {site.queue}" if site.queue else "the default queue"
+        where = f"the queue {queue}" if queue else "the default queue"
         note(f"Chose {where}: workers = {workers}, gpus = {gpus}, time = {time}.")
     for remark in remarks:
         note(remark)
@@ -121,7 +174,8 @@ def _describe_cluster(scheduler: Scheduler, note: Callable[[str], None]) -> dict
         "queues": queues,
         "keys": keys,
         "gpu_queue": gpu_queue,
-        "gather_queue": None if gather_queue is gpu_queue else gather_queue,
+        "queue": queue,
+        "gather_queue": cpu_queue if gpu_queue and cpu_queue is not gpu_queue else None,
         "workers": workers,
         "gpus": gpus,
         "time": time,

@@ -1,7 +1,7 @@
 """Runs for Python programs: submit, status, results, and a worker for your own executor."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -44,7 +44,8 @@ def submit(
     file, path = Path(job) if job else None, Path(run) if run else None
     path = submission.submit(file, overrides, path, dry_run=dry_run, note=log_note)
     if wait:
-        wait_for_rest(with_needs(open_runs(path)))
+        for _ in until_at_rest(with_needs(open_runs(path))):
+            pass
     return path
 
 
@@ -89,12 +90,10 @@ class Worker:
         return DelayedSubmission(self, *args, **kwargs)
 
 
-def wait_for_rest(
-    runs: Sequence[Run], show: Callable[[list[RunStatus]], None] = lambda _: None
-) -> None:
-    """Wait until every run is at rest, standing in for any gather job that dies."""
+def until_at_rest(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
+    """Statuses until every run is at rest. It stands in for any gather job that dies."""
     for statuses in watch(runs):
-        show(statuses)
+        yield statuses
         for run, now in zip(runs, statuses, strict=True):
             if now.has_no_job_left:
                 patiently(partial(recovery.revive, run))

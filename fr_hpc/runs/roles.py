@@ -35,8 +35,13 @@ def work(run: Run, round_: int, index: int) -> int:
     finally:
         worker.forker.close()
         loop.close()
-    if worker.report.every_record_failed:  # so that the workers yet to start cost nothing
-        recovery.stop_if_every_record_fails(run, round_, least=min(3, run.job.resources.workers))
+    least = min(3, run.job.resources.workers)
+    if (
+        worker.report.has_failed
+        and not run.is_over
+        and recovery.stop_if_hopeless(run, round_, least=least)
+    ):
+        _cancel_the_rest(run)  # so that the workers yet to start cost nothing
     is_last = not worker.report.reason and len(run.done()) == run.slices and not run.is_over
     if is_last and create_once(run.rounds / f"{round_}.gatherer", b""):
         with suppress(RunError, OSError):  # the gather job then has a go, and reports the cause

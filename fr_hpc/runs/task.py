@@ -57,9 +57,12 @@ class Task:
     has_verdicts = False  # its rows are fact-check results, which reports can score
     can_be_sampled = True  # False if doing a record changes something outside the run
     unit, verb = "records", "done"  # for a run's closing line
+    # Where a record is a long-running bundle, in a slice of its own, progress counts its items.
+    item_unit: str | None = None
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        self.on_items_done: Callable[[int], None] = lambda _: None  # the task calls it as it works
         self._tables_read: dict[str, Any] = {}
 
     @classmethod
@@ -92,6 +95,10 @@ class Task:
 
         whole = self.job.reading() | {"turns": "last"}
         return read_records(self.job.input, need_text=self.needs_text, note=note, **whole)
+
+    def items_in(self, record: Record) -> int:
+        """For a task that has an `item_unit`."""
+        raise NotImplementedError
 
     def sources(self) -> list[Path]:
         """The files whose text may reach its rows. A run is open only to those who can read all."""

@@ -108,7 +108,8 @@ class Instance:
             await asyncio.sleep(0.03 if time.monotonic() - began < 5 else 0.25)
         if "address already in use" in tree.log_tail().lower():
             raise _PortTakenError("its port was taken at every try.")
-        raise ServerError("it exited.")
+        is_lasting = node.is_jobs_fault(tree.log_tail(200))
+        raise ServerError(f"it exited. {node.NO_NODE_WOULD_DO}" if is_lasting else "it exited.")
 
     async def confirm_gpus(self) -> None:
         pids = [process.pid for process in self.tree.processes()] if self.tree else []

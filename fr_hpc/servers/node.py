@@ -34,6 +34,28 @@ _CURES = {
     r"Failed to find C compiler": _COMPILER,
 }
 
+NO_NODE_WOULD_DO = "Another node would do no better: correct its `args`, `model` or `env`."
+# How argparse, click, Go's flags, llama.cpp, Python, Hugging Face and pydantic refuse a start.
+_JOBS_FAULT = re.compile(
+    r"error: (unrecognized arguments|argument |the following arguments are required|invalid arg)"
+    r"|No such option|unknown (shorthand )?flag|flag provided but not defined"
+    r"|No module named|can't open file|ValidationError|LocalEntryNotFound|RepositoryNotFound"
+    r"|is not a local folder|Invalid repository ID|failed to open GGUF file"
+)
+_NODES_FAULT = re.compile(
+    r"(?i)CUDA (error|driver|unknown|out of)|libcuda|NVMLError|NCCL error|ECC error|no CUDA GPUs"
+    r"|infer device type|Stale file handle|Input/output error|No space left|Cannot allocate memory"
+)
+
+
+def is_jobs_fault(log: str) -> bool:
+    """Whether a server that exited at its start would do so on any node.
+
+    Only lines that aren't warnings count, since libraries warn of optional modules that they lack.
+    """
+    errors = "\n".join(line for line in log.splitlines() if not re.search("(?i)warn", line))
+    return bool(_JOBS_FAULT.search(errors)) and not (_NODES_FAULT.search(log) or cure_in(log))
+
 
 def cure_in(log: str) -> str | None:
     """The cure for what a server's log complains of, where we know one."""

@@ -40,7 +40,7 @@ class IndexOptions(Settings, frozen=True):
 class IndexTask(Task):
     tables = ("index",)
     can_be_sampled = False  # a shard is written into the store
-    unit = "shards"
+    unit, item_unit = "shards", "documents"
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -67,6 +67,9 @@ class IndexTask(Task):
         for number, shard in enumerate(shards, 1):
             yield {"id": number, "documents": shard}
 
+    def items_in(self, record: Record) -> int:
+        return len(record["documents"])
+
     def default_in_flight(self) -> int:
         return 1
 
@@ -90,7 +93,9 @@ class IndexTask(Task):
 
         async def embed(shard: Record, _: Row | None) -> Row:
             documents = shard["documents"]
-            name = await asyncio.to_thread(build.write_segment, self.store, documents, embedder)
+            name = await asyncio.to_thread(
+                build.write_segment, self.store, documents, embedder, self.on_items_done
+            )
             return {"segment": name, "documents": len(documents)}
 
         return embed
@@ -115,7 +120,13 @@ class IndexTask(Task):
             return [f"{self.store} is left as it was until every shard is done."]
         return [f"Documents embedded for {self.store}: {summary.counts.get('documents', 0):,}."]
 
-    def build_here(self, note: Note, progress: Callable[[int], None]) -> "StoreInfo":
+    def count_documents(self, note: Note) -> int:
+        """Read them all, so that a broken last line isn't found after hours of embedding."""
+        if not (count := sum(1 for _ in self._documents(note))):
+            raise InputError(f"{', '.join(self.job.input)}: there is no document in it.")
+        return count
+
+    def build_here(self, progress: Callable[[int], None]) -> "StoreInfo":
         """Build the store in this process. `progress` is told how many documents are done."""
         from fr_hpc.store import build
 
@@ -125,9 +136,6 @@ class IndexTask(Task):
             nonlocal done
             progress(done := done + more)
 
-        # Read through first: a broken last line shouldn't be found after hours of embedding.
-        if not sum(1 for _ in self._documents(note)):
-            raise InputError(f"{', '.join(self.job.input)}: there is no document in it.")
         self._make_store()
         return build.build_store(
             self.store,

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fr_hpc.errors import SchedulerError
-from fr_hpc.runs.api import wait_for_rest
+from fr_hpc.runs.api import until_at_rest
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.timings import Effort, merge_timings
@@ -311,7 +311,7 @@ def test_waiting_ends_with_the_schedulers_words_when_no_round_can_be_submitted(b
     monkeypatch.setattr(rounds, "launch", refuse)
     monkeypatch.setattr("fr_hpc.runs.retry.TRIES", 2)
     with pytest.raises(SchedulerError, match="expired"):
-        wait_for_rest([run])
+        list(until_at_rest([run]))
 
 
 def test_a_worker_in_another_container_is_not_taken_for_dead(bench):

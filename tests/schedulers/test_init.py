@@ -22,7 +22,7 @@ def test_an_empty_folder_becomes_a_job_that_can_be_submitted(cluster, tmp_path):
     assert "frhpc submit" in frhpc("init", cwd=tmp_path).stdout
     frhpc("submit", "--dry-run", "--run", "run", cwd=tmp_path)
     (script,) = (tmp_path / "run" / "scripts").glob("*worker*")
-    expected = {"local": "By hand: bash", "slurm": "--partition=gpu\n", "lsf": "#BSUB -q gpu\n"}
+    expected = {"local": "By hand: bash", "slurm": "--partition=gpu\n", "lsf": "#BSUB -q normal\n"}
     assert expected[cluster] in script.read_text()
     gather_queue = {"local": None, "slurm": None, "lsf": "normal"}[cluster]
     assert load_site(str(tmp_path / "site.toml")).gather_queue == gather_queue
@@ -66,10 +66,35 @@ def test_the_folders_own_data_is_used(tmp_path, answers, documents):
     assert not (tmp_path / "answers.jsonl").exists()
 
 
+@pytest.mark.parametrize(
+    ("files", "corpus"),
+    [
+        (["handbook/a/leave.md", "handbook/pay.txt", "misc/todo.txt"], "handbook"),
+        (["env/pyvenv.cfg", "env/a.txt", "README.md", "pay.pdf"], "*.pdf"),
+    ],
+)
+def test_documents_are_found_by_their_kind(tmp_path, files, corpus):
+    for name in ("answers.jsonl", *files):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert start(tmp_path)[0]["factcheck"]["corpus"] == corpus
+
+
+@pytest.mark.parametrize(
+    ("answers", "workers", "gpus", "queue"), [(6, 1, 0, "normal"), (15_000, 2, 1, "gpu")]
+)
+def test_the_request_suits_the_number_of_answers(lsf, tmp_path, answers, workers, gpus, queue):
+    (tmp_path / "answers.csv").write_text("text\n" + "It is red.\n" * answers)
+    resources = start(tmp_path)[0]["resources"]
+    assert (resources["workers"], resources["gpus"]) == (workers, gpus)
+    assert load_site(str(tmp_path / "site.toml")).queue == queue
+
+
 def test_a_users_answers_are_never_checked_against_the_example(tmp_path):
     (tmp_path / "answers.jsonl").touch()
-    _, notes = start(tmp_path)
+    job, notes = start(tmp_path)
     assert "Set `factcheck.corpus`" in notes
+    assert "corpus" not in job["factcheck"]
     assert not (tmp_path / "docs.jsonl").exists()
 
 

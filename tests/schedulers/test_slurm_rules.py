@@ -45,6 +45,7 @@ def test_a_job_gets_all_the_time_that_it_may_have(slurm, desk, site, time):
 
 def test_an_accounts_own_limits_count_and_init_says_so(slurm, desk, user):
     (user.folder / "job.toml").unlink()
+    (user.folder / "answers.csv").write_text("text\n" + "It is red.\n" * 30_000)
     slurm.administer("modify user root set MaxWall=90 MaxSubmitJobs=3")
     try:
         said = user.type("init")

@@ -11,7 +11,7 @@ from fr_hpc.runs.job_file import load_job
 from fr_hpc.schedulers import Site
 from tests.servers.launching import starts, survivors, table, write_answers, write_job
 from tests.standins.nvml import Card
-from tests.support import frhpc, wait_until
+from tests.support import ROOT, frhpc, wait_until
 
 
 def served_job(folder, **changes):
@@ -30,6 +30,11 @@ def problems(report):
 
 
 def test_a_sound_job_gets_a_forecast_from_a_job_with_its_resources(tmp_path, cluster, monkeypatch):
+    (tmp_path / "pynvml.py").write_text(
+        "import sys\nfrom tests.standins.nvml import Card, Nvml\n"
+        "sys.modules[__name__] = Nvml(*(Card(f'GPU-{n}') for n in range(8)))"
+    )
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
     if cluster == "local":
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6,0,1,2,3,5,7")  # two for each worker
     done = frhpc("check", served_job(tmp_path), "--scheduler", cluster, "--json", cwd=tmp_path)
@@ -75,7 +80,8 @@ def test_a_users_task_is_tried_on_a_sample(tmp_path):
     job = write_job(tmp_path, input=write_answers(tmp_path, 10), task="mine:run")
     done = frhpc("check", job, "--here", cwd=tmp_path, expect=1)
     assert "1 of 10 failed, first record 0: ZeroDivisionError" in done.stdout
-    assert "Forecast for 10 records: 0 GPU-hours" in done.stdout
+    assert "Forecast for 10 records: no GPU" in done.stdout
+    assert "Timing a sample" in done.stderr
     assert not (tmp_path / "runs").exists()
 
 
@@ -109,6 +115,16 @@ def test_an_interrupted_check_cancels_its_job(tmp_path, lsf):
         finally:
             check.send_signal(signal.SIGTERM)
     wait_until(lambda: not lsf.jobs() and not survivors(tmp_path))
+
+
+def test_a_gpu_that_no_driver_confirms_is_a_problem_and_gets_no_forecast(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text("def run(record, servers): return {}")
+    flags = ("--input", write_answers(tmp_path), "--set", "task=mine:run", "--gpus", 1)
+    report = json.loads(frhpc("check", *flags, "--here", "--json", expect=1).stdout)
+    assert "no NVIDIA driver" in problems(report)["GPUs"]
+    assert report["forecast"] is None
 
 
 def test_gpus_and_driver_are_named(tmp_path, monkeypatch, install_nvml):

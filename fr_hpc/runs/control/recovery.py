@@ -20,6 +20,7 @@ from fr_hpc.runs.state.versions import require_unchanged
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.servers import launch
+from fr_hpc.servers.node import NO_NODE_WOULD_DO
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def _advance(run: Run, ended: int) -> None:
         stop(run, reason)
         return
     now = settle(run)
-    if gather_if_whole(run) or stop_if_every_record_fails(run, ended, least=1):
+    if gather_if_whole(run) or stop_if_hopeless(run, ended, least=1):
         return
     require_unchanged(run, load_task(run.job))  # or each further round would find it out again
     before = load(run.outcome(ended - 1), Outcome) or Outcome()
@@ -83,12 +84,21 @@ def _has_fault_of_every_node(run: Run, round_: int) -> bool:
     return False
 
 
-def stop_if_every_record_fails(run: Run, round_: int, *, least: int) -> bool:
-    """`least` workers must say so, and none otherwise: one alone may just be on a bad node."""
-    reports = [each for each in read_reports(run) if each.round == round_ and each.records]
-    if is_so := len(reports) >= least and all(each.every_record_failed for each in reports):
-        stop(run, str(reports[0].reason))
-    return is_so
+def stop_if_hopeless(run: Run, round_: int, *, least: int) -> bool:
+    """Stop for a fault that no further worker would mend. One alone may just be on a bad node.
+
+    So that every record fails must be found by `least` workers, and by all that tried.
+    """
+    reports = read_reports(run)
+    current = [each for each in reports if each.round == round_]
+    worked = [each for each in current if each.records]
+    has_started_lately = any(each.ready_s for each in reports if each.round >= round_ - 1)
+    cannot_start = current and all(NO_NODE_WOULD_DO in (each.reason or "") for each in current)
+    if len(worked) >= least and all(each.every_record_failed for each in worked):
+        stop(run, str(worked[0].reason))
+    elif cannot_start and not has_started_lately:
+        stop(run, str(current[0].reason))
+    return run.is_over
 
 
 def revive(run: Run) -> None:

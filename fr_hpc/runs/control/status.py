@@ -25,7 +25,7 @@ from fr_hpc.runs.state.directory import (
     with_needs,
 )
 from fr_hpc.runs.state.heartbeat import WorkerReport, read_reports
-from fr_hpc.runs.task import Note
+from fr_hpc.runs.task import Note, load_task
 from fr_hpc.schedulers import JobStatus, State
 
 # A sweep is in the first of these states that any of its variants is in.
@@ -52,6 +52,7 @@ class RunStatus(msgspec.Struct, kw_only=True):
     run: str
     state: RunState
     scheduler: str
+    unit: str = "records"  # what the counts are of: for an index job, documents
     records: int
     done: int  # records with an ok row
     failed: int
@@ -107,17 +108,20 @@ def run_status(run: Run, answer: Answer | None) -> RunStatus:
     """With no `answer`, it is judged from the run's files alone."""
     reports, known = read_reports(run), rounds.read_rounds(run)
     is_finished = run.is_finished
-    rows, failed = _count_rows(run, reports, is_finished)
+    items = run.manifest.items
+    whole = sum(items) or run.manifest.records
+    rows, failed = _count_items(run, reports) if items else _count_rows(run, reports, is_finished)
     started = max((report.round for report in reports), default=1)
     number = min(started, len(known)) if run.manifest.site.queued_rounds else len(known)
     status = RunStatus(
         run=str(run.path),
         state="running" if reports else "pending",
         scheduler=run.manifest.scheduler,
-        records=run.manifest.records,
+        unit=(items and load_task(run.job).item_unit) or "records",
+        records=whole,
         done=rows - failed,
         failed=failed,
-        left=run.manifest.records - rows,
+        left=whole - rows,
         round=number,
         variant=run.manifest.variant,
     )
@@ -201,6 +205,17 @@ def _count_rows(run: Run, reports: Sequence[WorkerReport], is_finished: bool) ->
     return rows, sum(done.values()) + sum(failed for _, failed in partly.values())
 
 
+def _count_items(run: Run, reports: Sequence[WorkerReport]) -> tuple[int, int]:
+    items, done = run.manifest.items, run.done()
+    under_way: dict[int, int] = {}
+    for report in reports:  # a later worker's count replaces that of one that died
+        for slice_ in sorted(report.open_slices.keys() - done.keys())[:1]:
+            count = min(report.open_items, items[slice_])
+            under_way[slice_] = count if report.state == "working" else 0
+    ended = sum(items[slice_] for slice_ in done) + sum(under_way.values())
+    return ended, sum(items[slice_] for slice_, failed in done.items() if failed)
+
+
 def _judge_by_jobs(
     run: Run, status: RunStatus, known: Sequence[rounds.Round], jobs: Sequence[JobStatus]
 ) -> None:
@@ -252,10 +267,7 @@ def _workers(
 def _estimate(status: RunStatus, reports: Sequence[WorkerReport]) -> None:
     working = {worker.index for worker in status.workers if worker.state == "working"}
     latest = {report.index: report for report in reports if report.index in working}
-    rate = sum(
-        r.records / (r.elapsed_s - r.ready_s) for r in latest.values() if r.records and r.ready_s
-    )
-    if rate:
+    if rate := sum(report.per_s or 0 for report in latest.values()):
         status.records_per_s, status.left_s = rate, status.left / rate
 
 

@@ -14,6 +14,7 @@ import msgspec
 
 from fr_hpc.files import publish
 from fr_hpc.runs.state.directory import Run, load
+from fr_hpc.runs.state.speed import Speedometer
 from fr_hpc.servers.timings import ServerTimings
 from fr_hpc.servers.usage import Sampler, Usage
 
@@ -40,6 +41,9 @@ class WorkerReport(msgspec.Struct, kw_only=True):
     ready_s: float | None = None
     busy_s: float = 0.0  # with at least one record in flight
     records: int = 0
+    items: int = 0  # done so far, where its task counts the items in a record
+    open_items: int = 0  # those among them whose record is still under way
+    per_s: float | None = None  # items or else records, of late
     open_slices: dict[int, tuple[int, int]] = {}  # rows so far, and the errors among them
     stages: dict[str, float] = {}
     waits: dict[str, float] = {}  # in seconds; see worker/waits.py
@@ -112,6 +116,7 @@ class Heartbeat:
         self._born = time.monotonic()
         self._sampler = Sampler()
         self._sample_gap_s = 0.0
+        self._speed, self._counts_items = Speedometer(), bool(run.manifest.items)
         self._writing = threading.Lock()
         self._ended = threading.Event()
 
@@ -121,6 +126,11 @@ class Heartbeat:
     def start(self, on_beat: Callable[[], None]) -> None:
         def keep_beating() -> None:
             while not self._ended.wait(self.interval_s):
+                report = self.report
+                self._speed.note(
+                    self.age_s(), report.items if self._counts_items else report.records
+                )
+                report.per_s = self._speed.per_s
                 self.beat()
                 with suppress(OSError):  # the beats must go on whatever the file system does
                     on_beat()

@@ -51,6 +51,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     records: int
     slice_size: int
     offsets: list[int]  # where each slice starts in input.jsonl, and where the last ends
+    items: list[int] = []  # in each slice, where progress counts a task's `item_unit`
 
 
 class SweepManifest(msgspec.Struct, frozen=True, kw_only=True):

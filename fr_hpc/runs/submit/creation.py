@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import orjson
+from msgspec.structs import replace
 
 from fr_hpc.access import keep_within, readers_of
 from fr_hpc.errors import InputError, UsageError
@@ -121,6 +122,10 @@ def _write_run(
         slice_size=size,
         offsets=offsets,
     )
+    if task.item_unit:
+        with (folder / "input.jsonl").open("rb") as lines:
+            items = [task.items_in(orjson.loads(line)) for line in lines]
+        manifest = replace(manifest, items=items)
     run = written[source] = Run(folder, manifest)
     run.make_folders()
     pin_versions(run, task)

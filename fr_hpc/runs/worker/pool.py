@@ -16,7 +16,7 @@ from fr_hpc.runs.blame import Cause, Isolation, SuspectGroup, is_cleared, killed
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import ProcessHandle, Ticket
 from fr_hpc.runs.worker.link import Handlers, LinkLost
-from fr_hpc.runs.worker.task_process import MODELS_S, RUNNING, Failure
+from fr_hpc.runs.worker.task_process import ITEMS, MODELS_S, OPEN_ITEMS, RUNNING, Failure
 from fr_hpc.runs.worker.timeouts import TICK_S, Timeouts
 from fr_hpc.servers.keeper import ServerState
 from fr_hpc.servers.keepers import Keepers
@@ -90,6 +90,11 @@ class ProcessPool:
         """For how long the mean process has run models of its own."""
         own_s = sum(process.status[MODELS_S] for process in self._processes)
         return (self._past_models_s + own_s) / self._count
+
+    def items_done(self) -> tuple[int, int]:
+        """By the processes that are alive: in all, and of the records under way."""
+        cells = [process.status for process in self.ready]
+        return int(sum(c[ITEMS] for c in cells)), int(sum(c[OPEN_ITEMS] for c in cells))
 
     def stage_seconds(self) -> dict[str, float]:
         """Those of the mean process."""

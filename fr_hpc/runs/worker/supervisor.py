@@ -216,6 +216,7 @@ class Supervisor:
         report.stages, report.waits = self.pool.stage_seconds(), self.waits.seconds()
         report.open_slices = {attempt.slice: attempt.progress() for attempt in self.attempts}
         report.records, report.busy_s = self.feeder.ended, self.feeder.busy_s
+        report.items, report.open_items = self.pool.items_done()
 
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, BaseExceptionGroup):  # no other fault may hide a failed judge

@@ -46,8 +46,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # The cells of a process's status: its pid, its exit status plus 256 once it has one, the number of
-# the record whose code is running just now, and the time for which its own models have run.
-PID, EXIT, RUNNING, MODELS_S, STATUS_CELLS = range(5)
+# the record whose code is running just now, the time for which its own models have run, and the
+# items that its task has done: in all, and of the record under way.
+PID, EXIT, RUNNING, MODELS_S, ITEMS, OPEN_ITEMS, STATUS_CELLS = range(7)
 _KEPT_KINDS = (UntrustedError, TurnedAwayError, ServerLostError)  # the supervisor tells them apart
 NICENESS = 5
 SWITCH_S = 0.1
@@ -96,6 +97,7 @@ class TaskProcess:
         self._task, self._processes = load_task(job), processes
         self._status, self._meters = status, meters
         self._servers = ServerClients()
+        self._task.on_items_done = self._count_items
 
     async def serve(self, connection: socket.socket) -> None:
         """Do as the supervisor asks until it hangs up."""
@@ -155,8 +157,12 @@ class TaskProcess:
             failure = _failure(error)
         if running.lost_server:
             failure = Failure("Its server died.", is_certain=False, lost_server=True)
-        self._status[MODELS_S] = shared.busy_s()
+        self._status[MODELS_S], self._status[OPEN_ITEMS] = shared.busy_s(), 0
         return failure or _row(record_id, fields), self._task.stage_seconds()
+
+    def _count_items(self, more: int) -> None:
+        self._status[ITEMS] += more
+        self._status[OPEN_ITEMS] += more
 
     def _follow_threads(self) -> None:
         """For a while, note the running record at each call in a thread, in case it dies again."""

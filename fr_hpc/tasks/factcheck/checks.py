@@ -51,8 +51,9 @@ def with_sample_store(report: Report, job: Job, path: Path) -> Job:
     build.build_store(path, sample, embedding_model=options.embedding_model, corpus=None)
     report.skipped(
         "store",
-        f"Not built yet: the check searches the first {_SAMPLE_DOCUMENTS} documents at most, "
-        "and the forecast leaves out indexing.",
+        f"The run will index the corpus first. The check searches {_SAMPLE_DOCUMENTS} of its "
+        "documents at most, and the forecast leaves out indexing. If `frhpc index` has built a "
+        "store, give --store to both `check` and `submit`.",
     )
     return job.with_table("factcheck", stores=[*options.stores, str(path)], corpus=[])
 
