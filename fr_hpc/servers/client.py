@@ -242,13 +242,6 @@ class ServerClients(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         raise KeyError(f"no server '{name}' among: {', '.join(self) or '(none)'}")
 
-    def timings(self) -> dict[str, ServerTimings]:
-        return {name: server.timings() for name, server in self.items()}
-
-    @property
-    def restarts(self) -> int:
-        return sum(server.restarts for server in self.values())
-
 
 def _agree(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Whether two answers give the same probabilities, but for rounding."""

@@ -23,7 +23,7 @@ _SAMPLE_S = 0.05
 
 
 def prepare_for_requests() -> None:
-    """Call it in each process that has clients, or that starts servers."""
+    """Call it before servers, or processes that will call them, are started."""
     if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
         os.environ.update(without_proxy(os.environ))  # for callers that use `url` themselves
     allow_many_open_files()

@@ -42,10 +42,12 @@ class Server(ServerClient, Lifetime):
         return self._keeper.timings()
 
     async def _start(self) -> None:
-        await _start(self._keepers, {self.name: self})
+        self.attach(self._keeper.answer)
+        await self._keepers.__aenter__()
 
     async def _stop(self) -> None:
-        await _stop(self._keepers, {self.name: self})
+        await self._keepers.__aexit__()
+        await asyncio.gather(*self._closing)
 
     async def _send(self, call: Call[T]) -> T:
         """After a death it is sent again with fewer others, and then twice alone."""
@@ -75,18 +77,10 @@ class Servers(ServerClients, Lifetime):
             self[name] = Server(spec, name, _keepers=self._keepers)
 
     async def _start(self) -> None:
-        await _start(self._keepers, self)
+        for name, server in self.items():
+            server.attach(self._keepers[name].answer)
+        await self._keepers.__aenter__()
 
     async def _stop(self) -> None:
-        await _stop(self._keepers, self)
-
-
-async def _start(keepers: Keepers, servers: Mapping[str, Server]) -> None:
-    for name, server in servers.items():
-        server.attach(keepers[name].answer)
-    await keepers.__aenter__()
-
-
-async def _stop(keepers: Keepers, servers: Mapping[str, Server]) -> None:
-    await keepers.__aexit__()
-    await asyncio.gather(*(task for server in servers.values() for task in server._closing))
+        await self._keepers.__aexit__()
+        await asyncio.gather(*(task for server in self.values() for task in server._closing))

@@ -53,7 +53,7 @@ async def test_a_broken_judge_is_stopped_at_its_start_or_soon_after_it_breaks(su
     assert judge.memory.pairs_judged == (200 if after else 0)
     judge.support = sound
     with pytest.raises(UntrustedError):
-        await watch.trial()
+        await watch.quiz()
 
 
 async def test_a_sound_judge_pays_two_pairs_in_two_hundred_which_are_not_counted():
@@ -81,9 +81,9 @@ async def test_a_trial_that_is_begun_early_is_held_once_and_still_stops_the_firs
 
 
 async def test_one_slip_or_an_unsure_judge_stops_nothing(caplog):
-    await Watch(Fickle(lambda pair: 0.0 if pair == SUPPORTED[0] else sound(pair))).trial()
+    await Watch(Fickle(lambda pair: 0.0 if pair == SUPPORTED[0] else sound(pair))).quiz()
     assert not caplog.text
-    await Watch(Fickle(lambda _: 0.33)).trial()
+    await Watch(Fickle(lambda _: 0.33)).quiz()
     assert "'fickle' is unsure" in caplog.text
 
 

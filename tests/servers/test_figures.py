@@ -51,11 +51,11 @@ async def test_a_server_counts_its_requests_and_tokens():
     async with Servers(dict.fromkeys(("llm", "other"), standin("--delay-s", 0.1))) as servers:
         for _ in range(3):
             await asyncio.gather(*(each.chat(say("12345678")) for each in servers.values()))
-    counted = servers.timings()["llm"]
+    counted = servers["llm"].timings()
     assert (counted.requests, counted.generated_tokens) == (3, 6)
     assert counted.startup_s > 0
     assert 0 < counted.overlap_s <= counted.busy_s <= counted.serving_s
-    assert servers.timings()["llm"] == counted  # its clock has stopped
+    assert servers["llm"].timings() == counted  # its clock has stopped
 
 
 def test_only_the_allocations_gpus_are_sampled(monkeypatch, install_nvml):

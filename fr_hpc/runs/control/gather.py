@@ -10,8 +10,7 @@ from fr_hpc.errors import RunError
 from fr_hpc.files import made_from, publish, publishing
 from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.rounds import read_rounds
-from fr_hpc.runs.control.timings import Effort, merge_timings
-from fr_hpc.runs.control.timings_page import timings_page
+from fr_hpc.runs.control.timings import Effort, merge_timings, timings_page
 from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run, Summary, save
 from fr_hpc.runs.state.heartbeat import read_reports

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,6 +14,7 @@ from fr_hpc.runs.control.rounds import Round
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import WorkerReport, software_used
 from fr_hpc.runs.task import Shares
+from fr_hpc.schedulers.script import fill
 from fr_hpc.servers.timings import ServerTimings
 
 
@@ -122,6 +124,13 @@ def merge_timings(
     )
     timings.waits = _waits(reports, timings.servers)
     return timings
+
+
+def timings_page(timings: Timings) -> str:
+    """A run's TIMINGS.md: timings.json for a person."""
+    return fill(
+        "timings_page.md", [Path(__file__).parent], run=timings, f=format, workers_listed=100
+    )
 
 
 def describe_worker(report: WorkerReport, submitted_at: float) -> dict[str, Any]:

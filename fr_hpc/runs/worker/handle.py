@@ -30,7 +30,7 @@ class Ticket(Suspect):
     number: int = field(default_factory=_numbers.__next__)
     # Its row or its failure, or None if the worker stopped first.
     result: asyncio.Future[bytes | Failure | None] = field(default_factory=asyncio.Future)
-    sent_at: float = 0.0  # on its process's clock
+    sent_at: float = 0.0  # on the clock of `Timeouts`
 
     def settle(self, result: bytes | Failure | None) -> None:
         if not self.result.done():  # it is cancelled when the worker ends
@@ -42,7 +42,6 @@ class ProcessHandle:
         self.tickets: dict[Ticket, None] = {}  # in the order of their sending
         self.group: SuspectGroup[Ticket] | None = None  # the suspects that have it to themselves
         self.is_ready = False
-        self.clock_s = self.stopped_s = 0.0  # its time running, and its present suspension
         self.stages: dict[str, float] = {}
         self.timeout: str | None = None  # in words, once it was killed for one
 

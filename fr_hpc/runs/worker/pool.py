@@ -148,7 +148,7 @@ class ProcessPool:
 
     def _send(self, ticket: Ticket, process: ProcessHandle, isolation: Isolation) -> None:
         process.tickets[ticket] = None
-        ticket.sent_at, ticket.isolation = process.clock_s, isolation
+        ticket.sent_at, ticket.isolation = self._timeouts.clock_s, isolation
         self._task_group.create_task(self._do(ticket, process))
 
     async def _do(self, ticket: Ticket, process: ProcessHandle) -> None:
@@ -168,7 +168,7 @@ class ProcessPool:
         if is_lost or (is_doubtful and self.is_closed):
             self._lost_with_server.append(ticket)
         else:
-            self._timeouts.note_duration(process.clock_s - ticket.sent_at)
+            self._timeouts.note_end(ticket)
             self._keepers.deaths.settle(ticket, is_killer=False)
             ticket.settle(result)
         self._dispatch()
@@ -209,7 +209,7 @@ class ProcessPool:
                 deaths_at_start, process.is_ready = 0, True
                 self._one_is_ready.set()
                 self._dispatch()
-                await process.link.lost.wait()
+                await asyncio.shield(process.link.listening)
                 await asyncio.sleep(0)  # for the rows that it sent just before
             except (LinkLost, ServerLostError):
                 if (deaths_at_start := deaths_at_start + 1) == DEATHS_AT_START:

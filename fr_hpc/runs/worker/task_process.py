@@ -38,7 +38,6 @@ from fr_hpc.runs.worker.attempt import ROW_JSON
 from fr_hpc.runs.worker.link import Link
 from fr_hpc.servers.client import ServerClient, ServerClients
 from fr_hpc.servers.keeper import ServerState
-from fr_hpc.servers.keepers import prepare_for_requests
 from fr_hpc.servers.spec import ServerSpec
 from fr_hpc.servers.timings import Meter
 
@@ -105,7 +104,7 @@ class TaskProcess:
             {"start": self._start, "update": self._update, "do": self._do, "vouch": self._vouch}
         )
         await self._link.connect(connection)
-        await self._link.lost.wait()
+        await self._link.listening
 
     async def _start(
         self, number: int, servers: dict[str, tuple[ServerSpec, ServerState]], is_replacement: bool
@@ -119,7 +118,6 @@ class TaskProcess:
             owner = shared.Owner(partial(link.call, "model"), link.loop, bool(job.share_models))
             shared.share_through(owner)
         for (name, (spec, state)), cells in zip(servers.items(), self._meters, strict=True):
-            prepare_for_requests()
             client = self._servers[name] = _TaskClient(spec, name, Meter(spec, cells))
             client.attach(partial(link.call, "keeper", name), number, self._processes)
             client.update(state)
