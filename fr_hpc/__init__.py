@@ -22,6 +22,7 @@ from fr_hpc.errors import (
 )
 
 if TYPE_CHECKING:
+    from fr_hpc.reports.api import claims, compare, diff, evaluate
     from fr_hpc.runs.api import Worker, results, status, submit
     from fr_hpc.store import LocalVectorDB
     from fr_hpc.validation import ClaimResult, FactChecker, FactCheckResult, Polarity
@@ -48,6 +49,10 @@ __all__ = [
     "StoreError",
     "UsageError",
     "Worker",
+    "claims",
+    "compare",
+    "diff",
+    "evaluate",
     "results",
     "status",
     "submit",
@@ -55,6 +60,7 @@ __all__ = [
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
+    "fr_hpc.reports.api": ("claims", "compare", "diff", "evaluate"),
     "fr_hpc.runs.api": ("Worker", "results", "status", "submit"),
     "fr_hpc.store": ("LocalVectorDB",),
     "fr_hpc.validation": ("ClaimResult", "FactChecker", "FactCheckResult", "Polarity"),

@@ -23,6 +23,7 @@ COMMANDS = {
     "eval": "Score a run against its gold labels.",
     "report": "Write an HTML page, a table of claims, or JUnit XML.",
     "compare": "Compare runs or groups of answers, with intervals.",
+    "diff": "List the claims whose verdict changed between two runs.",
     "label": "Label a random sample of a run's answers.",
     "calibrate": "Fit the judge to your labels.",
     "verify": "Fact-check one text.",

@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,15 @@ from fr_hpc.cli.options import (
     gold_options,
     json_option,
     labels_option,
-    run_argument,
+    runs_argument,
 )
 from fr_hpc.cli.output import note, print_json
-from fr_hpc.errors import UsageError
 from fr_hpc.files import made_from
 
 
 @click.command("calibrate")
-@run_argument
-@labels_option("A file with `id` and the gold fields. By default, the records' own are used.")
+@runs_argument
+@labels_option("What `frhpc label` wrote, a file for each person. By default, the records' own.")
 @click.option("--out", "-o", type=PATH, required=True, metavar="FILE", help="Where the fit goes.")
 @click.option(
     "--max-false-pass",
@@ -30,7 +30,7 @@ from fr_hpc.files import made_from
 @gold_options
 @json_option("Print the figures and the fit as JSON.")
 def command(
-    run: Path,
+    runs: tuple[Path, ...],
     label_files: tuple[Path, ...],
     out: Path,
     max_false_pass: float | None,
@@ -47,23 +47,20 @@ def command(
     import msgspec
 
     from fr_hpc.reports.finished import open_finished
-    from fr_hpc.reports.fit.gains import describe, fit_run
-    from fr_hpc.reports.labelling.labels import LabelFiles
+    from fr_hpc.reports.fit.gains import describe, fit_runs
+    from fr_hpc.reports.labelling.labels import GivenLabels
     from fr_hpc.runs.state.directory import save
     from fr_hpc.runs.task import files_in
 
-    results, *others = open_finished([run], note)
-    if others:
-        raise UsageError(f"{run} is a sweep, and a fit is for one judge. Name a run inside it.")
-    gold = gold_from(**fields)
-    files = LabelFiles(label_files, gold) if label_files else None
-    gains = fit_run(results, gold, files, max_false_pass, note)
+    finished = open_finished(runs, note)
+    gains = fit_runs(finished, GivenLabels(label_files, gold_from(**fields)), max_false_pass, note)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with made_from([results.file, *files_in(map(str, label_files))]):
+    with made_from([*(results.file for results in finished), *files_in(map(str, label_files))]):
         save(out, gains.fit)
     if as_json:
         print_json(msgspec.to_builtins(gains))
     else:
         click.echo("\n\n".join(describe(gains, max_false_pass)))
-    use = shlex.join(["frhpc", "gather", str(run), "--set", f"factcheck.calibration={out}"])
+    run = os.path.relpath(finished[0].run.path)
+    use = shlex.join(["frhpc", "gather", run, "--set", f"factcheck.calibration={out}"])
     note(f"Wrote {out}. To apply it: {use}")

@@ -17,7 +17,13 @@ from fr_hpc.files import made_from
 
 @click.command("compare")
 @runs_argument
-@click.option("--by", metavar="FIELD", help="Group each run's answers by this input field.")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="FIELD",
+    help="Compare within each value of this input field. With one run, "
+    "the first field's values are compared.",
+)
 @labels_option("Labels for a random sample of the answers, to correct the judge's rate.")
 @click.option(
     "--out",
@@ -33,7 +39,7 @@ from fr_hpc.files import made_from
 @json_option("Print the figures and the method record as JSON.")
 def command(
     runs: tuple[Path, ...],
-    by: str | None,
+    by: tuple[str, ...],
     label_files: tuple[Path, ...],
     outs: tuple[Path, ...],
     as_json: bool,

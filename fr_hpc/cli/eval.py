@@ -3,34 +3,32 @@ from typing import Any
 
 import click
 
-from fr_hpc.cli.options import gold_from, gold_options, json_option, run_argument
+from fr_hpc.cli.options import gold_from, gold_options, json_option, labels_option, runs_argument
 from fr_hpc.cli.output import note, print_json
 
 
 @click.command("eval")
-@run_argument
+@runs_argument
+@labels_option("What `frhpc label` wrote, a file for each person. By default, the records' own.")
 @gold_options
-@json_option("Print JSON; for a sweep, a list.")
-def command(run: Path, as_json: bool, **fields: Any) -> None:
-    """Score a finished run, or each variant of a sweep, against its records' gold labels.
+@json_option("Print JSON; for a sweep or several runs, a list.")
+def command(
+    runs: tuple[Path, ...], label_files: tuple[Path, ...], as_json: bool, **fields: Any
+) -> None:
+    """Score finished runs, or each variant of a sweep, against your labels.
 
     RUN may also be a results file that `frhpc gather` wrote in a run's folder.
 
     \b
     Examples:
-      frhpc eval runs/first
+      frhpc eval runs/first --labels ann.jsonl --labels ben.csv
       frhpc eval runs/first --labels-field truth --label T=supports --label F=contradicts
     """
-    import msgspec
+    from fr_hpc.reports.scoring.evaluation import describe, evaluate_runs
 
-    from fr_hpc.reports.finished import open_finished
-    from fr_hpc.reports.scoring.evaluation import describe, evaluate
-    from fr_hpc.runs.state.manifest import SWEEP_MANIFEST
-
-    gold = gold_from(**fields)
-    scored = {results.name: evaluate(results, gold) for results in open_finished([run], note)}
+    found = evaluate_runs(runs, label_files, gold_from(**fields), note)
     if as_json:
-        listed = [{"run": name, **msgspec.to_builtins(found)} for name, found in scored.items()]
-        print_json(listed if (run / SWEEP_MANIFEST).exists() else listed[0])
+        print_json(found.to_json())
     else:
-        click.echo("\n\n\n".join("\n\n".join(describe(*each)) for each in scored.items()))
+        parts = ["\n\n".join(describe(*each)) for each in found.runs.items()]
+        click.echo("\n\n\n".join(parts) + f"\n\n{found.agreement}" * bool(found.agreement))

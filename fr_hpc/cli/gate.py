@@ -11,7 +11,7 @@ from fr_hpc.cli.output import note
 if TYPE_CHECKING:
     from fr_hpc.reports.finished import Finished
 
-TOO_FEW_GROUNDED = 3
+GATE_FAILED = 3
 
 fail_under_option = click.option(
     "--fail-under",
@@ -32,7 +32,7 @@ def gate_status(runs: Sequence["Finished"], fail_under: float) -> int:
         grounding = Grounding.of(results.rows(), results.run.manifest.records)
         passes, why = grounding.verdict(fail_under)
         note(f"{results.name}: {why}" if len(runs) > 1 else why)
-        status = status if passes else TOO_FEW_GROUNDED
+        status = status if passes else GATE_FAILED
     return status
 
 

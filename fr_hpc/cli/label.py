@@ -34,7 +34,7 @@ _PROMPT = "[s]upported  [c]ontradicted  [u]nsupported  s[k]ip  [b]ack  [q]uit: "
 def command(
     runs: tuple[Path, ...], sample: int, seed: int, out: Path | None, sheet: Path | None
 ) -> None:
-    """Label a random sample of answers, one key a claim, for `compare` and `calibrate`.
+    """Label a random sample of answers, one key a claim, for `eval`, `compare` and `calibrate`.
 
     The judge's verdicts are hidden. Each label is saved at once, and the same command carries on
     where you stopped.
@@ -64,8 +64,8 @@ def command(
             left = _ask(drawn, LabelsSoFar(out))
         note(f"\nClaims left to label: {left:,}." + " The same command carries on." * bool(left))
     if (written := sheet or out) and written.exists():
-        words = ["frhpc", "compare", *map(str, runs), "--labels", str(written)]
-        note(f"To use the labels: {shlex.join(words)}")
+        words = ["frhpc", "eval", *map(str, runs), "--labels", str(written)]
+        note(f"To score the judge: {shlex.join(words)}")
 
 
 def _ask(sample: list["Drawn"], progress: "LabelsSoFar") -> int:

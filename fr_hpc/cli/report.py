@@ -31,12 +31,19 @@ from fr_hpc.files import made_from
     metavar="N",
     help="The most answers that the page shows of each run. By default 1,000; fewer for many runs.",
 )
+@click.option(
+    "--per",
+    type=click.Choice(["claim", "answer"]),
+    default="claim",
+    help="A table's rows. One an answer has the errors and the abstentions too.",
+)
 @fail_under_option
 def command(
     runs: tuple[Path, ...],
     out: Path | None,
     group_by: tuple[str, ...],
     answers: int | None,
+    per: str,
     fail_under: float | None,
 ) -> None:
     """Write an HTML page on what to mend in finished runs, a table of claims, or JUnit XML.
@@ -48,7 +55,7 @@ def command(
       frhpc report runs/first --out claims.csv
       frhpc report runs/first --out junit.xml --fail-under 0.9
     """
-    from fr_hpc.reports.exports.claims import export_claims
+    from fr_hpc.reports.exports.claims import Export
     from fr_hpc.reports.exports.junit import write_junit
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.reports.page.writing import write_page
@@ -64,11 +71,15 @@ def command(
         elif out.suffix.lower() == ".xml":
             write_junit(finished, out)
         else:
-            counts = export_claims(finished, out)
-            note(
-                f"Wrote {counts['claims']:,} claims. Records without a row: {counts['errors']:,} "
-                f"errors and {counts['without_claims']:,} answers that have no claim."
-            )
+            (table := Export(finished, per)).write(out)
+            if per == "claim":
+                errors, silent = table.counts["errors"], table.counts["without_claims"]
+                note(
+                    f"Wrote {table.counts['claims']:,} claims. Records without a row: {errors:,} "
+                    f"errors and {silent:,} answers that have no claim."
+                    + " --per answer writes a table that has them."
+                    * bool(errors or silent)
+                )
     click.echo(out)
     if fail_under is not None:
         sys.exit(gate_status(finished, fail_under))

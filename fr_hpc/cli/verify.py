@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from fr_hpc.cli.gate import TOO_FEW_GROUNDED, fail_under_option
+from fr_hpc.cli.gate import GATE_FAILED, fail_under_option
 from fr_hpc.cli.options import PATH, encoding_option, json_option, set_option
 from fr_hpc.cli.output import note, print_json, show
 from fr_hpc.errors import InputError
@@ -83,7 +83,7 @@ def command(
         grounded = sum(claim.grounded for claim in result.claims)
         passes, why = Grounding(grounded, len(result.claims), not result.claims).verdict(fail_under)
         note(why)
-        sys.exit(0 if passes else TOO_FEW_GROUNDED)
+        sys.exit(0 if passes else GATE_FAILED)
 
 
 def _read(text: str, encoding: str | None) -> str:

@@ -22,13 +22,24 @@ class Figure(msgspec.Struct, frozen=True):
     n: int
 
     @classmethod
-    def of(cls, values: Floats, n: float) -> "Figure":
-        """`values` holds the measure on the records as they are, then on each resample."""
+    def of(cls, values: Floats, n: float, trials: float | None, least: float = 0) -> "Figure":
+        """`values` holds the measure on the records as they are, then on each resample.
+
+        It lies between `least` and 1, and rests on so many independent `trials`. Those are None
+        for a measure that has no bounds.
+        """
         resampled = values[1:][np.isfinite(values[1:])]
         if not (np.isfinite(values[0]) and len(resampled)):
             return cls(None, None, None, int(n))
         low, high = np.percentile(resampled, [2.5, 97.5])
-        return cls(float(values[0]), float(low), float(high), int(n))
+        if trials and np.isclose(low, high):
+            # Every resample agrees, which is no proof. By Clopper and Pearson's exact bound,
+            # this share of all trials could still go otherwise.
+            margin = 1 - 0.025 ** (1 / trials)
+            low, high = max(least, low - margin), min(1, high + margin)
+        return cls(
+            float(values[0]), float(min(low, values[0])), float(max(high, values[0])), int(n)
+        )
 
     def __str__(self) -> str:
         if self.value is None:
@@ -76,5 +87,5 @@ def ratio(part: Floats, whole: Floats) -> Floats:
         return part / whole
 
 
-def share(part: Floats, whole: Floats) -> Figure:
-    return Figure.of(ratio(part, whole), whole[0])
+def share(part: Floats, whole: Floats, records: int, least: float = 0) -> Figure:
+    return Figure.of(ratio(part, whole), whole[0], min(whole[0], records), least)

@@ -1,8 +1,8 @@
 """A run's results, opened for reading."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,7 @@ class Finished:
                 yield offset, row
                 offset += len(line)
 
-    def rows_at(self, offsets: Sequence[int]) -> Iterator[ResultRow]:
+    def rows_at(self, offsets: Iterable[int]) -> Iterator[ResultRow]:
         with self.file.open("rb") as file:
             for offset in offsets:
                 file.seek(offset)
@@ -78,6 +78,15 @@ class Finished:
         if self.is_factcheck:
             return _DECODER.decode(line)
         return ResultRow(**msgspec.structs.asdict(msgspec.json.decode(line, type=_AnyTasksRow)))
+
+
+def open_one(path: Path) -> Finished:
+    """A run or a results file, under the name that the user gave."""
+    if not path.is_file() and len(variants := open_runs(path)) > 1:
+        names = ", ".join(run.path.name for run in variants)
+        raise UsageError(f"{path} is a sweep. Name one of the folders inside it: {names}.")
+    (results,) = open_finished([path], lambda _: None)
+    return replace(results, name=os.fsencode(path).decode(errors="replace"))
 
 
 def open_finished(paths: Sequence[str | Path], note: Callable[[str], None]) -> list[Finished]:

@@ -21,7 +21,9 @@ class Totals:
     score_sum: float = 0.0
 
     def add(self, row: ResultRow) -> None:
-        self.counts.update(row.counts)
+        counts = self.counts
+        for kind, count in row.counts.items():  # quicker than `update`
+            counts[kind] += count
         self.score_sum += row.overall_score if row.claims else 0.0
 
     @property

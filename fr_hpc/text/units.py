@@ -110,6 +110,7 @@ def say(units: Iterable[Unit]) -> str:
     return " ".join(said)
 
 
+@lru_cache(maxsize=4096)  # many claims quote the same passages
 def as_shown(quotation: str) -> str:
     """A stretch of a document on one line, without its markup."""
     units = [unit._replace(context=()) for unit in Structure(quotation).units()]

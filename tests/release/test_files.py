@@ -148,3 +148,11 @@ def test_every_key_of_a_job_file_and_a_site_profile_is_still_taken():
     assert "export LAB=1" in next(Path("all").rglob("private.sh")).read_text()
     call("submit", "every-key-index.toml", "--run", "indexing", "--dry-run")
     assert fr_hpc.status("indexing").state == "dry run"
+
+
+def test_a_finished_run_is_set_against_verdicts_of_today():
+    call("gather", "runs/finished", "--set", "factcheck.min_grounding_score=1.0")
+    found = fr_hpc.diff("runs/finished", "runs/finished/results.min_grounding_score=1.0.jsonl")
+    grounded = fr_hpc.claims("runs/finished")["verdict"].to_pylist().count("grounded")
+    assert found["claims"]["broken"] == grounded > 0
+    assert found["changes"][0]["old"]["quotations"][0]["text"]

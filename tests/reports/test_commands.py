@@ -2,12 +2,14 @@
 
 import csv
 import json
+import re
 
 import pyarrow.parquet as pq
 import pytest
 
+import fr_hpc
 from fr_hpc.reports.comparing.sweep import format_sweep, sweep_table
-from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
+from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, abstention, error_row, result_row
 from tests.support import call, write_jsonl
 
 ROWS = [
@@ -27,7 +29,7 @@ def test_eval_prints_each_figure_with_its_interval_and_denominator(finish):
     labels = ["--label", "Y=hallucinated", "--label", "N=faithful"]
     found = json.loads(call("eval", run, "--json", "--hallucinated-field", "bad", *labels).stdout)
     assert found["claims"]["confusion"]["supports"]["unrelated"] == 1
-    assert found["answers"]["balanced_accuracy"] == {"value": 0.5, "low": 0.5, "high": 0.5, "n": 2}
+    assert found["answers"]["balanced_accuracy"] == {"value": 0.5, "low": 0, "high": 1, "n": 2}
 
 
 def test_eval_says_what_it_lacks(finish, planned):
@@ -84,3 +86,30 @@ def test_no_cell_of_the_csv_becomes_a_formula(finish, tmp_path, text):
     for column in ("id", "claim", "source_id", "source_excerpt", "original_sentence", "input.note"):
         assert found[column] == f"'{text}"
     assert (found["input.n"], found["input.é"]) == ("-3", '"a",\nb')
+
+
+def test_six_right_answers_prove_little(finish):
+    rows = [
+        result_row(n, [judged] * 4, gold_labels=[label] * 4, gold_hallucinated=label != "supports")
+        for n, (judged, label) in enumerate([(SUPPORTED, "supports"), (UNRELATED, "unrelated")] * 3)
+    ]
+    text = call("eval", finish(rows).path).stdout
+    assert not re.search(r"\((\S+) to \1\)", text)
+    assert re.search(r"Balanced accuracy +1.000 \(0.292 to 1.000\)", text)
+
+
+def test_python_gets_the_table_of_claims(finish, tmp_path):
+    run = finish(ROWS).path
+    call("report", run, "--out", tmp_path / "claims.parquet")
+    assert fr_hpc.claims(str(run)).equals(pq.read_table(tmp_path / "claims.parquet"))
+    assert fr_hpc.claims(finish([error_row("c")]).path).num_rows == 0
+
+
+def test_a_table_of_answers_keeps_abstentions_and_errors(finish, tmp_path):
+    run, out = finish([*ROWS, abstention("d")]).path, tmp_path / "out.parquet"
+    assert "--per answer" in call("report", run, "--out", out).stderr
+    call("report", run, "--out", out, "--per", "answer")
+    a, _, c, d = pq.read_table(out).to_pylist()
+    assert (a["claims"], a["ungrounded"], c["claims"], c["error"]) == (2, 1, None, ROWS[2]["error"])
+    assert (d["abstained"], d["overall_score"]) == (True, None)
+    assert (d["best_passage"], d["best_passage_source"]) == ("The budget is $500.", "remote.md")

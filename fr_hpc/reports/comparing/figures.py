@@ -9,7 +9,7 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,16 +20,16 @@ from fr_hpc.errors import UsageError
 from fr_hpc.reports.bootstrap import MAX_GROUPS, Figure, Floats, draws_of, ratio
 from fr_hpc.reports.comparing.method import judged_differently, method_record
 from fr_hpc.reports.finished import Finished
-from fr_hpc.reports.labelling.labels import LabelFiles
+from fr_hpc.reports.labelling.labels import GivenLabels
 from fr_hpc.reports.scoring.gold import Gold
 from fr_hpc.reports.totals import as_label, plain_fields
 from fr_hpc.settings import suggest
+from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 
 CORRECTED = "corrected_hallucination_rate"
 MAX_COMPARED = 100
 MAX_IN_ALL_PAIRS = 12  # with more groups, each is compared with the first alone
 FEW_ANSWERS = 30
-_SHARES = ("factscore", "hallucination_rate", "abstention_rate", "error_rate")
 # What a row adds to its group: these of its counts, then its share of grounded claims, then the
 # four kinds of labelled answer, by the judge's verdict and then by the label.
 _COUNTED = ("errors", "answers", "with_claims", "claims", "flagged")
@@ -40,6 +40,8 @@ _WIDTH = len(_COUNTED) + 1 + 4
 class Group:
     """The answers of one group, packed so that millions fit in memory."""
 
+    within: str | None = None  # such as its topic, which the groups that it is set against share
+    units: set[str] = field(default_factory=set)  # what its claims are, such as sentences
     _answers: "array[float]" = field(default_factory=lambda: array("d"))
     _keys: "array[int]" = field(default_factory=lambda: array("q"))
 
@@ -68,42 +70,47 @@ def _hashed(text: str) -> int:
 
 
 def compare_runs(
-    runs: Sequence[Finished], by: str | None, label_files: Sequence[Path], gold: Gold
+    runs: Sequence[Finished], by: Sequence[str], label_files: Sequence[Path], gold: Gold
 ) -> dict[str, Any]:
     """All that `frhpc compare --json` prints."""
-    labels = LabelFiles(label_files, gold) if label_files else None
-    comparison = compare(_read_groups(runs, by, labels))
+    labels = GivenLabels(label_files, gold) if label_files else None
+    groups = _read_groups(runs, list(dict.fromkeys(by)), labels)
+    comparison = compare(groups)
+    comparison["claims_are"] = {name: " and ".join(sorted(g.units)) for name, g in groups.items()}
     warnings = list(judged_differently(runs))
     if few := [n for n, g in comparison["groups"].items() if g["factscore"].n < FEW_ANSWERS]:
         warnings.append(
             f"Under {FEW_ANSWERS} answers have claims in {', '.join(few)}. With so few, intervals "
             "come out too narrow."
         )
+    comparison["agreement"] = labels and labels.finish(warnings.append)
     if labels:
-        labels.tell_unmatched(warnings.append)
         warnings += _too_few_labels(comparison["groups"])
     return comparison | {"warnings": warnings, "method": method_record(runs, by, label_files)}
 
 
 def _read_groups(
-    runs: Sequence[Finished], by: str | None, labels: LabelFiles | None
+    runs: Sequence[Finished], by: Sequence[str], labels: GivenLabels | None
 ) -> dict[str, Group]:
     groups: dict[str, Group] = {}
     for results in runs:
         results.require_factcheck()
+        is_split = read_options(results.run.job).claims == SENTENCES
+        unit = "sentences" if is_split else "atomic facts"
         found: dict[str, Group] = defaultdict(Group)
         fields: set[str] = set()
         for row in results.rows():
-            record, name = row.input, results.name
-            if by:
-                values = dict(plain_fields(record))
-                fields.update(values)
-                value = as_label(values.get(by, "(none)"))
-                name = value if len(runs) == 1 else f"{name} / {value}"
+            record = row.input
+            values = dict(plain_fields(record)) if by else {}
+            fields.update(values)
+            parts = [results.name] if len(runs) > 1 or not by else []
+            parts += [as_label(values.get(name, "(none)")) for name in by]
+            group = found[" / ".join(parts)]
+            group.within = " / ".join(parts[1:]) if parts[1:] else None
+            group.units.add("given claims" if record.get("claims") else unit)
             id_ = record.get("prompt_id", row.id)  # generated samples share their prompt's
-            given = labels and labels.of(results, row)
-            hallucinated = given.hallucinated if given else None
-            found[name].add(row.counts, hallucinated, str(record.get("question") or ""), str(id_))
+            hallucinated = labels.of(results, row).hallucinated if labels else None
+            group.add(row.counts, hallucinated, str(record.get("question") or ""), str(id_))
             if len(groups) + len(found) > MAX_COMPARED:
                 raise UsageError(
                     f"That makes over {MAX_COMPARED} groups. Name fewer runs, or a field with "
@@ -111,8 +118,8 @@ def _read_groups(
                 )
         if not found:
             raise UsageError(f"{results.file} has no rows yet.")
-        if by and by not in fields:
-            raise UsageError(f"No record of {results.name} has '{by}'. {suggest(by, fields)}")
+        for name in set(by) - fields:
+            raise UsageError(f"No record of {results.name} has '{name}'. {suggest(name, fields)}")
         groups |= sorted(found.items())
     return groups
 
@@ -134,23 +141,37 @@ def compare(groups: dict[str, Group]) -> dict[str, Any]:
         np.add.at(bundles, known.searchsorted(questions[name]) % MAX_GROUPS, group.answers())
         measures[name] = dict(_measures(draws @ bundles, random))
 
-    pairs = list(combinations(groups, 2))
+    def figure(key: str, values: Floats, n: int, trials: int, least: int = 0) -> Figure:
+        return Figure.of(values, n, None if key == "claims_per_answer" else trials, least)
+
+    # The samples of one question are not independent trials.
+    asked = {name: len(np.unique(each)) for name, each in questions.items()}
     differences = []
-    for a, b in pairs if len(groups) <= MAX_IN_ALL_PAIRS else pairs[: len(groups) - 1]:
-        shared = len(np.intersect1d(questions[a], questions[b]))
+    for a, b in _pairs(groups):
+        shared, trials = len(np.intersect1d(questions[a], questions[b])), min(asked[a], asked[b])
         figures = {
-            key: _figure(one.values - other.values, one.n + other.n)
-            for key, one in measures[a].items()
-            if (other := measures[b].get(key))
+            key: figure(key, x.values - y.values, x.n + y.n, min(trials, x.n, y.n), least=-1)
+            for key, x in measures[a].items()
+            if (y := measures[b].get(key))
         }
         differences.append(
             {"a": a, "b": b, "paired": shared > 0, "shared_questions": shared, **figures}
         )
     figures_of = {
-        name: {key: _figure(*measure, is_share=key in _SHARES) for key, measure in found.items()}
+        name: {key: figure(key, *each, min(each.n, asked[name])) for key, each in found.items()}
         for name, found in measures.items()
     }
     return {"groups": figures_of, "differences": differences}
+
+
+def _pairs(groups: dict[str, Group]) -> Iterator[tuple[str, str]]:
+    """Like with like, as two runs within one topic. Where no two groups are alike, all of them."""
+    alike = defaultdict(list)
+    for name, group in groups.items():
+        alike[group.within].append(name)
+    for names in alike.values() if len(alike) < len(groups) else [list(groups)]:
+        most = None if len(names) <= MAX_IN_ALL_PAIRS else len(names) - 1
+        yield from islice(combinations(names, 2), most)
 
 
 def _measures(totals: Floats, random: np.random.Generator) -> Iterator[tuple[str, Resampled]]:
@@ -183,18 +204,6 @@ def _corrected(flagged: Floats, labelled: Floats, random: np.random.Generator) -
     passed_rate, flagged_rate = np.where(np.isnan(rates), [0, 1], rates).T  # no label: as judged
     corrected: Floats = (1 - flagged) * passed_rate + flagged * flagged_rate
     return corrected
-
-
-def _figure(values: Floats, n: int, *, is_share: bool = False) -> Figure:
-    figure = Figure.of(values, n)
-    value, low, high = figure.value, figure.low, figure.high
-    if value is None or low is None or high is None:
-        return figure
-    if is_share and value in (0, 1):
-        # Every resample agrees, which is no proof. This is Clopper and Pearson's exact bound.
-        margin = 1 - 0.025 ** (1 / n)
-        low, high = (0, margin) if value == 0 else (1 - margin, 1)
-    return Figure(value, float(min(low, value)), float(max(high, value)), n)
 
 
 def _too_few_labels(groups: dict[str, dict[str, Figure]]) -> Iterator[str]:

@@ -19,12 +19,12 @@ _STORE = "the store "
 
 
 def method_record(
-    runs: Sequence[Finished], by: str | None, labels: Sequence[Path]
+    runs: Sequence[Finished], by: Sequence[str], labels: Sequence[Path]
 ) -> dict[str, Any]:
     return {
         "software": {"python": platform.python_version()} | {n: version(n) for n in _LIBRARIES},
         "intervals": {"level": 0.95, "resamples": RESAMPLES, "seed": SEED, "unit": "question"},
-        "by": by,
+        "by": list(by),
         "labels_sha256": {str(path): _sha256(path) for path in labels},
         "runs": {
             results.name: {
@@ -44,20 +44,23 @@ def method_record(
 def judged_differently(runs: Sequence[Finished]) -> Iterator[str]:
     """A warning for each run whose verdicts came about otherwise than the first run's."""
     first, *others = runs
-    ours, our_versions = _judging(first), pinned_versions(first.run)
     for other in others:
-        theirs, their_versions = _judging(other), pinned_versions(other.run)
-        # Weights that only one run names are a writer's, or show in the settings already.
-        shared = sorted(our_versions.keys() & their_versions.keys())
-        pairs = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
-        pairs = {k: both for k, both in pairs.items() if None not in both or "servers." not in k}
-        pairs |= {key: (our_versions[key][:12], their_versions[key][:12]) for key in shared}
-        changes = [f"{key} ({setting(a)}, {setting(b)})" for key, (a, b) in pairs.items() if a != b]
-        if changes:
+        if changes := judging_differences(first, other):
             yield (
                 f"{first.name} and {other.name} were judged differently, so a difference may be "
                 f"the checker's and not the answers': {'; '.join(changes)}."
             )
+
+
+def judging_differences(first: Finished, other: Finished) -> list[str]:
+    ours, our_versions = _judging(first), pinned_versions(first.run)
+    theirs, their_versions = _judging(other), pinned_versions(other.run)
+    # Weights that only one run names are a writer's, or show in the settings already.
+    shared = sorted(our_versions.keys() & their_versions.keys())
+    pairs = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
+    pairs = {k: both for k, both in pairs.items() if None not in both or "servers." not in k}
+    pairs |= {key: (our_versions[key][:12], their_versions[key][:12]) for key in shared}
+    return [f"{key} ({setting(a)}, {setting(b)})" for key, (a, b) in pairs.items() if a != b]
 
 
 def _judging(results: Finished) -> dict[str, Any]:

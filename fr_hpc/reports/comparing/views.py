@@ -43,6 +43,16 @@ def _measures(comparison: Comparison) -> list[str]:
     return [key for key in TITLES if any(key in group for group in comparison["groups"].values())]
 
 
+def _unit(comparison: Comparison) -> str | None:
+    """What the claims are, if they are the same in every group."""
+    first, *others = set(comparison["claims_are"].values())
+    return None if others else str(first)
+
+
+def _with_unit(comparison: Comparison, group: str) -> str:
+    return group if _unit(comparison) else f"{group} ({comparison['claims_are'][group]})"
+
+
 def _one_line(text: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
@@ -68,9 +78,10 @@ def _tables(
     def name(text: str) -> str:
         return escape(_one_line(text))
 
-    titles = [escape(TITLES[key] + ("" if key == "claims_per_answer" else " (%)")) for key in keys]
+    per_answer = f"{(_unit(comparison) or 'claims').capitalize()} per answer"
+    titles = [escape(per_answer if k == "claims_per_answer" else f"{TITLES[k]} (%)") for k in keys]
     yield [["Group", "Answers", *titles]] + [
-        [name(group), f"{figures['error_rate'].n:,}", *cells(figures)]
+        [name(_with_unit(comparison, group)), f"{figures['error_rate'].n:,}", *cells(figures)]
         for group, figures in comparison["groups"].items()
     ]
     if differences := comparison["differences"]:
@@ -86,8 +97,13 @@ def _caption(comparison: Comparison) -> str:
         f"In brackets, 95% intervals from {method['intervals']['resamples']:,} resamples of the "
         f"questions, each with all its answers (frhpc {method['software']['frhpc']})."
     )
+    caption += (
+        f" The claims are {_unit(comparison) or 'not of one kind, which affects every figure'}."
+    )
     if labels := sum(g[CORRECTED].n for g in comparison["groups"].values() if CORRECTED in g):
         caption += f" The corrected rates rest on {labels:,} labelled answers."
+    if agreement := comparison["agreement"]:
+        caption += " " + str(agreement).partition("\n")[0]
     return caption
 
 
@@ -96,7 +112,9 @@ def as_text(comparison: Comparison) -> str:
     tables: list[Any] = list(_tables(comparison, str, "{} [{}, {}]"))
     if len(comparison["groups"]) <= 3:
         tables = [list(zip(*table, strict=True)) for table in tables]
-    return "\n\n".join([*(text_table(t[0], t[1:]) for t in tables), _caption(comparison)])
+    parts = [*(text_table(t[0], t[1:]) for t in tables), _caption(comparison)]
+    ties = str(comparison["agreement"] or "").partition("\n")[2]
+    return "\n\n".join(filter(None, [*parts, ties]))
 
 
 def _as_markdown(comparison: Comparison) -> bytes:
@@ -133,13 +151,13 @@ def _as_csv(comparison: Comparison) -> bytes:
     named = [(name, "", figures) for name, figures in comparison["groups"].items()]
     named += [(each["a"], each["b"], each) for each in comparison["differences"]]
     rows = (
-        [group, other, key, *msgspec.structs.astuple(figures[key])]
+        [group, other, key, *msgspec.structs.astuple(figures[key]), comparison["claims_are"][group]]
         for group, other, figures in named
         for key in TITLES
         if key in figures
     )
     file = io.BytesIO()
-    write_csv(["group", "minus", "measure", *Figure.__struct_fields__], rows, file)
+    write_csv(["group", "minus", "measure", *Figure.__struct_fields__, "claims_are"], rows, file)
     return file.getvalue()
 
 
@@ -152,7 +170,7 @@ def _as_plot(comparison: Comparison, kind: str) -> bytes:
 
     groups = comparison["groups"]
     keys = [key for key in _measures(comparison) if key in _PLOTTED]
-    names = [_one_line(name)[:60] for name in groups]
+    names = [_one_line(_with_unit(comparison, name))[:60] for name in groups]
     size = 0.5 + 0.08 * max(map(len, names)) + 2.4 * len(keys), 1 + 0.35 * len(groups)
     plot = Plot(size, layout="constrained")
     for panel, key in zip(plot.subplots(1, len(keys), sharey=True), keys, strict=True):
@@ -164,6 +182,8 @@ def _as_plot(comparison: Comparison, kind: str) -> bytes:
         panel.set(xlabel=f"{TITLES[key]} (%)", ylim=(len(groups) - 0.5, -0.5))
         panel.grid(axis="x", alpha=0.3)
         panel.spines[["top", "right"]].set_visible(False)
+    if unit := _unit(comparison):
+        plot.supxlabel(f"The claims are {unit}.", fontsize="small")
     file = io.BytesIO()
     plot.savefig(file, format=kind, dpi=200)
     return file.getvalue()

@@ -1,11 +1,11 @@
 """JUnit XML, which CI systems show as tests: a suite for each run and a case for each answer."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, tostring
-from xml.sax.saxutils import quoteattr
+from xml.sax.saxutils import escape, quoteattr
 
 from fr_hpc.files import publishing
 from fr_hpc.reports.finished import Finished
@@ -20,49 +20,53 @@ from fr_hpc.tasks.factcheck.rows import (
 )
 from fr_hpc.validation.results import ClaimResult
 
-_CHARS = 800
+_CHARS, _COUNTS_CHARS = 800, 80
 # XML 1.0 has no way to write these, even escaped.
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_junit(runs: Sequence[Finished], out: Path) -> None:
     with publishing(out) as file:
-
-        def write(xml: str) -> None:
-            file.write(_NOT_XML.sub("\ufffd", xml).encode() + b"\n")
-
-        write('<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="frhpc">')
+        file.write(b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="frhpc">\n')
         for results in runs:
             results.require_factcheck()
-            counts = Counter(kind for row in results.rows() for kind in row.counts)
             # As with --fail-under, a run in which no claim was checked doesn't pass.
-            silence = "skipped" if counts["claims"] else "failure"
-            cases = Counter(failure=counts["flagged"]) + Counter(
-                {silence: counts["without_claims"]}
-            )
-            write(
-                f"<testsuite name={quoteattr(results.name)} "
-                f'tests="{counts["answers"] + counts["errors"]}" failures="{cases["failure"]}" '
-                f'errors="{counts["errors"]}" skipped="{cases["skipped"]}">'
-            )
+            silence = "skipped" if any(row.claims for row in results.rows()) else "failure"
+            file.write(_encoded(f"<testsuite name={quoteattr(results.name)}"))
+            # Room for the counts, which are known only after the cases.
+            counts_at, cases = file.tell(), Counter[str | None]()
+            file.write(b" " * _COUNTS_CHARS + b">\n")
             for row in results.rows():
-                write(tostring(_case(results.name, row, silence), "unicode"))
-            write("</testsuite>")
-        write("</testsuites>")
+                tag, case = _case(results.name, row, silence)
+                cases[tag] += 1
+                file.write(_encoded(case))
+            file.seek(counts_at)
+            file.write(
+                f' tests="{cases.total()}" failures="{cases["failure"]}" '
+                f'errors="{cases["error"]}" skipped="{cases["skipped"]}"'.encode()
+            )
+            file.seek(0, os.SEEK_END)
+            file.write(b"</testsuite>\n")
+        file.write(b"</testsuites>\n")
 
 
-def _case(run: str, row: ResultRow, silence: str) -> Element:
-    case = Element("testcase", classname=run, name=str(row.id))
+def _encoded(xml: str) -> bytes:
+    return _NOT_XML.sub("\ufffd", xml).encode()
+
+
+def _case(run: str, row: ResultRow, silence: str) -> tuple[str | None, str]:
+    """How it ends, unless it passes, and its element."""
+    tag, message, failing = None, "", []
     if not row.ok:
-        SubElement(case, "error", message=str(row.error))
+        tag, message = "error", str(row.error)
     elif not row.claims:
+        tag = silence
         message = "It declines to answer." if row.abstained else "It has no factual claim."
-        SubElement(case, silence, message=message)
-    elif failing := [_told(claim, row) for claim in row.claims if not claim.grounded]:
-        message = f"Not grounded: {len(failing)} of {len(row.claims)} claims."
-        SubElement(case, "failure", message=message).text = "\n\n".join(failing)
+    elif failing := [claim_in_words(claim, row) for claim in row.claims if not claim.grounded]:
+        tag, message = "failure", f"Not grounded: {len(failing)} of {len(row.claims)} claims."
+    inside = f"<{tag} message={quoteattr(message)}>{_paragraphs(failing)}</{tag}>" if tag else ""
     remarks = [
-        _told(claim, row)
+        claim_in_words(claim, row)
         for claim in row.claims
         if claim.grounded and (marks_of(claim) or row.diagnosis_of(claim) in FAULTS)
     ]
@@ -71,11 +75,16 @@ def _case(run: str, row: ResultRow, silence: str) -> Element:
         remarks.append(f"The store's best passage for the question: {quotation}")
     remarks += [f"unchecked ({part.reason}): {part.text}" for part in row.unchecked]
     if remarks := remarks + row.warnings:
-        SubElement(case, "system-out").text = "\n\n".join(remarks)
-    return case
+        inside += f"<system-out>{_paragraphs(remarks)}</system-out>"
+    names = f"classname={quoteattr(run)} name={quoteattr(str(row.id))}"
+    return tag, f"<testcase {names}>{inside}</testcase>\n"
 
 
-def _told(claim: ClaimResult, row: ResultRow) -> str:
+def _paragraphs(texts: list[str]) -> str:
+    return escape("\n\n".join(texts))
+
+
+def claim_in_words(claim: ClaimResult, row: ResultRow) -> str:
     lines = [f"{', '.join([verdict_of(claim), *marks_of(claim)])}: {clip(claim.claim, _CHARS)}"]
     lines += [claim.reason] if claim.reason else []
     if (words := row.faulty_words(claim)) not in ([], [claim.claim]):

@@ -1,4 +1,4 @@
-"""`frhpc calibrate`: gather a run's labelled claims, fit them, and see what the fit is worth."""
+"""`frhpc calibrate`: gather the runs' labelled claims, fit them, and see what the fit is worth."""
 
 import random
 from collections import Counter
@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from fr_hpc.errors import InputError
-from fr_hpc.reports.bootstrap import Figure, Tally, ratio, share
+from fr_hpc.errors import InputError, UsageError
+from fr_hpc.reports.bootstrap import Figure, Tally, share
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.fit.regression import (
     MIN_OF_A_CLASS,
@@ -18,14 +18,15 @@ from fr_hpc.reports.fit.regression import (
     fit_to,
     using,
 )
-from fr_hpc.reports.labelling.labels import LabelFiles
-from fr_hpc.reports.scoring.gold import Gold, Labels
+from fr_hpc.reports.labelling.labels import GivenLabels, checksum
+from fr_hpc.reports.labelling.votes import Agreement
+from fr_hpc.reports.scoring.gold import NO_LABELS, Labels
 from fr_hpc.reports.tables import text_table
 from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.fit import Fit
-from fr_hpc.validation.settings import CheckSettings
+from fr_hpc.validation.settings import VERDICT_SETTINGS, CheckSettings
 
 MIN_LABELS = 30
 FOLDS = 10
@@ -44,42 +45,62 @@ class FitGains(msgspec.Struct):
     true_flagged: Change
     is_better: bool
     fit: Fit
+    agreement: Agreement | None
 
 
-def fit_run(
-    results: Finished,
-    gold: Gold,
-    files: LabelFiles | None,
+def fit_runs(
+    runs: Sequence[Finished],
+    labels: GivenLabels,
     max_false_pass: float | None,
     note: Callable[[str], None],
 ) -> FitGains:
-    results.require_factcheck()
-    labelled = (
-        (row, files.of(results, row) if files else gold.of(row.id, row.input))
-        for row in results.rows()
-    )
-    unit, examples = examples_in(labelled, note)
-    if files:
-        files.tell_unmatched(lambda warning: note(f"Warning: {warning}"))
+    first, judges = runs[0], _judges(runs[0])
+    settings = read_options(first.run.job)
+    for other in runs[1:]:
+        if _judges(other) != judges:
+            raise UsageError(
+                f"{first.name} and {other.name} have different judges or weights, and a fit is "
+                "for one judge. Name only the runs that share it."
+            )
+        own = read_options(other.run.job)
+        if any(getattr(own, k) != getattr(settings, k) for k in (*VERDICT_SETTINGS, "calibration")):
+            note(f"{other.name} has other thresholds. 'Before' follows those of {first.name}.")
+    unit, examples = examples_in(_labelled_once(runs, labels), note)
+    agreement = labels.finish(lambda warning: note(f"Warning: {warning}"))
     _require_enough(examples, unit, max_false_pass)
-    settings, models = read_options(results.run.job), judge_models_of(results.run)
+    models = {name: model for name, (model, _) in judges.items()}
     changes = cross_validate(examples, models, settings, max_false_pass)
     fit = fit_to(examples, models, settings, max_false_pass)
-    judges = {
-        name: replace(judge, version=weights_version(results.run, judge.model))
-        for name, judge in fit.judges.items()
-    }
-    fit = replace(fit, judges=judges)
-    return FitGains(unit, *changes, is_better=(changes[0].change.low or 0) > 0, fit=fit)
+    fit = replace(fit, judges={n: replace(j, version=judges[n][1]) for n, j in fit.judges.items()})
+    return FitGains(unit, *changes, (changes[0].change.low or 0) > 0, fit, agreement)
+
+
+def _judges(results: Finished) -> dict[str, tuple[str, str | None]]:
+    results.require_factcheck()
+    models = judge_models_of(results.run).items()
+    return {name: (model, weights_version(results.run, model)) for name, model in models}
+
+
+def _labelled_once(
+    runs: Sequence[Finished], labels: GivenLabels
+) -> Iterator[tuple[ResultRow, Labels]]:
+    """An answer that several runs hold would otherwise be both learned from and tested on."""
+    seen = set()
+    for results in runs:
+        for row in results.rows():
+            given = labels.of(results, row)
+            if row.claims and given is not NO_LABELS and checksum(row) not in seen:
+                seen.add(checksum(row))
+                yield row, given
 
 
 def examples_in(
-    rows: Iterable[tuple[ResultRow, Labels | None]], note: Callable[[str], None]
+    rows: Iterable[tuple[ResultRow, Labels]], note: Callable[[str], None]
 ) -> tuple[str, list[Example]]:
     """Labels of claims where there are enough, and otherwise those of whole answers."""
     claims, answers, misaligned = [], [], 0
     for number, (row, labels) in enumerate(rows):
-        if not labels or not row.claims:
+        if not row.claims:
             continue
         if not any(labels.claims) and labels.hallucinated is None:
             continue
@@ -145,11 +166,11 @@ def cross_validate(
                     1,
                     *((v == "supports") != is_true for v in verdicts),
                 )
-    tally = Tally(9)
+    tally, n = Tally(9), len(sums)
     for counts in sums.values():
         tally.add(counts.ravel())
     accuracy, false_passed, true_flagged = (
-        Change(share(old, whole), share(new, whole), Figure.of(ratio(new - old, whole), whole[0]))
+        Change(share(old, whole, n), share(new, whole, n), share(new - old, whole, n, least=-1))
         for whole, old, new in tally.resample()[1].T.reshape(3, 3, -1)
     )
     return accuracy, false_passed, true_flagged
@@ -179,3 +200,5 @@ def describe(gains: FitGains, max_false_pass: float | None) -> Iterator[str]:
         f"Its thresholds: min_grounding_score = {fit.min_grounding_score:.4g}, "
         f"min_contradiction_score = {fit.min_contradiction_score:.4g}."
     )
+    if gains.agreement:
+        yield str(gains.agreement)

@@ -11,7 +11,9 @@ import orjson
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records
 from fr_hpc.reports.finished import Finished
-from fr_hpc.reports.scoring.gold import Gold, Labels
+from fr_hpc.reports.labelling.votes import Agreement, Votes
+from fr_hpc.reports.scoring.gold import NO_LABELS, Gold, Labels, is_hallucinated
+from fr_hpc.runs.task import files_in
 from fr_hpc.tasks.factcheck.rows import ResultRow
 
 SHEET_LABEL = "gold_label"
@@ -24,13 +26,6 @@ def checksum(row: ResultRow) -> str:
     return "c" + hashlib.sha256(answer).hexdigest()[:15]
 
 
-def is_hallucinated(claims: Sequence[str | None]) -> bool | None:
-    """What the labels of all its claims say of an answer. None where the skipped ones decide."""
-    if any(label not in ("supports", None) for label in claims):
-        return True
-    return False if claims and all(claims) else None
-
-
 @dataclass
 class _Entry:
     id: str
@@ -38,54 +33,66 @@ class _Entry:
     answer: str | None = None  # the checksum of the answer that it was matched with
 
 
-class LabelFiles:
-    """The labels in some files, to be matched with the rows of one or more runs."""
+class GivenLabels:
+    """The labels in some files, each one person's, or without files the records' own."""
 
     def __init__(self, paths: Sequence[Path], gold: Gold) -> None:
-        self._names = ", ".join(map(str, paths))
-        self._entries: dict[str, _Entry] = {}
-        for path in paths:
-            for record in _records(path, gold.encoding):
-                labels = gold.of(record["id"], record)
-                if labels.hallucinated is None and not record.get("unfinished"):
-                    labels = labels._replace(hallucinated=is_hallucinated(labels.claims))
-                if labels.hallucinated is None and not any(labels.claims):
-                    continue
-                key = record.get("checksum") or str(record["id"])
-                entry = self._entries.setdefault(key, _Entry(str(record["id"]), labels))
-                if entry.labels != labels:
-                    raise InputError(f"{self._names} label {entry.id!r} twice, and differently.")
-        if not self._entries:
-            raise InputError(
-                f"{self._names} holds no labels. Each row needs `id`, and `{gold.labels_field}` "
-                f"or `{gold.hallucinated_field}`; a sheet needs its `{SHEET_LABEL}` column filled."
-            )
+        self._gold, self._names, self._votes = gold, ", ".join(map(str, paths)), Votes()
+        files = {file.resolve(): file for file in files_in(map(str, paths)) or paths}
+        self._people = {str(file): _entries(file, gold) for file in files.values()}
 
-    def of(self, results: Finished, row: ResultRow) -> Labels | None:
+    def of(self, results: Finished, row: ResultRow) -> Labels:
+        if not self._people:
+            return self._gold.of_row(row)
         answer, within_run = checksum(row), f"{results.run.path.name}/{row.id}"
-        keys = answer, within_run, str(row.id)
-        if (entry := next(filter(None, map(self._entries.get, keys)), None)) is None:
-            return None
-        if entry.answer not in (None, answer):
-            raise InputError(
-                f"{self._names} labels {entry.id!r}, but the runs have different answers under "
-                f"that id. Put the run's name before each id, as in {within_run!r}."
-            )
-        entry.answer = answer
-        return entry.labels
+        given = {}
+        for person, entries in self._people.items():
+            if entry := next(
+                filter(None, map(entries.get, (answer, within_run, str(row.id)))), None
+            ):
+                if entry.answer not in (None, answer):
+                    raise InputError(
+                        f"{person} labels {entry.id!r}, but the runs have different answers under "
+                        f"that id. Put the run's name before each id, as in {within_run!r}."
+                    )
+                entry.answer, given[person] = answer, entry.labels
+                if not row.claims and len(entry.labels.claims) == 1:  # it is the whole answer's
+                    given[person] = entry.labels._replace(claims=[])
+        if len(given) > 1 and row.ok:
+            return self._votes.majority(answer, row, given)
+        return next(iter(given.values()), NO_LABELS)
 
-    def tell_unmatched(self, note: Callable[[str], None]) -> None:
-        """Call this when every row has been looked up."""
-        unknown = [entry.id for entry in self._entries.values() if entry.answer is None]
-        message = (
-            f"{len(unknown):,} of the {len(self._entries):,} labelled ids in {self._names} are "
-            f"unknown: no answer here has that id, or it has another text. The first: "
-            f"{', '.join(map(repr, unknown[:5]))}."
-        )
-        if len(unknown) == len(self._entries):
-            raise InputError(f"{message} Are these the labels of another run?")
-        if unknown:
+    def finish(self, note: Callable[[str], None]) -> Agreement | None:
+        """Call this when every row has been looked up. It tells `note` what is left out."""
+        entries = [entry for entries in self._people.values() for entry in entries.values()]
+        if unknown := [entry.id for entry in entries if entry.answer is None]:
+            message = (
+                f"{len(unknown):,} of the {len(entries):,} labelled ids in {self._names} are "
+                f"unknown: no answer here has that id, or it has another text. The first: "
+                f"{', '.join(map(repr, unknown[:5]))}."
+            )
+            if len(unknown) == len(entries):
+                raise InputError(f"{message} Are these the labels of another run?")
             note(f"{message} They are left out.")
+        return self._votes.agreement()
+
+
+def _entries(path: Path, gold: Gold) -> dict[str, _Entry]:
+    entries: dict[str, _Entry] = {}
+    for record in _records(path, gold.encoding):
+        labels = gold.of(record["id"], record)
+        if labels.hallucinated is None and not record.get("unfinished"):
+            labels = labels._replace(hallucinated=is_hallucinated(labels.claims))
+        if labels.hallucinated is not None or any(labels.claims) or labels.sources:
+            key = record.get("checksum") or str(record["id"])
+            if entries.setdefault(key, _Entry(str(record["id"]), labels)).labels != labels:
+                raise InputError(f"{path} labels {record['id']!r} twice. Give each person a file.")
+    if not entries:
+        raise InputError(
+            f"{path} holds no labels. Each row needs `id`, and `{gold.labels_field}` "
+            f"or `{gold.hallucinated_field}`; a sheet needs its `{SHEET_LABEL}` column filled."
+        )
+    return entries
 
 
 def _records(path: Path, encoding: str | None) -> list[dict[str, Any]]:

@@ -11,7 +11,8 @@ import msgspec
 from fr_hpc.errors import UsageError
 from fr_hpc.files import publish, publishing
 from fr_hpc.reports.finished import Finished
-from fr_hpc.reports.labelling.labels import SHEET_LABEL, checksum, is_hallucinated
+from fr_hpc.reports.labelling.labels import SHEET_LABEL, checksum
+from fr_hpc.reports.scoring.gold import is_hallucinated
 from fr_hpc.reports.tables import write_csv
 from fr_hpc.validation.results import ClaimResult
 
@@ -117,7 +118,7 @@ class LabelsSoFar:
 
 
 def write_sheet(sample: Sequence[Drawn], out: Path) -> None:
-    """One row a claim, with an empty column for its label."""
+    """One row a claim, with an empty column for its label. The real ids may name the model."""
     if out.suffix.lower() != ".csv":
         raise UsageError(f"--sheet {out} must end in .csv.")
     if out.exists():
@@ -130,10 +131,10 @@ def write_sheet(sample: Sequence[Drawn], out: Path) -> None:
             "\n\n".join(f"[{source}] {passage}" for source, passage in item.passages),
             answer.question,
             answer.text,
-            f"{answer.id}#{number}",
+            f"{place}#{number}",
             answer.checksum,
         ]
-        for answer in sample
+        for place, answer in enumerate(sample, 1)
         for number, item in enumerate(answer.items, 1)
     )
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -41,10 +41,12 @@ class Overview:
             return
         if row.claims:
             self.histogram[min(int(row.overall_score * BINS), BINS - 1)] += 1
-        self.documents.update(documents := contradicting_documents(row))
-        badness = (*badness_of(row), -offset)
-        filters = [("kind", kind) for kind in _KINDS_TO_MEND if kind in row.counts]
-        for each in filters + [("document", name) for name in set(documents)]:
+        badness, counts = (*badness_of(row), -offset), row.counts
+        filters = [("kind", kind) for kind in _KINDS_TO_MEND if kind in counts]
+        if "contradicted" in counts:
+            self.documents.update(documents := contradicting_documents(row))
+            filters += [("document", name) for name in set(documents)]
+        for each in filters:
             _keep_largest(self._examples[each], 1 + self._size // 40, badness)
         # The worst may all score 0, so a quarter of the places go to a random sample of the rest.
         if other := _keep_largest(self._worst, self._size - self._size // 4, badness):

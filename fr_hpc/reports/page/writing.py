@@ -3,6 +3,8 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +12,7 @@ import jinja2
 
 from fr_hpc.errors import UsageError
 from fr_hpc.files import publishing
+from fr_hpc.reports.diffing.changes import ANSWER_CHANGES, NothingInCommon, RunDiff
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.page import cards
@@ -45,10 +48,17 @@ def write_page(
     fields = {name for each in groups for name in (*each.by_field, *each.too_varied)}
     for name in set(group_by) - fields:
         raise UsageError(f"No record has a field '{name}' to group by. {suggest(name, fields)}")
+    diff = None
+    if len(runs) == 2 and all(results.is_factcheck for results in runs):
+        with suppress(NothingInCommon):
+            diff = RunDiff(*runs)
     script = (_ASSETS / "report.js").read_text("utf-8")
     page = _environment().get_template("report.html")
     parts = page.generate(
         sections=sections,
+        diff=diff,
+        changes=diff
+        and {k: list(islice(diff.changes(k), max(1, answers // 5))) for k in diff.claims},
         differing=_differing([section.settings for section in sections]),
         style=(_ASSETS / "report.css").read_text("utf-8"),
         script=script,
@@ -87,7 +97,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"measures": measures, "cards": cards, "rows": rows}
-    environment.globals["DOCUMENTS_SHOWN"] = DOCUMENTS_SHOWN
+    environment.globals |= {"DOCUMENTS_SHOWN": DOCUMENTS_SHOWN, "ANSWER_CHANGES": ANSWER_CHANGES}
     environment.filters |= {
         "contradicting_documents": contradicting_documents,
         "cell": cell,

@@ -91,15 +91,15 @@ def score(
     rows: Iterable[ResultRow], gold: Gold | None = None, settings: CheckSettings | None = None
 ) -> Accuracy:
     """Score rows of results.jsonl. Given the run's `settings`, also try other thresholds."""
-    scorer = Scorer(gold, settings)
+    scorer, gold = Scorer(settings), gold or Gold()
     for row in rows:
-        scorer.add(row)
+        scorer.add(row, gold.of_row(row))
     return scorer.finish()
 
 
 class Scorer:
-    def __init__(self, gold: Gold | None = None, settings: CheckSettings | None = None) -> None:
-        self._gold, self._settings = gold or Gold(), settings
+    def __init__(self, settings: CheckSettings | None = None) -> None:
+        self._settings = settings
         self._others = [
             (name, replace(settings, **{name: value}))
             for name in THRESHOLD_SETTINGS
@@ -119,12 +119,12 @@ class Scorer:
         self._ranked = array("d")  # score, hallucinated and group of each labelled answer
         self._records = self._errors = self._misaligned = 0
 
-    def add(self, row: ResultRow) -> None:
+    def add(self, row: ResultRow, labels: Labels) -> None:
         self._records += 1
         if not row.ok:
             self._errors += 1
             return
-        labels, claims = self._gold.of(row.id, row.input), row.claims
+        claims = row.claims
         if any(labels.claims) and len(labels.claims) != len(claims):
             self._misaligned += 1
             labels = labels._replace(claims=[])
@@ -160,15 +160,15 @@ class Scorer:
 
     def finish(self) -> Accuracy:
         draws, flat = self._tally.resample()
-        totals = flat.view(self._layout)[:, 0]
+        totals, records = flat.view(self._layout)[:, 0], self._tally.records
         answers = _answer_figures(totals["answers"][:, 0])
-        gold, judged, cited = totals["sources"].T
+        gold, *found = totals["sources"].T
         thresholds = [
             Threshold(
                 name,
                 getattr(settings, name),
                 settings == self._settings,
-                _claim_figures(totals["claims"][:, rule]),
+                _claim_figures(totals["claims"][:, rule], records),
                 _answer_figures(totals["answers"][:, rule]),
             )
             for rule, (name, settings) in enumerate(self._others, 1)
@@ -180,9 +180,9 @@ class Scorer:
             errors=self._errors,
             unlabelled=self._records - self._errors - self._tally.records,
             misaligned=self._misaligned,
-            claims=_claim_figures(totals["claims"][:, 0]),
-            calibration=_calibration(totals["bins"]),
-            sources=SourceFigures(share(judged, gold), share(cited, gold)) if gold[0] else None,
+            claims=_claim_figures(totals["claims"][:, 0], records),
+            calibration=_calibration(totals["bins"], records),
+            sources=SourceFigures(*(share(n, gold, records) for n in found)) if gold[0] else None,
             answers=RankedAnswerFigures(**asdict(answers), auroc=auroc) if answers else None,
             thresholds=[each for each in thresholds if each.claims or each.answers],
         )
@@ -191,7 +191,7 @@ class Scorer:
 # Each array below has the resamples on its first axis, with the real sample first.
 
 
-def _claim_figures(matrix: Floats) -> ClaimFigures | None:
+def _claim_figures(matrix: Floats, records: int) -> ClaimFigures | None:
     if not (n := matrix[0].sum()):
         return None
     is_two_way = matrix[0, _UNSUPPORTED].any()
@@ -202,11 +202,11 @@ def _claim_figures(matrix: Floats) -> ClaimFigures | None:
     macro_f1 = ratio(np.nansum(f1, axis=1), np.isfinite(f1).sum(1))
 
     def wrongly(verdict: int, labels: list[int]) -> Figure:
-        return share(matrix[:, labels, verdict].sum(1), matrix[:, labels].sum((1, 2)))
+        return share(matrix[:, labels, verdict].sum(1), matrix[:, labels].sum((1, 2)), records)
 
     return ClaimFigures(
         confusion=_named(matrix[0], _GOLD if is_two_way else _VERDICTS, _VERDICTS),
-        macro_f1=Figure.of(macro_f1, n),
+        macro_f1=Figure.of(macro_f1, n, min(records, _rarest(classes[0]))),
         false_contradictions=wrongly(_CONTRADICTS, [_SUPPORTS, _UNRELATED]),
         false_support=wrongly(_SUPPORTS, [_CONTRADICTS, _UNRELATED, _UNSUPPORTED]),
     )
@@ -218,7 +218,13 @@ def _answer_figures(matrix: Floats) -> AnswerFigures | None:
     recalls = ratio(matrix.diagonal(axis1=1, axis2=2), matrix.sum(2))
     f1 = ratio(2 * matrix[:, 1, 1], matrix[:, 1].sum(1) + matrix[:, :, 1].sum(1))
     confusion = _named(matrix[0], ["faithful", "hallucinated"], ["passed", "flagged"])
-    return AnswerFigures(confusion, Figure.of(recalls.mean(1), n), Figure.of(f1, n))
+    trials = _rarest(matrix[0])
+    return AnswerFigures(confusion, Figure.of(recalls.mean(1), n, trials), Figure.of(f1, n, trials))
+
+
+def _rarest(confusion: Floats) -> float:
+    """How often the rarest label occurs. A measure over all classes rests on that."""
+    return float(min(filter(None, confusion.sum(1))))
 
 
 def _auroc(ranked: Floats, draws: Floats) -> Figure:
@@ -233,19 +239,26 @@ def _auroc(ranked: Floats, draws: Floats) -> Figure:
         good, bad = np.bincount(cells, weights[groups], 2 * levels).reshape(-1, 2).T
         ordered[resample] = good @ (bad.cumsum() - bad / 2)  # a tie counts half
         pairs[resample] = good.sum() * bad.sum()
-    return Figure.of(ratio(ordered, pairs), len(scores))
+    return Figure.of(
+        ratio(ordered, pairs), len(scores), min(hallucinated.sum(), (1 - hallucinated).sum())
+    )
 
 
-def _calibration(bins: Floats) -> CalibrationFigures | None:
+def _calibration(bins: Floats, records: int) -> CalibrationFigures | None:
     claims, probability, supported, squared_error = np.moveaxis(bins, 2, 0)
     if not claims[0].any():
         return None
     means = ratio(probability[0], claims[0]).tolist()
     return CalibrationFigures(
-        expected_error=share(np.abs(probability - supported).sum(1), claims.sum(1)),
-        brier=share(squared_error.sum(1), claims.sum(1)),
+        expected_error=share(np.abs(probability - supported).sum(1), claims.sum(1), records),
+        brier=share(squared_error.sum(1), claims.sum(1), records),
         bins=[
-            Bin(at / _BINS, (at + 1) / _BINS, means[at], share(supported[:, at], claims[:, at]))
+            Bin(
+                at / _BINS,
+                (at + 1) / _BINS,
+                means[at],
+                share(supported[:, at], claims[:, at], records),
+            )
             for at in range(_BINS)
             if claims[0, at]
         ],

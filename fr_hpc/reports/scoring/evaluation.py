@@ -1,22 +1,54 @@
 """Score a finished run, and put its figures into words and tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import msgspec
+from msgspec.structs import asdict
 
 from fr_hpc.errors import InputError
 from fr_hpc.reports.bootstrap import RESAMPLES, Figure
-from fr_hpc.reports.finished import Finished
-from fr_hpc.reports.scoring.accuracy import Accuracy, Threshold, score
+from fr_hpc.reports.finished import Finished, open_finished
+from fr_hpc.reports.labelling.labels import GivenLabels
+from fr_hpc.reports.labelling.votes import Agreement
+from fr_hpc.reports.scoring.accuracy import Accuracy, Scorer, Threshold
 from fr_hpc.reports.scoring.gold import Gold
 from fr_hpc.reports.tables import text_table
+from fr_hpc.runs.state.directory import is_sweep
 
 
-def evaluate(results: Finished, gold: Gold) -> Accuracy:
-    results.require_factcheck()
-    accuracy = score(results.rows(), gold, results.check_settings())
-    if accuracy.scored or accuracy.errors == accuracy.records:
-        return accuracy
+class Evaluation(NamedTuple):
+    runs: dict[str, Accuracy]
+    agreement: Agreement | None
+    is_one_run: bool
+
+    def to_json(self) -> Any:
+        listed = [
+            msgspec.to_builtins({"run": name, **asdict(found), "agreement": self.agreement})
+            for name, found in self.runs.items()
+        ]
+        return listed[0] if self.is_one_run else listed
+
+
+def evaluate_runs(
+    paths: Sequence[Path], label_files: Sequence[Path], gold: Gold, note: Callable[[str], None]
+) -> Evaluation:
+    runs, labels, scored = open_finished(paths, note), GivenLabels(label_files, gold), {}
+    for results in runs:
+        results.require_factcheck()
+        scorer = Scorer(results.check_settings())
+        for row in results.rows():
+            scorer.add(row, labels.of(results, row))
+        scored[results.name] = accuracy = scorer.finish()
+        if not (label_files or accuracy.scored or accuracy.errors == accuracy.records):
+            _refuse(results, accuracy, gold)
+    agreement = labels.finish(lambda warning: note(f"Warning: {warning}"))
+    return Evaluation(scored, agreement, len(paths) == 1 and not is_sweep(paths[0]))
+
+
+def _refuse(results: Finished, accuracy: Accuracy, gold: Gold) -> NoReturn:
     if accuracy.misaligned:
         raise InputError(
             f"In {results.name}, no record has one label in '{gold.labels_field}' for each claim. "
@@ -25,7 +57,8 @@ def evaluate(results: Finished, gold: Gold) -> Accuracy:
     fields = ", ".join(next(results.rows()).input)
     raise InputError(
         f"No record of {results.name} has labels in {', '.join(gold.fields)}. The first has the "
-        f"fields {fields}. Name yours with --labels-field, --sources-field or --hallucinated-field."
+        f"fields {fields}. Name yours with --labels-field, --sources-field or "
+        "--hallucinated-field, or a file of them with --labels."
     )
 
 

@@ -1,7 +1,7 @@
 """The gold labels that a record carries, under the user's field names and spellings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from fr_hpc.records.lists import as_list, as_sources
 from fr_hpc.records.names import TURN_OF
 from fr_hpc.records.rows import BadRow
 from fr_hpc.settings import suggest
+from fr_hpc.tasks.factcheck.rows import ResultRow
 
 # "unsupported" is for labels that don't tell a contradicted claim from an unrelated one.
 CLAIM_LABELS = {
@@ -27,6 +28,16 @@ class Labels(NamedTuple):
     claims: list[str | None]
     sources: set[str]
     hallucinated: bool | None
+
+
+NO_LABELS = Labels([], set(), None)
+
+
+def is_hallucinated(claims: Sequence[str | None]) -> bool | None:
+    """What the labels of all its claims say of an answer. None where the skipped ones decide."""
+    if any(label not in ("supports", None) for label in claims):
+        return True
+    return False if claims and all(claims) else None
 
 
 @dataclass(frozen=True)
@@ -49,9 +60,12 @@ class Gold:
     def fields(self) -> tuple[str, str, str]:
         return self.labels_field, self.sources_field, self.hallucinated_field
 
+    def of_row(self, row: ResultRow) -> Labels:
+        return self.of(row.id, row.input) if row.ok else NO_LABELS
+
     def of(self, id_: Any, record: dict[str, Any]) -> Labels:
         if self._outer_names.isdisjoint(map(str.lower, record)):  # as in most large runs
-            return Labels([], set(), None)
+            return NO_LABELS
         if TURN_OF in record:  # labels under the user's own names were copied from the last turn
             record = {name: value for name, value in record.items() if name.startswith("gold_")}
         labels, sources, answer = (_find(record, name) for name in self.fields)

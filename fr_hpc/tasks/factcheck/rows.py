@@ -2,7 +2,8 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -93,19 +94,27 @@ class ResultRow(FactCheckResult):
 
     @cached_property
     def counts(self) -> Counter[str]:
-        """What it adds to a run's totals: each kind of claim, and each kind of answer it is."""
+        """What it adds to a run's totals: each kind of claim, and each kind of answer it is.
+
+        Rows that are alike share one, so never change it.
+        """
         if not self.ok:
             return Counter(errors=1)
-        kinds = ["answers"]
-        for claim in self.claims:
-            kinds += ["claims", verdict_of(claim), self.diagnosis_of(claim), *marks_of(claim)]
-        applies = {
-            "with_claims": self.claims,
-            "without_claims": not self.claims,
-            "flagged": not all(claim.grounded for claim in self.claims),
-            "with_contradiction": self.has_contradictions,
-            "with_unknown_sources": self.unknown_sources,
-            "with_contexts": self.has_contexts,
-            "abstained": self.abstained,
-        }
-        return Counter(kinds + [kind for kind, holds in applies.items() if holds])
+        return _counted(
+            tuple(
+                [(verdict_of(c), self.diagnosis_of(c), c.disputed, c.miscited) for c in self.claims]
+            ),
+            with_contradiction=self.has_contradictions,
+            with_unknown_sources=bool(self.unknown_sources),
+            with_contexts=self.has_contexts,
+            abstained=self.abstained,
+        )
+
+
+@lru_cache(maxsize=4096)
+def _counted(claims: tuple[tuple[str, str, bool, bool], ...], **applies: bool) -> Counter[str]:
+    counts = Counter(["answers", "with_claims" if claims else "without_claims"])
+    for verdict, diagnosis, *marked in claims:
+        counts.update(["claims", verdict, diagnosis, *compress(MARKS, marked)])
+    applies["flagged"] = counts["grounded"] < len(claims)
+    return counts + Counter(kind for kind, holds in applies.items() if holds)

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+import fr_hpc
 from tests.reports.rows import CONTRADICTED, SUPPORTED, UNRELATED, error_row, result_row
 from tests.support import ROOT, call, write_jsonl
 
@@ -158,3 +159,33 @@ def test_every_form_keeps_a_users_text_as_text(finish, tmp_path):
     assert list(json.loads(files["json"].read_text())["groups"]) == [name, "plain"]
     assert "$x^2$" in files["svg"].read_text()
     assert ".tex" in call("compare", "anywhere", "--out", "table.docx", expect=2).stderr
+
+
+def test_runs_are_set_against_each_other_within_each_topic(finish, planned):
+    rows = [
+        result_row(f"{model}{topic}", [SUPPORTED], model=model, topic=topic)
+        for model in "xy"
+        for topic in "abcd"
+    ]
+    first, second = finish(rows).path, finish(rows, 1).path
+
+    def pairs(found):
+        return [(each["a"], each["b"]) for each in found["differences"]]
+
+    found = compared(planned, "--by", "topic")
+    assert found == fr_hpc.compare(first, second, by="topic")
+    assert pairs(found) == [(f"{first.name} / {t}", f"{second.name} / {t}") for t in "abcd"]
+    two = compared(first, "--by", "model", "--by", "topic")
+    assert pairs(two) == [(f"x / {topic}", f"y / {topic}") for topic in "abcd"]
+    assert found["differences"][0]["factscore"]["low"] < 0
+    finish(rows[:4]), finish(rows[4:], 1)
+    assert len(pairs(compared(planned, "--by", "model"))) == 1
+
+
+def test_a_table_says_what_its_claims_are(finish, tmp_path):
+    rows = [result_row(1, [SUPPORTED], model="x"), result_row(2, [SUPPORTED], model="y")]
+    assert "Sentences per answer" in call("compare", finish(rows).path).stdout
+    rows[1]["input"]["claims"] = ["Given."]
+    call("compare", finish(rows).path, "--by", "model", "--out", tmp_path / "t.tex")
+    table = (tmp_path / "t.tex").read_text()
+    assert ("x (sentences) &" in table, "y (given claims) &" in table) == (True, True)

@@ -80,7 +80,7 @@ def test_a_fit_that_is_no_better_says_so(finish, fit):
     rows += [result_row(n, [UNRELATED], gold_labels=["unrelated"]) for n in range(20, 40)]
     shown = call("calibrate", finish(rows).path, "--out", fit).stdout
     assert "no better" in shown
-    assert "1.000 (1.000 to 1.000)  1.000 (1.000 to 1.000)" in shown
+    assert "1.000 (0.912 to 1.000)  1.000 (0.912 to 1.000)" in shown
 
 
 def test_labels_of_whole_answers_serve_too(finish, fit):
@@ -215,3 +215,13 @@ def test_a_run_without_raw_numbers_takes_a_later_fit_or_its_own(made, tmp_path):
     assert accuracy(gathered(run, made)) > accuracy(rows) + 0.2
     call("calibrate", run.path, "--out", made)
     assert accuracy(gathered(run, made)) > accuracy(rows) + 0.2
+
+
+def test_several_runs_give_all_their_labels_once_and_share_a_judge(finish, fit, monkeypatch):
+    rows = labelled_rows(50)
+    runs = finish(rows[:33]).path, finish(rows[20:], 1).path
+    done = call("calibrate", *runs, "--out", fit, "--json")
+    assert json.loads(done.stdout)["accuracy"]["before"]["n"] == 50
+    assert "has other thresholds" in done.stderr
+    monkeypatch.setattr("fr_hpc.reports.fit.gains.weights_version", lambda run, _: run.path.name)
+    assert "different judges or weights" in call("calibrate", *runs, "--out", fit, expect=2).stderr

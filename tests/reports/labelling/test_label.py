@@ -5,8 +5,9 @@ import json
 
 import pytest
 
+import fr_hpc
 from tests.reports.rows import CONTRADICTED, SUPPORTED, error_row, result_row
-from tests.support import call, read_jsonl
+from tests.support import call, read_jsonl, write_jsonl
 
 ROWS = [
     *(result_row(f"{n:03}", [SUPPORTED, CONTRADICTED], model="secret") for n in range(40)),
@@ -45,7 +46,7 @@ def test_the_sample_is_seeded_and_a_larger_one_extends_it(finish, tmp_path):
     def ids(size, seed):
         sheet = tmp_path / f"{size}-{seed}.csv"
         call("label", finish(ROWS).path, "--sample", size, "--seed", seed, "--sheet", sheet)
-        return [row["id"] for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())]
+        return [row["claim"] for row in csv.DictReader(sheet.read_text("utf-8-sig").splitlines())]
 
     few, everything = ids(5, 0), ids(99, 0)
     assert (few, len(everything)) == (everything[:10], 80)
@@ -70,3 +71,67 @@ def test_a_sheet_is_read_back_sorted_and_saved_another_way(finish, planned, tmp_
 def test_a_file_of_something_else_is_never_overwritten(finish, out):
     out.write_text('{"id": "001", "gold_hallucinated": true}\n')
     assert "another file" in call("label", finish(ROWS).path, "--out", out, expect=2).stderr
+
+
+def test_a_sheet_names_no_run_model_or_record(finish, planned, tmp_path):
+    runs = [
+        finish([result_row("big-q1", [SUPPORTED], [text], model="big")], at)
+        for at, text in enumerate(["One.", "Two."])
+    ]
+    call("label", planned, "--sheet", tmp_path / "sheet.csv")
+    sheet = (tmp_path / "sheet.csv").read_text()
+    assert not any(word in sheet for word in ("big", *(run.path.name for run in runs)))
+
+
+def test_eval_scores_the_judge_by_what_label_wrote(finish, out):
+    run = finish([result_row("a", [SUPPORTED, CONTRADICTED]), result_row("b", [])]).path
+    call("label", run, "--out", out, input="sss")
+    found = json.loads(call("eval", run, "--labels", out, "--json").stdout)
+    assert found == fr_hpc.evaluate(run, labels=out) == fr_hpc.evaluate(run, labels=[out, out])
+    assert found["claims"]["confusion"]["supports"] == {
+        "supports": 1,
+        "contradicts": 1,
+        "unrelated": 0,
+    }
+    assert (found["scored"], found["misaligned"], found["agreement"]) == (2, 0, None)
+
+
+def people(folder, *said):
+    """A file for each person, whose letters are the labels of one answer's claims."""
+    words = {"s": "supports", "c": "contradicts", "u": "unrelated", "n": "unsupported"}
+    return [
+        write_jsonl(folder / f"{n}.jsonl", [{"id": "a", "gold_labels": [*map(words.get, letters)]}])
+        for n, letters in enumerate(said)
+    ]
+
+
+def test_agreement_is_krippendorffs_alpha(finish, tmp_path):
+    run = finish([result_row("a", [SUPPORTED] * 10)]).path
+    # The two observers in Krippendorff's "Computing Krippendorff's Alpha-Reliability", part A.
+    found = fr_hpc.evaluate(run, labels=people(tmp_path, "scsssssscs", "cccsscssss"))
+    assert found["agreement"]["claims"] == {"alpha": pytest.approx(0.095, abs=5e-4), "n": 10}
+    assert found["agreement"]["answers"] == {"alpha": None, "n": 1}
+
+
+def test_the_majority_decides_and_ties_wait_for_another_label(finish, planned, tmp_path):
+    rows = [result_row("a", [SUPPORTED] * 3)]
+    run, _ = finish(rows).path, finish(rows, 1)
+    ann, ben, cy = people(tmp_path, "ssc", "scn", "-s-")
+    text = call("eval", planned, "--labels", ann, "--labels", ben).stdout
+    assert f"added: 1.\n  a, claim 2: Claim 1 of a.\n    {ann}: supports; {ben}: contra" in text
+    assert "a, claim 2" in call("compare", run, "--labels", ann, "--labels", ben).stdout
+    settled = fr_hpc.evaluate(run, labels=[ann, ben, cy])
+    assert (settled["agreement"]["ties"], settled["agreement"]["claims"]["n"]) == ([], 3)
+    assert {
+        k: v["supports"] for k, v in settled["claims"]["confusion"].items() if v["supports"]
+    } == {
+        "supports": 2,
+        "unsupported": 1,
+    }
+
+
+def test_settling_a_claim_settles_its_answer(finish, tmp_path):
+    run = finish([result_row("a", [SUPPORTED] * 2)]).path
+    files = people(tmp_path, "ss", "sc", "-s")
+    assert fr_hpc.evaluate(run, labels=files[:2])["answers"] is None
+    assert fr_hpc.evaluate(run, labels=files)["answers"]["confusion"]["faithful"]["passed"] == 1

@@ -1,0 +1,1 @@
+"""What changed from one run to another: `frhpc diff`."""
