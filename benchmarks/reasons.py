@@ -103,8 +103,10 @@ def blame(folder, scratch, settings, part, limit):
         given = []
         for record in records:
             hits = without.query(record["text"], k=3)
-            names = record["gold_sources"] * (case == "in the contexts") + [h.id for h in hits]
-            contexts = [{"id": name, "text": texts[name]} for name in names[:3]]
+            names = record["gold_sources"] * (case == "in the contexts") + [
+                hit.document_id for hit in hits
+            ]
+            contexts = [{"id": name, "text": texts[name]} for name in [*dict.fromkeys(names)][:3]]
             given.append(record | {"contexts": contexts, "sources": None})
         rows = check_all(FactChecker(store, **settings), given)
         verdicts = Counter((c["polarity"], c["scope"]) for row in rows for c in row["claims"])

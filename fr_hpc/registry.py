@@ -7,23 +7,23 @@ from typing import Generic, TypeVar
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import suggest
 
-Part = TypeVar("Part")
+T = TypeVar("T")
 _installed = cache(entry_points)
 
 
-class Registry(Generic[Part]):
+class Registry(Generic[T]):
     """The subclasses of `base` in one entry-point group.
 
     Only the one that is asked for is imported, so a broken plug-in spoils no other job.
     """
 
-    def __init__(self, group: str, noun: str, base: type[Part]) -> None:
+    def __init__(self, group: str, noun: str, base: type[T]) -> None:
         self._group, self._noun, self._base = group, noun, base
 
     def names(self) -> list[str]:
         return sorted(_installed().select(group=self._group).names)
 
-    def load(self, name: str) -> type[Part]:
+    def load(self, name: str) -> type[T]:
         offers = {point.value: point for point in _installed().select(group=self._group, name=name)}
         if not offers:
             raise SettingsError(

@@ -31,7 +31,7 @@ def suits(network: Any) -> bool:
     )
 
 
-class Block(NamedTuple):
+class AttentionBlock(NamedTuple):
     """Inputs that attend in one step: they lie side by side, padded to one length."""
 
     tokens: slice
@@ -73,14 +73,14 @@ class Deberta(nn.Module):  # type: ignore[misc]
         # The last layer attends from one token, so there padding costs little.
         return self.head(last(hidden, [whole], first_only=True)[:, None])
 
-    def _block(self, start: int, count: int, length: int, padding: Tensor | None) -> Block:
+    def _block(self, start: int, count: int, length: int, padding: Tensor | None) -> AttentionBlock:
         rounded = math.ceil(length / REACH_STEP) * REACH_STEP
         reach = min(rounded, self._buckets)
         if len(self._positions.get(reach, ())) < length:
             steps = torch.arange(rounded, device=self.head[1].weight.device)
             apart = make_log_bucket_position(steps[:, None] - steps, self._buckets, self._farthest)
             self._positions[reach] = (apart.long() + reach).clamp(0, 2 * reach - 1)
-        return Block(
+        return AttentionBlock(
             tokens=slice(start, start + count * length),
             length=length,
             table=slice(self._buckets - reach, self._buckets + reach),
@@ -89,7 +89,7 @@ class Deberta(nn.Module):  # type: ignore[misc]
         )
 
 
-def _through(layers: list["Layer"], hidden: Tensor, blocks: list[Block]) -> Tensor:
+def _through(layers: list["Layer"], hidden: Tensor, blocks: list[AttentionBlock]) -> Tensor:
     for layer in layers:
         hidden = layer(hidden, blocks)
     return hidden
@@ -113,7 +113,9 @@ class Layer(nn.Module):  # type: ignore[misc]
             for part in parts[:2]
         )
 
-    def forward(self, hidden: Tensor, blocks: list[Block], first_only: bool = False) -> Tensor:
+    def forward(
+        self, hidden: Tensor, blocks: list[AttentionBlock], first_only: bool = False
+    ) -> Tensor:
         projected = self.project(hidden)
         attended = torch.cat(
             [self._attend(projected[block.tokens], block, first_only) for block in blocks]
@@ -123,7 +125,7 @@ class Layer(nn.Module):  # type: ignore[misc]
         hidden = self.mixed_norm(self.mix(attended).add_(hidden))
         return self.norm(self.narrow(self.activate(self.widen(hidden))).add_(hidden))
 
-    def _attend(self, projected: Tensor, block: Block, first_only: bool) -> Tensor:
+    def _attend(self, projected: Tensor, block: AttentionBlock, first_only: bool) -> Tensor:
         by_head = projected.unflatten(0, (-1, block.length)).unflatten(2, (3, self._heads, -1))
         queries, keys, values = by_head.permute(2, 0, 3, 1, 4)  # each: input, head, token, width
         position_queries = self._position_queries[:, block.table]

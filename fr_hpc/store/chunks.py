@@ -16,13 +16,13 @@ _MOST_CHARS_A_TOKEN = 8
 _SPACE = re.compile(r"\s+")
 
 
-class Chunk(NamedTuple):
+class Cut(NamedTuple):
     start: int
     end: int
     embedded: str  # what the model sees: the title, the headings above the chunk, and the chunk
 
 
-def cut(text: str, title: str, embedder: Embedder) -> list[Chunk]:
+def cut(text: str, title: str, embedder: Embedder) -> list[Cut]:
     """Chunks of about equal size that together hold every non-space character of `text`."""
     window = min(embedder.window_tokens, _MOST_TOKENS)
     title, tokens = _shortened(title, window // 4, embedder)
@@ -45,7 +45,7 @@ def cut(text: str, title: str, embedder: Embedder) -> list[Chunk]:
         # The nearest headings come first, since the rest may not fit.
         nearest_first = "\n".join(structure.above(start).split("\n")[::-1])
         above, _ = _shortened(nearest_first, room_above, embedder)
-        chunks.append(Chunk(start, end, title + above + structure.searched(start, end)))
+        chunks.append(Cut(start, end, title + above + structure.searched(start, end)))
         left -= size
     return chunks
 

@@ -125,10 +125,10 @@ def _rows(tokens: list["Token"], table: int) -> list[tuple[list[int], list[str]]
     return rows
 
 
-Row = tuple[Span, list[str]]
+TableRow = tuple[Span, list[str]]
 
 
-def table_blocks(header: list[Row], rows: list[Row], depth: int) -> Iterator[Block]:
+def table_blocks(header: list[TableRow], rows: list[TableRow], depth: int) -> Iterator[Block]:
     """A table with no header names its columns in its first row, unless it holds only pairs."""
     is_unnamed = not any(any(cells) for _, cells in header)
     if is_unnamed and len(rows) > 1 and len(rows[0][1]) > 2:

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.terms import term_set
 from fr_hpc.validation.roles import Probabilities
 
-Span = tuple[int, int]
 Scope = Literal["contexts", "sources", "all"]
 
 

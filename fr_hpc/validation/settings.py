@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import Settings
-from fr_hpc.validation.fit import Fit
+from fr_hpc.validation.fit import Fit, Share
 
 DEFAULT_JUDGE = "nli"
 NLI_MODELS = {  # by preset
@@ -14,7 +14,6 @@ NLI_MODELS = {  # by preset
     "fast": "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli",
 }
 
-Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=1)]
 
 

@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from fr_hpc.errors import SettingsError
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.terms import terms
 from fr_hpc.text.units import read_structure
-from fr_hpc.validation.results import Scope, Span
+from fr_hpc.validation.results import Scope
 from fr_hpc.validation.subject import Subject
 
 CONTEXT_CHUNK_CHARS = 1000

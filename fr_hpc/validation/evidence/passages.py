@@ -5,17 +5,18 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.units import Unit, read_structure, say
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.names import opens_with_a_name, same_subject
 from fr_hpc.validation.evidence.quoting import Excerpt, excerpt_for
-from fr_hpc.validation.results import Evidence, Span
+from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 
 PLAINLY_UNRELATED = 0.9
 
 
-class Line(NamedTuple):
+class FoundUnit(NamedTuple):
     """A unit, with the best hit of its document."""
 
     chunk: Chunk
@@ -25,8 +26,8 @@ class Line(NamedTuple):
 class Passage(NamedTuple):
     claim: str
     text: str
-    lines: Sequence[Line]  # what was read
-    key_lines: Sequence[Line]  # those that hold the claim's words, the best first
+    lines: Sequence[FoundUnit]  # what was read
+    key_lines: Sequence[FoundUnit]  # those that hold the claim's words, the best first
 
     @property
     def pair(self) -> Pair:

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from fr_hpc.errors import CheckError
+from fr_hpc.store.search import Query
 from fr_hpc.text.fields import is_record
 from fr_hpc.text.terms import term_set
 from fr_hpc.text.units import read_structure
 from fr_hpc.validation.evidence.chunks import Chunk, Context, Contexts
 from fr_hpc.validation.evidence.cited import CitedSources
-from fr_hpc.validation.evidence.search import Query, Search
+from fr_hpc.validation.evidence.search import Search
 from fr_hpc.validation.results import Scope
 from fr_hpc.validation.settings import CheckSettings
 

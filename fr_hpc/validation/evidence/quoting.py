@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from fr_hpc.records.positions import position_in
 from fr_hpc.text import english
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.terms import term_set
 from fr_hpc.text.units import Unit, read_structure, say
 from fr_hpc.validation.evidence.chunks import Chunk
-from fr_hpc.validation.results import Quotation, Span
+from fr_hpc.validation.results import Quotation
 
 LONGEST_EXCERPT, LONGEST_GAP = 700, 250
 LONGEST_LEAD_IN = 60  # A shorter one, such as "Not covered", is part of the place.

@@ -8,6 +8,7 @@ from itertools import chain, groupby, islice
 from operator import add, attrgetter
 
 from fr_hpc.text import english
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.fields import is_record
 from fr_hpc.text.number_words import UNITS
 from fr_hpc.text.quantities import quantities
@@ -15,9 +16,8 @@ from fr_hpc.text.sums import worked_out
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, say
 from fr_hpc.validation.evidence.chunks import Chunk, by_document
-from fr_hpc.validation.evidence.passages import Line, Passage, headings_of, titled
+from fr_hpc.validation.evidence.passages import FoundUnit, Passage, headings_of, titled
 from fr_hpc.validation.evidence.stretches import stretches
-from fr_hpc.validation.results import Span
 
 # A close passage has this many sentences, or more units where they are short, as fields are.
 CLOSE_UNITS, MOST_CLOSE_UNITS, CLOSE_CHARS = 3, 6, 450
@@ -174,7 +174,7 @@ class Reading:
         likely = sorted(range(len(self.units)), key=self._worths.__getitem__, reverse=True)
         units = {n: self.units[n] for n in [*self._key, *likely[:MOST_COVERING_UNITS]]}
         return [
-            self._passage([n])._replace(key_lines=[Line(self._hits[n], unit)])
+            self._passage([n])._replace(key_lines=[FoundUnit(self._hits[n], unit)])
             for n, unit in units.items()
             if unit.kind != "heading" and (self._shared[n] or n in self._key)
             if any(start < unit.span[1] and unit.span[0] < end for start, end in read)
@@ -238,7 +238,8 @@ class Reading:
 
     def _passage(self, numbers: Iterable[int]) -> Passage:
         lines = {
-            n: Line(self._hits[n], self.units[n]) for n in sorted(self._with_antecedents(numbers))
+            n: FoundUnit(self._hits[n], self.units[n])
+            for n in sorted(self._with_antecedents(numbers))
         }
         parts = groupby(lines.values(), key=attrgetter("chunk"))
         text = "\n".join([titled(chunk, say([unit for _, unit in own])) for chunk, own in parts])

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from fr_hpc.errors import CheckError, FrhpcError, InputError, SettingsError
 from fr_hpc.models.batching import Batcher
 from fr_hpc.store import Hit, LocalVectorDB
+from fr_hpc.store.search import Query
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.settings import CheckSettings
 
@@ -25,11 +26,6 @@ class Database(Protocol):
     def query(
         self, text: str, /, *, search_type: Any, return_type: Any, k: int, score_threshold: float
     ) -> Any: ...
-
-
-class Query(NamedTuple):
-    text: str
-    document_ids: tuple[str, ...] | None  # None searches every document
 
 
 class Search:

@@ -17,7 +17,7 @@ MOST_ANTECEDENTS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class OfferedUnits:
     units: list[Unit]
     sizes: list[int]  # in characters
     # For each, the steps from it to itself, to those that it leans on, and to a question's answer.
@@ -27,11 +27,11 @@ class Stretch:
         """The words of a unit, after those of the units that it leans on."""
         return [unit.text for unit in self.units[n + self.needs[n].start : n + 1]]
 
-    def without(self, spans: frozenset[Span]) -> "Stretch":
+    def without(self, spans: frozenset[Span]) -> "OfferedUnits":
         return _stretch_of([u for u in self.units if u.span not in spans]) if spans else self
 
 
-def stretches(chunks: Sequence[Chunk]) -> list[tuple[Chunk, Stretch]]:
+def stretches(chunks: Sequence[Chunk]) -> list[tuple[Chunk, OfferedUnits]]:
     """What one document's hits offer, with the best of them. They come best first."""
     best = chunks[0]
     # Another database gives no documents, so there each chunk is one.
@@ -46,18 +46,18 @@ def stretches(chunks: Sequence[Chunk]) -> list[tuple[Chunk, Stretch]]:
 
 
 @lru_cache(maxsize=512)
-def _stretch(document: str, *spans: Span) -> Stretch:
+def _stretch(document: str, *spans: Span) -> OfferedUnits:
     structure = read_structure(document)
     return _stretch_of(list(dict.fromkeys(u for span in spans for u in structure.units(*span))))
 
 
-def _stretch_of(units: list[Unit]) -> Stretch:
+def _stretch_of(units: list[Unit]) -> OfferedUnits:
     needs, before = [], 0
     for n, unit in enumerate(units):
         before = min(before + 1, MOST_ANTECEDENTS) if n and _leans_on(unit, units[n - 1]) else 0
         is_answered = unit.text.endswith("?") and n + 1 < len(units)
         needs.append(range(-before, 1 + is_answered))
-    return Stretch(units, [len(unit.text) for unit in units], needs)
+    return OfferedUnits(units, [len(unit.text) for unit in units], needs)
 
 
 def _leans_on(unit: Unit, previous: Unit) -> bool:

@@ -7,9 +7,10 @@ from itertools import combinations, groupby
 from typing import NamedTuple
 
 from fr_hpc.text import english
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.quantities import Quantity, missing, quantities, stated, with_bound
 from fr_hpc.text.terms import term_set, terms
-from fr_hpc.validation.results import Difference, Span
+from fr_hpc.validation.results import Difference
 
 LONGEST_REPLACEMENT = 3  # in words
 MOST_CUT = 0.6  # of a claim's words. Any claim passes once enough of it is gone.

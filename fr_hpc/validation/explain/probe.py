@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from fr_hpc.errors import CheckError
 from fr_hpc.validation.evidence.chunks import Chunk
-from fr_hpc.validation.evidence.passages import Line, Passage
+from fr_hpc.validation.evidence.passages import FoundUnit, Passage
 from fr_hpc.validation.evidence.quoting import excerpt_for
 from fr_hpc.validation.evidence.reading import Reading
 from fr_hpc.validation.explain import edits
@@ -114,7 +114,7 @@ class _Inquiry:
         if holders:
             self._quote(holders[:1])
 
-    def _quote(self, lines: Sequence[Line]) -> None:
+    def _quote(self, lines: Sequence[FoundUnit]) -> None:
         chunk, evidence = lines[0].chunk, self._evidence
         units = [line.unit for line in lines if line.chunk is chunk]
         span, evidence.excerpt_words, evidence.place = excerpt_for(self._claim, chunk, units)

@@ -3,7 +3,8 @@
 import re
 from difflib import SequenceMatcher
 
-from fr_hpc.validation.results import ClaimResult, Span
+from fr_hpc.text.blocks import Span
+from fr_hpc.validation.results import ClaimResult
 
 LONGEST_ALIGNED = 3000
 

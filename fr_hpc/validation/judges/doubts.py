@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from fr_hpc.text.blocks import Span
 from fr_hpc.text.english import WORD, first_word, is_denial, verb_at, word_set, words
 from fr_hpc.text.language import is_foreign
 from fr_hpc.text.quantities import missing, quantities, with_bound
 from fr_hpc.text.sums import miscalculated
 from fr_hpc.text.terms import term_set, terms
-from fr_hpc.validation.results import Difference, Span
+from fr_hpc.validation.results import Difference
 from fr_hpc.validation.roles import Pair, Probabilities
 
 DOUBTED = 0.4  # what is left of the support
