@@ -17,7 +17,7 @@ from fr_hpc.validation.evidence.namesakes import (
     names_asked,
 )
 from fr_hpc.validation.evidence.rivals import Rivals
-from fr_hpc.validation.evidence.stretches import Stretch, stretches
+from fr_hpc.validation.evidence.stretches import OfferedUnits, stretches
 from fr_hpc.validation.evidence.tiers import is_for_others, own_figures
 from fr_hpc.validation.evidence.topics import (
     has_most,
@@ -82,7 +82,9 @@ def _with_named_sections(hits: list[Chunk], rivals: Rivals) -> list[Chunk]:
     return hits + [best._replace(span=span) for span in missed[:MOST_SECTIONS_ADDED]]
 
 
-def _outdone(rivals: Rivals, hit: Chunk, stretch: Stretch, by_openings: bool) -> Iterator[Span]:
+def _outdone(
+    rivals: Rivals, hit: Chunk, stretch: OfferedUnits, by_openings: bool
+) -> Iterator[Span]:
     """The units under a topic whose parallel is meant, or outside what a pronoun stands for."""
     topics_of = unit_topics(hit.document, hit.title, stretch, by_openings)
     outdone, referents = rivals.outdone(chain.from_iterable(topics_of)), rivals.referents()
@@ -96,7 +98,7 @@ def _outdone(rivals: Rivals, hit: Chunk, stretch: Stretch, by_openings: bool) ->
                 yield unit.span
 
 
-def _of_a_namesake(asked: list[Asked], hit: Chunk, stretch: Stretch) -> Iterator[Span]:
+def _of_a_namesake(asked: list[Asked], hit: Chunk, stretch: OfferedUnits) -> Iterator[Span]:
     for n, unit in enumerate(stretch.units):
         if names_another(asked, [hit.title, *(e.text for e in unit.context), *stretch.said(n)]):
             yield unit.span

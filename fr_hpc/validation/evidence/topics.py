@@ -10,7 +10,7 @@ from fr_hpc.text import english
 from fr_hpc.text.blocks import Label, Span
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.text.units import Unit, read_structure
-from fr_hpc.validation.evidence.stretches import Stretch
+from fr_hpc.validation.evidence.stretches import OfferedUnits
 
 MOST_NAME_TERMS = 5  # Anything longer is a sentence, and no name.
 MOST_LEAD_IN_WORDS = 3
@@ -111,7 +111,7 @@ def _names_of_section(label: Label) -> list[Name]:
 
 
 @lru_cache(maxsize=512)
-def openings(document: str, stretch: Stretch) -> Topics:
+def openings(document: str, stretch: OfferedUnits) -> Topics:
     """By the span of each unit. One that leans on the unit before it shares its topic."""
     found: dict[Span, Topic] = {}
     topic = None
@@ -129,7 +129,7 @@ def openings(document: str, stretch: Stretch) -> Topics:
 
 @lru_cache(maxsize=512)
 def unit_topics(
-    document: str, title: str, stretch: Stretch, with_openings: bool
+    document: str, title: str, stretch: OfferedUnits, with_openings: bool
 ) -> list[list[Topic]]:
     """For each unit, the sections that it stands in, and what it opens with."""
     headed = sections(document, title).by_place
