@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-vllm lint bench
+.PHONY: demo test test-vllm lint docs bench
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
@@ -23,6 +23,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/python -m tools.job_file_page
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data $(DATA))

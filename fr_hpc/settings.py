@@ -18,7 +18,10 @@ WITHHELD = "(private-"
 
 
 class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The base of every table of settings. `__post_init__` may raise ValueError."""
+    """The base of every table of settings. `__post_init__` may raise ValueError.
+
+    The comment above a field is its entry in docs/job-file.md; `make docs` writes that page.
+    """
 
 
 S = TypeVar("S", bound=Settings)

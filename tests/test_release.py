@@ -14,6 +14,7 @@ from click.testing import CliRunner
 
 from fr_hpc.cli import COMMANDS, main
 from tests.support import ROOT, frhpc, read_jsonl
+from tools import job_file_page
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -47,6 +48,10 @@ def test_every_link_in_the_manual_leads_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", linked.read_text().lower(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_page_of_keys_is_current():
+    assert job_file_page.PAGE.read_text("utf-8") == job_file_page.page(), "Run `make docs`."
 
 
 def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):

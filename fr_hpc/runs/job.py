@@ -19,25 +19,46 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 class JobFile(Settings, frozen=True, kw_only=True):
     """The keys of a job file, apart from `[sweep]` and the tables of tasks."""
 
+    # The records: files, folders or globs.
     input: tuple[str, ...] = ()
+    # The answer's column, by name or dotted path. Default: recognised.
     text_field: str | None = None
+    # The id's column, or "#" to number the records. Default: recognised.
     id_field: str | None = None
+    # The question's column. Default: recognised.
     question_field: str | None = None
+    # The column of a record's own passages. Default: recognised.
     contexts_field: str | None = None
+    # The text's column in a table of documents, or "*" for whole rows. Default: recognised.
     corpus_text_field: str | None = None
+    # The id's column in a table of documents. Default: recognised.
     corpus_id_field: str | None = None
+    # That of the files that aren't Unicode, such as "cp1252".
     encoding: str | None = None
+    # Files, folders or globs that aren't to be read.
     leave_out: tuple[str, ...] = ()
+    # Which of the model's turns in a chat log are checked.
     turns: Literal["all", "last"] = "all"
+    # Take only the first records. Each checked turn of a chat is one. Default: all.
     limit: Count | None = None
+    # An installed task, or your own function as "module:function".
     task: str = "factcheck"
+    # Records that one worker has under way. Default: by its task and servers.
     in_flight: Count | None = None
+    # The task processes that share a worker's records. Default: by the task; 1 for your own.
     processes: Count | None = None
-    share_models: bool | None = None  # None shares those on a GPU, and large ones
-    record_timeout_s: Annotated[float, msgspec.Meta(ge=0)] | None = None  # 0 for no limit
+    # Whether they share one copy of each embedded model. Default: if on a GPU, or large.
+    share_models: bool | None = None
+    # A record that takes longer, also alone, is an error row. 0 for no limit. Default: half of
+    # `resources.time`, within 300 to 1800.
+    record_timeout_s: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    # Records in a slice. Default: 8 slices a worker, of 1,000 records at most.
     slice_size: Count | None = None
+    # How long a silent worker keeps its slices. Default: 30; locally 12.
     stale_after_s: Annotated[float, msgspec.Meta(ge=1)] | None = None
+    # "local", "slurm", "lsf", "submitit" or a plug-in's name. Default: detected.
     scheduler: str | None = None
+    # A site profile, by name or as a file. Default: your `default.toml`.
     site: str | None = None
     resources: Resources = msgspec.field(default_factory=Resources)
     servers: dict[str, ServerSpec] = {}

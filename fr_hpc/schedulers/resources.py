@@ -15,12 +15,17 @@ _TIME_PART = rf"({_NUMBER})\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?
 
 
 class Resources(Settings, frozen=True):
-    """A job file's [resources]. All but `workers` count for each worker."""
+    """A job file's [resources]."""
 
+    # Jobs that share the work. Held to the number of slices, and to the site's limits.
     workers: Annotated[int, msgspec.Meta(ge=1)] = 1
+    # For each worker, like the keys below. A worker never spans nodes.
     gpus: Annotated[int, msgspec.Meta(ge=0)] = 0
+    # Cores. Also sets `OMP_NUM_THREADS` and the like. Default: 4 for each GPU, or 2.
     cpus: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    # With a unit: "500MB", "1.5GB". Default: 8 GB, and 12 GB for each GPU.
     memory: str | None = None
+    # As in "1h30m", "01:30:00" or "1-00:00:00". "1:30" is ambiguous. Default: 4 hours.
     time: str | None = None
 
     def __post_init__(self) -> None:

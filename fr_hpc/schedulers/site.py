@@ -17,31 +17,56 @@ _Count = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Site(Settings, frozen=True):
-    """A profile's keys; docs/clusters.md describes each."""
+    """A profile's keys."""
 
+    # As in a job file, which beats it. Default: detected.
     scheduler: str | None = None
+    # The workers' queue: Slurm's `--partition`, LSF's `-q`.
     queue: str | None = None
+    # The gather job's, as a GPU queue may refuse a job without a GPU. Default: `queue`.
     gather_queue: str | None = None
+    # Who pays: Slurm's `--account`, LSF's `-P`.
     account: str | None = None
+    # The fair-share group: LSF's `-G`. Refused on Slurm.
     group: str | None = None
+    # The class of service: Slurm's `--qos`, LSF's `-sla`.
     qos: str | None = None
+    # Such as "h100". On LSF, a model that `lshosts -gpu` lists, or a part of just one.
     gpu_type: str | None = None
+    # LSF's `mode=`. Either keeps other jobs off your GPUs.
     gpu_mode: Literal["shared", "exclusive_process"] = "shared"
+    # Loaded before the command.
     modules: tuple[str, ...] = ()
+    # Lines of bash that follow the modules.
     setup: tuple[str, ...] = ()
+    # Further options, without `#SBATCH` or `#BSUB`.
     directives: tuple[str, ...] = ()
+    # The gather job's. Default: `directives`, less those for a worker's size and node.
     gather_directives: tuple[str, ...] | None = None
+    # The largest job array, if below the cluster's limit. Default: that limit, or 1000.
     max_array: _Count | None = None
+    # The most workers that run at once (`%N`). LSF's manual says slots, so check it if `cpus` is
+    # above 1.
     throttle: _Count | None = None
+    # Where compute nodes may not submit: the rounds to queue beforehand. Those not needed are
+    # cancelled.
     queued_rounds: Annotated[int, msgspec.Meta(ge=0)] = 0
-    # Where these three are unset, the cluster is asked.
+    # Which LSF it is. Default: what `lsid` says.
     lsf_dialect: Literal["ibm", "openlava"] | None = None
+    # Of OpenLava's `rusage[mem=]`. Default: `LSF_UNIT_FOR_LIMITS` in `lsf.conf`, or MB.
     memory_unit: Literal["KB", "MB", "GB", "TB"] | None = None
+    # "task" where LSF reserves for each slot: memory is divided by `cpus`. Default: what `bparams`
+    # and `lsb.resources` say.
     memory_scope: Literal["host", "task"] | None = None
+    # A folder of your own templates, relative to the profile.
     templates: str | None = None
+    # Defaults for the job file's `[resources]`.
     resources: dict[str, Any] = {}
+    # The gather job's. Default: 1 CPU, no GPU, and a worker's memory and time up to 8 GB and 1
+    # hour.
     gather_resources: dict[str, Any] = {}
-    options: dict[str, Any] = {}  # the settings of a plug-in scheduler, which reads them itself
+    # The settings of a plug-in scheduler, which reads them itself.
+    options: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         # These stand unquoted in directives.

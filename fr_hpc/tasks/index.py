@@ -31,8 +31,11 @@ if TYPE_CHECKING:
 class IndexOptions(Settings, frozen=True):
     """A job file's [index] table. The job's `input` is the corpus."""
 
+    # Where the store goes.
     store: str
+    # A sentence-transformers model, by hub name or folder.
     embedding_model: str = DEFAULT_MODEL
+    # Add an index for millions of chunks.
     approximate: bool = False
     fingerprint: str | None = None  # of the corpus; filled in at submission
 

@@ -22,6 +22,7 @@ class CheckSettings(Settings, frozen=True):
     similarity_threshold: Share = 0.3
     # The least probability at which support grounds a claim.
     min_grounding_score: Share = 0.7
+    # How evidence is found: by meaning, by words, or by both.
     search_type: Literal["vector", "keyword", "hybrid"] = "hybrid"
     # Chunks for each claim from each database, and from a text's own contexts.
     top_k: Count = 5
@@ -47,15 +48,13 @@ class CheckSettings(Settings, frozen=True):
     calibrate: bool = True
     # Other weights for a named judge, by its name: a folder, or a hub name with "@revision".
     judge_models: dict[str, str] = {}
-    # In a cascade, a claim goes on to the next judge if its best support or contradiction is
-    # between these.
+    # A cascade passes a claim on if its best support or contradiction is between these.
     cascade_doubt: tuple[Share, Share] = (0.3, 0.8)
-    # From `frhpc calibrate`. `with_fit` reads its file, and takes its thresholds.
+    # A file from `frhpc calibrate`, which fits the judge and its thresholds to your labels.
     calibration: Fit | None = None
-    # Where the embedded judge runs, such as "cpu" or "cuda:1". None takes a GPU if there is one.
+    # Where embedded models run, such as "cpu" or "cuda:1". Default: a GPU if there is one.
     device: str | None = None
-    # Of an embedded judge's arithmetic. "auto" is 16 bits on a GPU. On a CPU it is int8 where that
-    # runs, and otherwise fp32.
+    # Of an embedded judge. "auto" is 16 bits on a GPU; on a CPU, int8 where that runs.
     precision: Literal["auto", "fp32", "bf16", "fp16", "int8"] = "auto"
 
     def __post_init__(self) -> None:

@@ -28,12 +28,19 @@ ADAPTERS: dict[str, type[Provider]] = {
 class ProviderSpec(Settings, frozen=True):
     """A `[factcheck.providers.NAME]` table."""
 
+    # Whose API it speaks.
     kind: Literal["anthropic", "openai", "gemini", "ollama"]
+    # The maker's name for it. Ollama needs one. Default: by `kind`.
     model: str | None = None
+    # A compatible endpoint, or a gateway. Default: the maker's own.
     url: str | None = None
+    # The variable that holds its key. Default: the maker's usual one, for the maker alone.
     key_env: str | None = None
+    # The most requests in flight. Default: 64; Ollama 4.
     concurrency: Annotated[int, Meta(ge=1)] | None = None
+    # The deadline of one attempt. Default: 120; Ollama 600.
     timeout_s: Annotated[float, Meta(gt=0)] | None = None
+    # Further attempts after a timeout, a lost connection, 429 or 5xx. Default: 4.
     retries: Annotated[int, Meta(ge=0)] | None = None
 
     def __post_init__(self) -> None:

@@ -18,15 +18,21 @@ SENTENCES = "sentences"
 
 
 class FactCheckOptions(CheckSettings, frozen=True):
+    # Stores to check against. Records that bring their own `contexts` need none.
     stores: tuple[str, ...] = ()
-    corpus: tuple[str, ...] = ()  # documents to build a store from on the way
-    embedding_model: str = DEFAULT_MODEL  # for that store
-    claims: str = SENTENCES  # or the name of a server or provider
-    # Likewise, or any installed judge. Several make a cascade.
+    # Documents to build a store from on the way.
+    corpus: tuple[str, ...] = ()
+    # For that store.
+    embedding_model: str = DEFAULT_MODEL
+    # Who finds the claims: "sentences", or the name of a chat server or a provider.
+    claims: str = SENTENCES
+    # The name of an installed judge, a server or a provider. Several make a cascade.
     judge: str | tuple[str, ...] = DEFAULT_JUDGE
-    known_pairs: bool = True  # Stop the run if a judge fails on pairs with known answers.
+    # Stop the run if a judge fails on pairs with known answers.
+    known_pairs: bool = True
     providers: dict[str, ProviderSpec] = {}
-    max_concurrent: int = 0  # in a run, `in_flight` and each server's `concurrency` are the caps
+    # Claims under way at once; 0 leaves that to `in_flight` and each server's `concurrency`.
+    max_concurrent: int = 0
 
     def check_settings(self) -> dict[str, Any]:
         settings = {name: getattr(self, name) for name in CheckSettings.__struct_fields__}

@@ -13,21 +13,36 @@ SAMPLING_TEMPERATURE = 0.7
 
 
 class GenerateOptions(Settings, frozen=True):
+    # Who writes. Default: the only chat server that `[factcheck]` doesn't use.
     server: str | None = None
+    # Answers for each prompt. `limit` counts answers.
     samples: Count = 1
+    # Each request's seed follows from this, the prompt's id and the sample's number.
     seed: int = 0
+    # Of each request. Default: 0; with several samples, 0.7.
     temperature: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    # A reply that reaches it is kept, and marked `cut_off`. One that was still thinking is an error
+    # row.
     max_tokens: Count = 1024
-    request: dict[str, Any] = {}  # more fields of the request, such as top_p
+    # More fields of the request, such as `{ top_p = 0.9 }`.
+    request: dict[str, Any] = {}
+    # The system message.
     system: str | None = None
+    # A template with `{question}`, `{passages}` and any field of the record. Default: the question,
+    # after any passages.
     prompt: str | None = None
-    # How many to find for each prompt, or "contexts" for those that the record brings.
+    # How many to find and show to the model, or "contexts" for the record's own.
     passages: Annotated[int, msgspec.Meta(ge=0)] | Literal["contexts"] = 0
+    # How they are found.
     search_type: Literal["hybrid", "vector", "keyword"] = "hybrid"
+    # Where they are found. Default: as in `[factcheck]`.
     stores: str | tuple[str, ...] = ()
+    # Documents to build a store from, in a job without `[factcheck]`.
     corpus: str | tuple[str, ...] = ()
+    # For that store.
     embedding_model: str = DEFAULT_MODEL
-    device: str | None = None  # of the embedder that finds passages, if not factcheck.device
+    # Where the embedder that finds passages runs. Default: as in `[factcheck]`.
+    device: str | None = None
 
     @property
     def searches(self) -> bool:
