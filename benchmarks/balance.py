@@ -13,8 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.clusters import SlurmCluster, why_no_slurm
 from tests.support import frhpc, read_jsonl, write_jsonl
+from tests.support.clusters import SlurmCluster, why_no_slurm
 
 WORKERS, SLICES, SLICE_SIZE, IN_FLIGHT = 8, 400, 8, 4
 RECORD_S, SLOWDOWN = 0.4, 5

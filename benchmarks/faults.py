@@ -14,13 +14,12 @@ import time
 from functools import cache
 from pathlib import Path
 
-from benchmarks import chaos
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_reports
 from fr_hpc.text.units import read_structure
 from fr_hpc.validation.claims.answer import Answer
 from fr_hpc.validation.claims.sentences import sentence_claims
-from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
+from tests.support import chaos, frhpc, read_jsonl, wait_until, write_jsonl
 
 # The records, the task, its bad records, and the process that gets one stray SIGKILL.
 CASES = {

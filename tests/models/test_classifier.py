@@ -9,7 +9,7 @@ from fr_hpc.models.classifier import Classifier
 from fr_hpc.validation import Pair
 from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.settings import CheckSettings
-from tests.judges import tiny
+from tests.standins import tiny
 
 LENGTHS = [5, 120, 17, 17, 64, 33]  # some beyond the model's 32 buckets of distance
 ROWS = [

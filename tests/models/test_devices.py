@@ -13,7 +13,7 @@ from fr_hpc.models.classifier import GPU_LENGTH_STEP, GPU_TOKENS_PER_PASS, Class
 from fr_hpc.models.devices import without_cudnn_attention
 from fr_hpc.store import embedding
 from fr_hpc.store.embedding import Embedder
-from tests.judges import tiny
+from tests.standins import tiny
 
 is_cudnn_on = torch.backends.cuda.cudnn_sdp_enabled
 

@@ -405,7 +405,7 @@ def test_a_run_uses_its_provider_and_stores_no_key(api, tmp_path, monkeypatch):
 
 
 def test_a_released_run_keeps_the_default_model_that_it_began_with(tmp_path):
-    manifest = json.loads((ROOT / "tests/samples/run-format-1/run.json").read_text())
+    manifest = json.loads((ROOT / "tests/release/run-format-1/run.json").read_text())
     manifest["job"]["factcheck"]["providers"] = {"h": {"kind": "openai"}}
     manifest["settings"]["factcheck"]["providers"] = {"h": {"model": "gpt-4o-mini"}}
     (tmp_path / "run.json").write_text(json.dumps(manifest))

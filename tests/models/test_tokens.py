@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 from fr_hpc.models.tokens import WordByWord
 from fr_hpc.store.embedding import DEFAULT_MODEL
 from fr_hpc.validation.settings import NLI_MODELS
-from tests.judges import tiny
+from tests.standins import tiny
 
 PIECES = [
     " ",

@@ -4,8 +4,8 @@ import pytest
 
 from fr_hpc.errors import InputError
 from fr_hpc.records import fingerprint, read_documents
-from tests.pdfs import pdf_of, words
 from tests.support import write_jsonl
+from tests.support.pdfs import pdf_of, words
 
 HTML = """<title>The  tower</title><style>p {}</style><nav>Home <script>x()</script></nav>
 <h1>Tower</h1><p>It is <b>12</b>&nbsp;m

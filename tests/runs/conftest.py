@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from fr_hpc.schedulers.local import Local
 from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
 
 
@@ -69,3 +70,18 @@ def bench(tmp_path):
     yield bench
     if bench.run.exists() and not (bench.run / "summary.json").exists():
         bench.call("cancel", expect=None)
+
+
+@pytest.fixture
+def queue(tmp_path, monkeypatch):
+    """The scripts given to a local scheduler that starts nothing, and so knows of no job."""
+    scripts = []
+
+    def submit(self, job, script, after=()):
+        scripts.append(Path(script))
+        return str(len(scripts))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Local, "submit", submit)
+    monkeypatch.setattr(Local, "check", lambda *_: None)
+    return scripts

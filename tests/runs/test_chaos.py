@@ -1,4 +1,4 @@
-from benchmarks.chaos import EARNED, is_clean, run_chaos
+from tests.support.chaos import EARNED, is_clean, run_chaos
 
 
 def test_a_short_chaos_run_ends_whole(tmp_path):

@@ -2,8 +2,7 @@ import pytest
 
 from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.schedulers import Resources, State, detect
-from tests import clusters
-from tests.support import wait_until
+from tests.support import clusters, wait_until
 
 
 @pytest.mark.parametrize("name", ["slurm", "submitit"])

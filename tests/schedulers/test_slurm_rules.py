@@ -1,4 +1,4 @@
-"""A site's rules, on a real Slurm with accounting. tests/clusters.py lists its QOSs."""
+"""A site's rules, on a real Slurm with accounting. tests/support/clusters.py lists its QOSs."""
 
 import json
 import re

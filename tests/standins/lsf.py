@@ -1,6 +1,6 @@
 """A stand-in for LSF's commands that really runs its jobs: `lsf.py FOLDER bsub|bjobs|... ARGS`.
 
-FOLDER holds the jobs, `config.json` and the faults to inject; tests/clusters.py sets it up.
+FOLDER holds the jobs, `config.json` and the faults to inject; tests/support/clusters.py sets it up.
 Options and replies follow IBM's manual for LSF 10.1, or with `"openlava": true` what volclava 2.2
 was seen to do. Whatever LSF refuses is refused, and so is whatever this stand-in doesn't know.
 """

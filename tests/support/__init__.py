@@ -1,4 +1,4 @@
-"""What tests of every package share."""
+"""What tests of every package share. Benchmarks may use this package and tests.standins."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def frhpc(*args, expect=0, **options):

@@ -1,21 +1,17 @@
 """An unattended run under every kind of fault at once.
 
-    python -m benchmarks.chaos [--records 50000] [--kills 100] [--bad 35] [--seed 1]
-
 Bad records raise, crash, hang, or kill their server. Supervisors, task processes, forkers, servers
 and gather jobs get SIGKILL. File locks fail, and other file operations now and then give ESTALE or
 EIO. It uses the local scheduler and the stand-in server. The seed fixes the bad records, and when
 and what kind of process is killed.
 """
 
-import argparse
 import itertools
 import json
 import os
 import random
 import shutil
 import sys
-import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
@@ -202,21 +198,3 @@ def run_chaos(folder, records, kills, bad, seed, timeout_s=3600):
 
 def is_clean(figures):
     return not (figures["lost, wrong or unearned"] or figures["processes left"])
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=50_000)
-    parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--bad", type=int, default=35, help="records with a fault")
-    parser.add_argument("--seed", type=int, default=1)
-    options = vars(parser.parse_args())
-    with tempfile.TemporaryDirectory() as folder:
-        figures = run_chaos(Path(folder).resolve(), **options)
-    for name, value in (options | figures).items():
-        print(f"| {name} | {value} |")
-    sys.exit(not is_clean(figures))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.pdfs import pdf_of, rule, words
+from tests.support.pdfs import pdf_of, rule, words
 
 HEAD = ["Town", "Fishing", "Hunting"]
 ROWS = [["Ashby", "1,204", "310"], ["Great Brill", "", "2,041"], ["Corve", "530", "618"]]

@@ -10,7 +10,7 @@ from fr_hpc.validation.judges.doubts import DOUBTS
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.verdicts import derive_again
 from tests.standins.foreign_store import ForeignStore
-from tests.validation.test_doubts import Credulous
+from tests.validation.judges.test_doubts import Credulous
 
 HANDBOOK = """# Benefits
 

@@ -23,7 +23,7 @@ def test_each_rule_fires_on_its_example_and_not_on_its_counterexample(doubt):
 
 
 def test_the_manual_names_each_rule():
-    manual = (Path(__file__).parents[2] / "docs/verdicts.md").read_text("utf-8")
+    manual = (Path(__file__).parents[3] / "docs/verdicts.md").read_text("utf-8")
     assert [doubt.name for doubt in DOUBTS if f"| `{doubt.name}` |" not in manual] == []
 
 

@@ -15,8 +15,8 @@ from fr_hpc.validation import Pair, Probabilities
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.named.hhem import FOUNDATION
 from fr_hpc.validation.settings import CheckSettings
-from tests.judges import tiny
 from tests.servers.launching import environment, standin, starts, stats
+from tests.standins import tiny
 
 PASSAGE, CLAIM = "The mill opened in 1902. It is green.", "The mill is green."
 

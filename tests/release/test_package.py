@@ -54,12 +54,13 @@ def test_the_page_of_keys_is_current():
     assert job_file_page.PAGE.read_text("utf-8") == job_file_page.page(), "Run `make docs`."
 
 
-def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
+def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path, monkeypatch):
     def run(*command):
         done = subprocess.run(command, cwd=work, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # it could hide the installed wheel
     work, home = tmp_path / "work", tmp_path / "venv"
     work.mkdir()
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
@@ -84,7 +85,7 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path):
 
 def test_a_run_of_format_1_opens_whole(tmp_path):
     """The sample is as the first release wrote it: never regenerate it."""
-    run = shutil.copytree(ROOT / "tests/samples/run-format-1", tmp_path / "run")
+    run = shutil.copytree(ROOT / "tests/release/run-format-1", tmp_path / "run")
     rows = read_jsonl(run / "results.jsonl")
     status = json.loads(frhpc("status", run, "--json", expect=1).stdout)
     assert (status["state"], status["done"], status["failed"]) == ("finished", 2, 1)
