@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-vllm lint docs bench
+.PHONY: demo install models test test-vllm lint docs bench
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
@@ -10,8 +10,12 @@ demo: $(INSTALLED)
 		--run runs/demo --scheduler local --wait
 	$(BIN)/python jobs/example/show.py runs/demo
 
-test: $(INSTALLED)
+install: $(INSTALLED)
+
+models: $(INSTALLED)
 	$(BIN)/frhpc stage jobs/cpu.toml --set 'sweep.factcheck.preset=["default", "fast"]'
+
+test: models
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not vllm" -n 3 --dist worksteal
 
 test-vllm: $(INSTALLED)
@@ -28,7 +32,7 @@ docs: $(INSTALLED)
 	$(BIN)/python -m tools.job_file_page
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data $(DATA))
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data $(DATA)) $(if $(RUN),--run $(RUN))
 
 $(INSTALLED): pyproject.toml envs/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

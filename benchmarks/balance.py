@@ -6,6 +6,7 @@ The task only sleeps, so the figure is frhpc's own: leases, the last slices, gat
 is perfect balance: every worker busy from the first record to the last, at its measured speed.
 """
 
+import argparse
 import os
 import statistics
 import sys
@@ -47,6 +48,7 @@ def measure(folder):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     if reason := why_no_slurm():
         sys.exit(f"No Slurm can be started here: {reason}.")
     with tempfile.TemporaryDirectory() as folder, SlurmCluster() as slurm:

@@ -3,6 +3,7 @@
 python -m benchmarks.growth
 """
 
+import argparse
 import time
 
 import orjson
@@ -44,6 +45,7 @@ def measure(text, contexts):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     print("| Input | Size | CPU time | At ten times the size | Its result |")
     print("| --- | --- | --- | --- | --- |")
     for name, (make, size) in CASES.items():

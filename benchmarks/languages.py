@@ -3,7 +3,7 @@
 python -m benchmarks.languages [JUDGE ...]
 """
 
-import sys
+import argparse
 import tomllib
 from pathlib import Path
 
@@ -28,11 +28,18 @@ def show(name, found):
     print(f"| {name} | {right} of {len(found)} | {passed} |", flush=True)
 
 
-for judge in sys.argv[1:] or ["multilingual"]:
-    checker = FactChecker([], judge=judge, precision="int8")
-    print(f"\n| {judge} | Right | False claims passed |\n| --- | --- | --- |")
-    for language in CASES:
-        show(language, verdicts(checker, language, language))
-    others = [language for language in CASES if language != "English"]
-    crossed = [each for language in others for each in verdicts(checker, language, "English")]
-    show("Those claims against English", crossed)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("judges", nargs="*", default=["multilingual"])
+    for judge in parser.parse_args().judges:
+        checker = FactChecker([], judge=judge, precision="int8")
+        print(f"\n| {judge} | Right | False claims passed |\n| --- | --- | --- |")
+        for language in CASES:
+            show(language, verdicts(checker, language, language))
+        others = [language for language in CASES if language != "English"]
+        crossed = [each for language in others for each in verdicts(checker, language, "English")]
+        show("Those claims against English", crossed)
+
+
+if __name__ == "__main__":
+    main()

@@ -4,6 +4,7 @@ It gives the CPU time of `frhpc submit --dry-run`, without Python's start. Linea
 of 10.
 """
 
+import argparse
 import json
 import tempfile
 import time
@@ -34,6 +35,7 @@ def dry_run_s(variants: int) -> float:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     dry_run_s(4)  # for the imports
     small, large = dry_run_s(20), dry_run_s(200)
     print(f"20 variants: {small:.2f} s. 200 variants: {large:.2f} s. Ratio: {large / small:.1f}.")

@@ -61,3 +61,13 @@ def test_no_module_names_a_package_above_it():
         if not may_name(package, other)
     ]
     assert upward == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [("tests", r"benchmarks\b"), ("benchmarks", r"tests\b(?!\.(support|standins)\b)")],
+)
+def test_tests_and_benchmarks_share_only_the_support_and_the_stand_ins(folder, forbidden):
+    statement = re.compile(rf"^ *(from|import) {forbidden}", re.MULTILINE)
+    files = (ROOT / folder).rglob("*.py")
+    assert [path for path in files if statement.search(path.read_text())] == []
