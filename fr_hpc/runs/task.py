@@ -163,6 +163,10 @@ class Task:
     async def vouch(self) -> None:
         """Raise UntrustedError if recent results can't be trusted. No slice is done without it."""
 
+    @property
+    def vouches(self) -> bool:
+        return type(self).vouch is not Task.vouch
+
     def error_fields(self, record: Record) -> Row:
         return {}
 

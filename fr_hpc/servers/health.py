@@ -69,6 +69,14 @@ class Health:
         elif self._silent_s > _QUIET_S and (api := self._api_in_use()):
             await self.canary(api)
 
+    async def note_model(self) -> None:
+        self._digest = await self.instance.connection.find_digest(self._dialect)
+
+    async def has_other_model(self) -> bool:
+        if not self._digest or self.trouble:
+            return False
+        return await self.instance.connection.find_digest(self._dialect) not in (self._digest, None)
+
     async def require_answers(self, count: int) -> None:
         """After a restart, so that a server that dies of anything gets no record blamed."""
         for api in filter(None, [self._api_in_use()] * count):

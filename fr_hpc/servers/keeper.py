@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from fr_hpc.cells import new_cells, open_cells
-from fr_hpc.errors import ServerError
+from fr_hpc.errors import ServerError, UntrustedError
 from fr_hpc.loops import all_or_none
 from fr_hpc.models.client import Fault
 from fr_hpc.models.client.dialects import Api, Dialect
@@ -113,6 +113,15 @@ class Keeper:
             await self._changed.wait()
         raise ServerError(self.state.failure)
 
+    async def require_same_model(self) -> None:
+        """Ollama has no keys, so any user of its node can put another model under the name."""
+        for health in list(self._replicas.values()):
+            if await health.has_other_model():
+                raise UntrustedError(
+                    f"The model of {self} was replaced or removed while it ran, as any user of its "
+                    "node can do. Put it back, then resume on a node of your own."
+                )
+
     async def answer(self, question: str, *arguments: Any) -> Any:
         """All that a client may ask."""
         return await (self._find_api() if question == "find_api" else self._diagnose(*arguments))
@@ -160,6 +169,7 @@ class Keeper:
             if replica not in self._replicas:
                 dialect = await kind.find_dialect(instance.connection, self.name)
             health = Health(instance, dialect, self.meter, replica, self._note_change)
+            await health.note_model()
             if replica in self._replicas:
                 # Their number alternates, or else a server that always dies at its nth request
                 # would seem to be killed by the same one twice.

@@ -47,6 +47,9 @@ class Keepers(Lifetime, dict[str, Keeper]):
         for keeper in self.values():
             await keeper.until_well()
 
+    async def require_same_models(self) -> None:
+        await all_or_none(keeper.require_same_model() for keeper in self.values())
+
     async def _start(self) -> None:
         if self:
             prepare_for_requests()

@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fr_hpc.errors import CutOffError, RequestError, ServerError
+from fr_hpc.errors import CutOffError, ProviderError, RequestError, ServerError
+from fr_hpc.models.client import Fault
+from fr_hpc.models.client.connection import Connection
+from fr_hpc.models.providers.spec import ProviderSpec
 from fr_hpc.servers import Server, Servers, ServerSpec, instance
 from fr_hpc.servers.process import free_port
 from tests.servers.launching import environment, say, standin, stats
@@ -92,6 +95,25 @@ async def test_a_url_that_nobody_answers_is_reported(monkeypatch):
     monkeypatch.setattr(instance, "_ABSENT_URL_S", 0)
     with pytest.raises(ServerError, match="doesn't answer"):
         await Server(ServerSpec(url=f"http://127.0.0.1:{free_port()}")).__aenter__()
+
+
+@pytest.mark.parametrize("reply", ["HTTP/1.0 404 Not Found\r\n\r\nCannot POST {}", "no HTTP\r\n"])
+async def test_no_error_shows_the_path_of_a_url(reply):
+    async def answer(reader, writer):
+        path = (await reader.read(10_000)).split()[1].decode()
+        writer.write(reply.format(path).encode())
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as gateway:
+        url = f"http://127.0.0.1:{gateway.sockets[0].getsockname()[1]}/s3cret"
+        connection = Connection(url, None)
+        with pytest.raises(Fault) as of_server:
+            await connection.request("/v1/chat/completions")
+        await connection.close()
+        with pytest.raises(ProviderError) as of_provider:
+            await ProviderSpec("openai", "m", f"{url}/v1", retries=0).connect().complete("a", "b")
+    assert "/.../v1/chat/completions" in str(of_server.value)
+    assert "s3cret" not in f"{of_server.value} {of_provider.value}"
 
 
 async def test_a_running_servers_key_comes_from_the_named_variable(tmp_path, monkeypatch):

@@ -6,10 +6,12 @@ import shutil
 import psutil
 import pytest
 
-from fr_hpc.errors import RequestError
+from fr_hpc.errors import RequestError, UntrustedError
 from fr_hpc.models import weights
+from fr_hpc.models.client.connection import Connection
 from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.servers.guardian import living
+from fr_hpc.servers.keepers import Keepers
 from tests.servers.launching import SMOL, assert_judged_by_a_model, say, write_answers, write_job
 from tests.support import frhpc, read_jsonl, wait_until
 
@@ -41,6 +43,18 @@ async def test_a_long_prompt_is_refused_and_never_cut_even_behind_a_url(ollama):
         for server in (ollama, by_url):
             with pytest.raises(RequestError, match="context length"):
                 await server.chat(say("Fact 1 is true. " * 300), options={"num_thread": 1})
+
+
+async def test_another_model_under_the_same_name_is_noticed(ollama):
+    neighbour = Connection(ollama.url, None)
+    await neighbour.request("/api/copy", {"source": ollama.model, "destination": "judge"})
+    async with Keepers({"llm": ServerSpec(url=ollama.url, model="judge")}, None) as keepers:
+        await keepers.require_same_models()
+        other = {"model": "judge", "from": ollama.model, "system": "Say yes.", "stream": False}
+        await neighbour.request("/api/create", other)
+        await neighbour.close()
+        with pytest.raises(UntrustedError, match="replaced"):
+            await keepers.require_same_models()
 
 
 def test_its_runner_does_not_outlive_a_killed_parent(ollama):

@@ -10,7 +10,7 @@ import orjson
 
 from fr_hpc.errors import RequestError
 from fr_hpc.models.client.dialects import Dialect, KevDialect, OllamaDialect, VllmDialect
-from fr_hpc.models.client.faults import Fault
+from fr_hpc.models.client.faults import Fault, without_path
 
 _DIALLING_AT_ONCE = 16
 _FREE_DIAL = aiohttp.ClientTimeout(sock_connect=0.9)  # the kernel's first retry is after 1 s
@@ -81,13 +81,14 @@ class Connection:
         except aiohttp.ClientConnectorError as error:
             raise Fault(str(error), was_sent=False) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise Fault(f"no reply ({str(error) or type(error).__name__})") from None
+            words = without_path(str(error), self.url) or type(error).__name__
+            raise Fault(f"no reply ({words})") from None
         try:
             reply = orjson.loads(content)
         except orjson.JSONDecodeError:
             reply = content.decode(errors="replace")
         if response.status >= 300:
-            words = f"{error_in(reply)} (status {response.status} from {route})"
+            words = f"{error_in(reply, self.url)} (status {response.status} from {route})"
             raise Fault(words, response.status, response.headers.get("Retry-After"))
         return reply
 
@@ -115,6 +116,16 @@ class Connection:
                 dialect = OllamaDialect
         return dialect(model or fallback_model)
 
+    async def find_digest(self, dialect: Dialect) -> str | None:
+        """Of the model that Ollama has under the name: "" for none, None if it doesn't tell."""
+        if isinstance(dialect, OllamaDialect):
+            with suppress(Fault, LookupError, TypeError):
+                listed = (await self.request("/api/tags", timeout_s=_LOOK_S))["models"]
+                digests = {model["name"].lower(): str(model["digest"]) for model in listed}
+                name = dialect.model.lower()
+                return digests.get(name) or digests.get(f"{name}:latest", "")
+        return None
+
     async def close(self) -> None:
         """Requests in flight fail. A later one connects anew."""
         session, self._session = self._session, None
@@ -122,9 +133,9 @@ class Connection:
             await session.close()
 
 
-def error_in(reply: Any) -> str:
+def error_in(reply: Any, url: str = "") -> str:
     """The server's own words for an error, in any of its shapes."""
     for key in ("error", "detail", "message"):
         if isinstance(reply, dict):
             reply = reply.get(key, reply)
-    return " ".join(str(reply).split())[:400]
+    return " ".join(without_path(str(reply), url).split())[:400]

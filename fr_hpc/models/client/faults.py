@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
+from urllib.parse import quote, unquote, urlsplit
 
 from fr_hpc.errors import BackendError, FrhpcError, RequestError
 
@@ -109,6 +110,14 @@ class Fault(Exception):
         return max(backoff_s, self.retry_after_s) * random.uniform(1, 1.25)
 
 
+def without_path(words: str, url: str) -> str:
+    """A gateway's path may hold a token, and both libraries and error pages repeat it."""
+    path = urlsplit(url).path.rstrip("/").removesuffix("/v1")
+    for spelling in filter(None, (path, unquote(path), quote(path))):
+        words = words.replace(spelling, "/...")
+    return words
+
+
 class Client:
     """The base of providers and servers. A subclass's `str` names its model in errors."""
 
@@ -117,6 +126,7 @@ class Client:
     _wait_scale: ClassVar[float] = 1
     _retries: int
     _timeout_s: float | None = None  # of one attempt
+    given_url: str = ""  # whose path no error may show
 
     async def _retry(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Raises RequestError where the request is at fault, or else a BackendError."""
@@ -131,6 +141,7 @@ class Client:
                 raise
             except Exception as error:
                 fault = Fault.of(error)
+                fault.message = without_path(fault.message, self.given_url)
                 failures += fault.cost
                 if problem := fault.lasting_problem():
                     words = f"Can't use {self}: {problem} It said: {fault}"

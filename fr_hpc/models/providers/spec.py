@@ -84,7 +84,9 @@ class ProviderSpec(Settings, frozen=True):
         is_local = host in ("localhost", "127.0.0.1", "::1") if host else adapter.is_local
         hooks = {"request": [partial(_send_only, key)]} if self.url or adapter.is_local else {}
         client = adapter.open_client(sdk, self.url, key, trust_env=not is_local, event_hooks=hooks)
-        return adapter(client, self.model, **limits)
+        provider = adapter(client, self.model, **limits)
+        provider.given_url = self.url or ""
+        return provider
 
 
 def _send_only(key: str | None, request: Any) -> None:

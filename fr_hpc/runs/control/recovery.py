@@ -149,7 +149,9 @@ def settle(run: Run) -> Outcome:
         rows += len(history.inputs) - len(history.missing) + len(history.killers)
         failed += history.failed + len(history.killers)
         suspicions += sum(history.losses[position] for position in history.missing)
-        if history.missing == history.killers and take_lease(run, slice_, attempts + 1, "gather"):
+        # Only a worker has the judge at hand that must vouch for a slice.
+        can_close = history.missing == history.killers and not task.vouches
+        if can_close and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
     # Error rows alone count for little, or a task that always kills its worker would never stop.
     return Outcome(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)

@@ -21,7 +21,7 @@ from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import Heartbeat
 from fr_hpc.runs.state.leases import Leases, withdraw_unfinished
 from fr_hpc.runs.state.versions import pin_versions, require_unchanged
-from fr_hpc.runs.task import Task, load_task
+from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.runs.worker.feeder import Feeder
 from fr_hpc.runs.worker.forker import Forker
@@ -168,7 +168,7 @@ class Supervisor:
 
     async def _vouch(self) -> None:
         """Return once the task has vouched for all rows so far. One answer serves many slices."""
-        if type(self.task).vouch is Task.vouch:
+        if not self.task.vouches:
             return
         asked_at = time.monotonic()
         async with self._vouching:
@@ -177,6 +177,7 @@ class Supervisor:
                     await asyncio.sleep(0.02)
                 began = time.monotonic()
                 await self.pool.vouch()
+                await self.keepers.require_same_models()
                 self._vouched_at = began  # only a pass may answer for the slices that wait here
 
     async def _close(self, attempt: Attempt) -> None:
@@ -199,13 +200,14 @@ class Supervisor:
         self._update_report()
         account = describe_worker(self.report, self._submitted_at)
         with suppress(OSError):  # a full disk has been reported already
-            is_trusted = not self.run.distrusted.exists()
+            is_distrusted = self.run.distrusted.exists()
             for attempt in self.attempts:
                 if self.report.has_failed or self.streak.is_in_doubt:
                     attempt.held_errors.clear()
                 attempt.save_held_errors()
-                attempt.close(account, is_trusted=is_trusted)
-            if not is_trusted:
+                # A whole slice that still waits for the judge's word is left to the next worker.
+                attempt.close(account, is_trusted=not (is_distrusted or self.task.vouches))
+            if is_distrusted:
                 self.attempts.clear()
                 withdraw_unfinished(self.run)
 

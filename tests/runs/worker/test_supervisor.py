@@ -7,7 +7,8 @@ from importlib.metadata import version
 import pytest
 
 from fr_hpc import Worker
-from fr_hpc.errors import RunError, UntrustedError
+from fr_hpc.errors import RunError, ServerError, UntrustedError
+from fr_hpc.runs.control.recovery import settle
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_reports, software_used
 from fr_hpc.runs.task import UserTask
@@ -33,6 +34,27 @@ def test_no_slice_is_done_on_the_word_of_a_judge_that_then_fails(bench, monkeypa
         Worker(bench.run)()
     assert Run.open(bench.run).done() == {}
     assert len(list(bench.run.glob("leases/*.2"))) == 3, "every slice's rows are withdrawn"
+
+
+def test_a_whole_slice_stays_open_until_a_judge_has_passed(bench, monkeypatch):
+    faults = [ServerError("The judge's server is gone.")]
+
+    async def vouch(_):
+        if faults:
+            raise faults[0]
+
+    bench.write(2)
+    bench.submit("--dry-run")
+    monkeypatch.chdir(bench.folder)
+    monkeypatch.setattr(UserTask, "vouch", vouch)
+    monkeypatch.setattr(ProcessPool, "vouch", vouch)
+    with pytest.raises(RunError):
+        Worker(bench.run)()
+    run = Run.open(bench.run)
+    assert (settle(run).progress, run.done()) == (2, {})
+    faults.clear()
+    Worker(bench.run)()
+    assert (bench.errors(), bench.starts()) == ({}, {"r0": 1, "r1": 1})
 
 
 def test_a_replaced_process_gets_no_record_if_the_weights_have_changed(bench, monkeypatch):
