@@ -1,4 +1,3 @@
-import signal
 import sys
 import textwrap
 from pathlib import Path
@@ -8,7 +7,7 @@ import click
 import msgspec
 
 from fr_hpc.cli import options
-from fr_hpc.cli.output import coloured, note, print_json
+from fr_hpc.cli.output import note, print_json, show
 from fr_hpc.files import shipped
 from fr_hpc.preflight.smoke import check
 from fr_hpc.reports.tables import duration
@@ -40,9 +39,6 @@ def command(here: bool, as_json: bool, run: Path | None, **flags: Any) -> None:
     job, overrides = options.job_from(**flags)
     if job is None and "input" not in overrides:
         note(f"Job file: {(job := shipped('jobs') / 'cpu.toml')}")
-    for number in (signal.SIGTERM, signal.SIGHUP):  # so that a submitted check gets cancelled
-        if signal.getsignal(number) is signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
     runs = run.absolute().parent if run else RUNS_FOLDER
     report = check(job, overrides, runs, here=here, note=note)
     if as_json:
@@ -55,9 +51,9 @@ def command(here: bool, as_json: bool, run: Path | None, **flags: Any) -> None:
 def _print(report: Report) -> None:
     width = max(len(finding.subject) for finding in report.findings)
     for finding in report.findings:
-        status = coloured(f"{finding.status:<7}", _COLOURS[finding.status])
+        status = (f"{finding.status:<7}", _COLOURS[finding.status])
         detail = textwrap.indent(finding.detail, " " * (width + 11)).lstrip()
-        click.echo(f"{status}  {finding.subject:<{width}}  {detail}")
+        show(status, f"  {finding.subject:<{width}}  {detail}")
     click.echo()
     if report.startup_s:
         times = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in report.startup_s.items())

@@ -1,6 +1,5 @@
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -23,20 +22,15 @@ def command(run: Path, partial: bool, assignments: tuple[str, ...]) -> None:
       frhpc gather runs/first --partial
       frhpc gather runs/first --set factcheck.min_grounding_score=0.8
     """
+    overrides, is_success = parse_assignments(assignments), True
     with explaining_interrupt(run):
-        sys.exit(not _gather(run, parse_assignments(assignments), partial=partial))
+        for each in open_runs(run):
+            if overrides:
+                from fr_hpc.tasks.factcheck.derive import derive_results
 
-
-def _gather(run: Path, overrides: dict[str, Any], *, partial: bool) -> bool:
-    """Returns whether every record has an ok row."""
-    is_success = True
-    for each in open_runs(run):
-        if overrides:
-            from fr_hpc.tasks.factcheck.derive import derive_results
-
-            path, summary = derive_results(each, overrides, partial=partial)
-        else:
-            path, summary = gather_partial(each) if partial else (each.results, gather(each))
-        print_summary(each, summary, path)
-        is_success &= summary.records - summary.failed == each.manifest.records
-    return is_success
+                path, summary = derive_results(each, overrides, partial=partial)
+            else:
+                path, summary = gather_partial(each) if partial else (each.results, gather(each))
+            print_summary(each, summary, path)
+            is_success &= summary.records - summary.failed == each.manifest.records
+    sys.exit(not is_success)

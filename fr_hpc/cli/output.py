@@ -5,7 +5,6 @@ into text for every command: on all of stdout, and in notes, warnings and what r
 """
 
 import logging
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
-# Stands for ESC in our own codes until they are written. No user's text can hold it.
-_OUR_ESCAPE = f"<{os.urandom(8).hex()}>"
 
 
 def as_text(text: str) -> str:
@@ -32,17 +29,13 @@ def as_text(text: str) -> str:
 
 
 class _TextOnly:
-    """A stream that writes no escape codes but ours, and those only to a terminal."""
+    """A stream that writes escape codes as text. Colours go past it, through `console`."""
 
     def __init__(self, stream: TextIO) -> None:
         self.unfiltered = stream
 
     def write(self, text: str) -> int:
-        shown = as_text(text)
-        if _OUR_ESCAPE in shown:
-            ours = "\x1b\\1" if self.unfiltered.isatty() else ""
-            shown = re.sub(rf"{_OUR_ESCAPE}(\[[\d;]*[a-zA-Z])", ours, shown)
-        self.unfiltered.write(shown)
+        self.unfiltered.write(as_text(text))
         return len(text)
 
     def __getattr__(self, name: str) -> Any:
@@ -61,16 +54,6 @@ def escapes_as_text(context: click.Context) -> Iterator[None]:
             yield
     finally:
         logging.lastResort = before
-
-
-def coloured(text: str, colour: str | None) -> str:
-    """For stdout, in place of click.style, whose codes would be shown as text."""
-    start, end = click.style("|", fg=colour).replace("\x1b", _OUR_ESCAPE).split("|")
-    return start + text + end
-
-
-def clear_screen() -> None:
-    click.echo(f"{_OUR_ESCAPE}[2J{_OUR_ESCAPE}[1;1H", nl=False)
 
 
 def console(*, stderr: bool = False) -> "Console":

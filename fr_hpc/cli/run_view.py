@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from fr_hpc.cli.output import coloured, note
+from fr_hpc.cli.output import note, show
 from fr_hpc.cli.progress import progress, speed_and_time_left
 from fr_hpc.runs.api import until_at_rest
 from fr_hpc.runs.control.status import RunStatus, statuses_now
@@ -55,11 +55,6 @@ def _what_next(path: Path) -> str:
 
 def after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     """Returns the exit status."""
-    with explaining_interrupt(path):
-        return _after_submission(path, dry_run=dry_run, wait=wait)
-
-
-def _after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     runs = with_needs(open_runs(path))
     typed = shlex.quote(str(path))
     if dry_run:
@@ -73,7 +68,7 @@ def _after_submission(path: Path, *, dry_run: bool, wait: bool) -> int:
     if not wait:
         click.echo(f"Follow it with: frhpc status {typed} --watch")
         return 0
-    with progress() as update:
+    with explaining_interrupt(path), progress() as update:
         for statuses in until_at_rest(runs):
             for status in statuses:
                 update(short(status.run), status.done + status.failed, status.records, pace(status))
@@ -112,7 +107,7 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     click.echo(f"{task.unit.capitalize()} {task.verb}: {good:,} of {total:,}.")
     for line in task.describe(summary):
         click.echo(line)
-    click.echo(coloured(f"Errors: {summary.failed:,}.", "red" if summary.failed else None))
+    show((f"Errors: {summary.failed:,}.", "red" if summary.failed else ""))
     if summary.first_error:
         click.echo(f"  The first is {summary.first_error[:300]}")
     for hint in _retry_hint(run, summary):

@@ -2,14 +2,14 @@ from pathlib import Path
 
 import click
 
-from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from
+from fr_hpc.cli.options import DEFAULT_JOB, PATH, overrides_from, set_option
 from fr_hpc.cli.output import note
 from fr_hpc.preflight.staging import stage
 
 
 @click.command("stage")
 @click.argument("job", type=PATH, required=False)
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any job file key.")
+@set_option("Any key of the job file.")
 def command(job: Path | None, assignments: tuple[str, ...]) -> None:
     """Download a job's weights, so that it runs offline.
 

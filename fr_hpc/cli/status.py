@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from fr_hpc.cli.options import PATH
-from fr_hpc.cli.output import clear_screen, note, print_json
+from fr_hpc.cli.output import console, note, print_json
 from fr_hpc.cli.run_view import pace, print_outcome, resume_command, short
 from fr_hpc.errors import UsageError
 from fr_hpc.runs.control import status as asking
@@ -44,7 +44,7 @@ def command(run: Path | None, is_watching: bool, as_json: bool) -> None:
         text = msgspec.json.encode(overall).decode() if as_json else _describe(statuses)
         if is_watching and text != shown:
             if not as_json:
-                clear_screen()
+                console().clear()
             click.echo(shown := text)
         if any(status.has_no_job_left for status in statuses):
             break
@@ -96,7 +96,7 @@ def _counts(status: RunStatus) -> str:
 
 
 def _list_runs(folder: Path, as_json: bool) -> None:
-    statuses = asking.list_runs(folder, note)
+    statuses = list(asking.list_runs(folder, note))
     if as_json:
         return print_json(msgspec.to_builtins(statuses))
     width = max((len(short(status.run)) for status in statuses), default=0)

@@ -1,8 +1,9 @@
 """The GPUs that this process was given, and what NVML says of them."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import psutil
@@ -39,14 +40,14 @@ def _visible(library: Any) -> list[Gpu]:
     return gpus
 
 
-def allocation() -> list[str]:
+def allocation(variables: Mapping[str, str] = os.environ) -> list[str]:
     """The entries of CUDA_VISIBLE_DEVICES, as they stand; without it, all of the machine's GPUs."""
-    value = os.environ.get("CUDA_VISIBLE_DEVICES")
+    value = variables.get("CUDA_VISIBLE_DEVICES")
     if value is None:
         return [gpu.uuid for gpu in _visible(nvml())]
     entries = [entry.strip() for entry in value.split(",")]
-    # Some Slurm versions say "NoDevFiles" for none.
-    return [entry for entry in entries if entry not in ("", "-1", "NoDevFiles", "none", "void")]
+    # CUDA reads no further than an invalid entry. Some Slurm versions say "NoDevFiles" for none.
+    return list(takewhile(lambda e: e not in ("", "-1", "NoDevFiles", "none", "void"), entries))
 
 
 def identify(entry: str) -> Gpu | None:

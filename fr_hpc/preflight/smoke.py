@@ -18,7 +18,7 @@ import msgspec
 from fr_hpc.access import NOBODY, keep_within
 from fr_hpc.errors import FrhpcError, SchedulerError, SettingsError
 from fr_hpc.preflight import smoke_setup
-from fr_hpc.preflight.smoke_job import STEP, CheckJobs
+from fr_hpc.preflight.smoke_job import ORDER, STEP, CheckJobs, CheckOrder, try_to_submit
 from fr_hpc.preflight.smoke_worker import try_worker
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
@@ -104,9 +104,11 @@ def _check_as_job(job: Job, plans: list[Plan], jobs: CheckJobs) -> Report:
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
-    own = Path(sys.argv[1])
-    saved = msgspec.json.decode((own / "job.json").read_bytes(), type=Job)
-    if os.getenv("FRHPC_INDEX", "0") in ("0", "1"):  # the rest of the array is being cancelled
-        found = check_here(saved, own.parent, own, partial(save, own / STEP))
+    own, role = Path(sys.argv[1]), sys.argv[2]
+    order = msgspec.json.decode((own / ORDER).read_bytes(), type=CheckOrder)
+    if role == "gather":
+        save(own / "gather.json", try_to_submit(order, own))
+    elif os.getenv("FRHPC_INDEX", "0") in ("0", "1"):  # the rest of the array is being cancelled
+        found = check_here(order.job, own.parent, own, partial(save, own / STEP))
         save(own / "check.json", found)
     os._exit(0)  # a task's thread may never return

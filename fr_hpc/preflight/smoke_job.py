@@ -19,13 +19,15 @@ from fr_hpc.runs.control.logs import tail
 from fr_hpc.runs.control.rounds import worker_variables
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.retry import wait_until
 from fr_hpc.runs.state.directory import load, save
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan
 from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note
-from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, State, get_scheduler, log_path
+from fr_hpc.schedulers import BatchJob, Scheduler, Site, State, get_scheduler, log_path
 
+ORDER = "order.json"
 STEP = "step.json"  # in which the check's worker says what it is doing
 _LONGEST_RUN_S = 45 * 60
 _LONGEST_POLL_S = 30
@@ -35,10 +37,12 @@ _LATE_FILE_S = 60  # NFS may hide another node's new file for as long as this
 T = TypeVar("T")
 
 
-class GatherOrder(msgspec.Struct):
+class CheckOrder(msgspec.Struct):
+    """What the check's jobs are told, in a file."""
+
+    job: Job
     scheduler: str
     site: Site
-    resources: Resources
 
 
 class CheckJobs:
@@ -95,16 +99,15 @@ class CheckJobs:
         )
 
     def _submit_round(self, job: Job) -> tuple[str, str | None]:
-        scheduler, python = self.scheduler, [sys.executable, "-P", "-m"]
-        save(self.folder / "job.json", job)
-        workers = self._workers(job, "check", [*python, "fr_hpc.preflight.smoke", str(self.folder)])
+        scheduler = self.scheduler
+        command = [sys.executable, "-P", "-m", "fr_hpc.preflight.smoke", str(self.folder)]
+        save(self.folder / ORDER, CheckOrder(job, scheduler.name, scheduler.site))
+        workers = self._workers(job, "check", [*command, "check"])
         worker, gather = self.submit(workers), None
         if scheduler.is_cluster:
-            order = GatherOrder(scheduler.name, scheduler.site, job.resources)
-            save(self.folder / "order.json", order)
-            command, stem = [*python, __name__, str(self.folder)], self.folder / "gather"
+            stem, gathering = self.folder / "gather", [*command, "gather"]
             light = BatchJob(
-                "frhpc-gather", command, workers.folder, stem, job.resources, light=True
+                "frhpc-gather", gathering, workers.folder, stem, job.resources, light=True
             )
             gather = self.submit(light, [worker])
             scheduler.cancel([worker], spare=(worker, 1))  # the array was accepted; one is enough
@@ -130,10 +133,8 @@ class CheckJobs:
     def _await(self, job_id: str, role: str, kind: type[T]) -> T:
         file = self.folder / f"{role}.json"
         ending = self._await_end(job_id, role, file)
-        deadline = time.monotonic() + (_LATE_FILE_S if ending in ("done", "forgotten") else 0)
-        while (result := load(file, kind)) is None and time.monotonic() < deadline:
-            time.sleep(0.5)
-        if result is None:
+        wait_until(file.exists, _LATE_FILE_S if ending in ("done", "forgotten") else 0)
+        if (result := load(file, kind)) is None:
             stem = self.folder / role
             lines = tail(log_path(stem, None), 15) or tail(log_path(stem, 1), 15)
             why = "Its log ends:" if lines else f"It wrote no log: can the nodes see {self.folder}?"
@@ -174,12 +175,11 @@ class CheckJobs:
         return "forgotten"
 
 
-def _try_to_submit(folder: Path) -> str:
+def try_to_submit(order: CheckOrder, folder: Path) -> str:
     """Be the gather job. Returns why it could not submit another job, or nothing if it could."""
-    order = msgspec.json.decode((folder / "order.json").read_bytes(), type=GatherOrder)
     if order.site.queued_rounds:
         return ""
-    job = BatchJob("frhpc-later", ["true"], folder, folder / "later", order.resources, light=True)
+    job = BatchJob("frhpc-try", ["true"], folder, folder / "try", order.job.resources, light=True)
     try:
         scheduler = get_scheduler(order.scheduler, order.site, folder / "scheduler")
         job_id = CheckJobs(scheduler, folder, print).submit(job)
@@ -188,8 +188,3 @@ def _try_to_submit(folder: Path) -> str:
     with suppress(FrhpcError):  # it ends at once by itself
         scheduler.cancel([job_id])
     return ""
-
-
-if __name__ == "__main__":
-    own = Path(sys.argv[1])
-    save(own / "gather.json", _try_to_submit(own))

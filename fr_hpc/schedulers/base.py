@@ -138,11 +138,6 @@ class Scheduler(ABC):
         return job.request(self.site), []
 
     @property
-    def cluster(self) -> str:
-        """Which cluster the jobs go to, where one login node serves several."""
-        return ""
-
-    @property
     def script_suffix(self) -> str:
         return Path(self.template).suffix
 

@@ -31,7 +31,7 @@ _GPU_VARIABLES = "CUDA_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ROCR_VISIBLE_DEVICES|C
 
 
 @dataclass(frozen=True)
-class Reply:
+class CommandOutput:
     status: int | None  # None: it didn't end in time
     stdout: str
     stderr: str
@@ -72,7 +72,7 @@ class Cluster(Scheduler):
         return Limits()
 
     @abstractmethod
-    def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
+    def send(self, job: BatchJob, script: Path, after: list[str]) -> CommandOutput:
         """Run the submit program."""
 
     @abstractmethod
@@ -98,7 +98,7 @@ class Cluster(Scheduler):
 
     def call(
         self, *command: str, stdin: bytes = b"", cwd: Path | None = None, timeout_s: float = 0
-    ) -> Reply:
+    ) -> CommandOutput:
         """Run one of the scheduler's programs: with a timeout, and without a shell."""
         timeout_s = timeout_s or TIMEOUT_S
         try:
@@ -113,10 +113,10 @@ class Cluster(Scheduler):
             )
         except subprocess.TimeoutExpired as late:
             complaint = f"{_decode(late.stderr)}\n(no answer within {timeout_s:.0f} s)"
-            return Reply(None, _decode(late.stdout), complaint)
+            return CommandOutput(None, _decode(late.stdout), complaint)
         except OSError as error:
             raise SchedulerError(f"Can't run {command[0]}: {error}.") from None
-        return Reply(done.returncode, _decode(done.stdout), _decode(done.stderr))
+        return CommandOutput(done.returncode, _decode(done.stdout), _decode(done.stderr))
 
     def ask(self, *command: str) -> str:
         """The answer to a question about the site, which is asked only once. It may be empty.
@@ -170,12 +170,6 @@ class Cluster(Scheduler):
     def overruling(self, key: str) -> str | None:
         subject = self.directives.keys.get(key, key.removeprefix("resources."))
         return next((o.name for o in self.directives.of(False) if o.subject == subject), None)
-
-    def within_places(self, array_size: int) -> int:
-        """As many elements as leave the round room for its other jobs."""
-        if (places := self.places()) is None:
-            return array_size
-        return max(1, min(array_size, places - 1 - self.has_spare_place()))
 
     def check(self, resources: Resources) -> None:
         if not shutil.which(self.submit_program):

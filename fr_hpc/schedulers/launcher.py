@@ -8,26 +8,26 @@ import sys
 import time
 from pathlib import Path
 
-from fr_hpc.schedulers.local_job import LocalJob, Plan, ask_to_end
+from fr_hpc.schedulers.local_job import LaunchOrder, LocalJob, ask_to_end
 
 POLL_S = 0.05
 KILL_AFTER_S = 30
 
 
-def wait_for_turn(job: LocalJob, plan: Plan) -> None:
-    earlier = [LocalJob(job.folder.parent / job_id) for job_id in plan.after]
+def wait_for_turn(job: LocalJob, order: LaunchOrder) -> None:
+    earlier = [LocalJob(job.folder.parent / job_id) for job_id in order.after]
     while any(status.state.alive for other in earlier for status in other.statuses()):
-        if all(map(job.is_cancelled, plan.variables)):
+        if all(map(job.is_cancelled, order.variables)):
             return
         time.sleep(4 * POLL_S)
 
 
-def run_elements(job: LocalJob, plan: Plan) -> None:
+def run_elements(job: LocalJob, order: LaunchOrder) -> None:
     running = {}
-    for index, variables in plan.variables.items():
+    for index, variables in order.variables.items():
         if not job.is_cancelled(index):
             running[index] = subprocess.Popen(
-                plan.command, env=os.environ | variables, start_new_session=True
+                order.command, env=os.environ | variables, start_new_session=True
             )
             with contextlib.suppress(OSError):  # on a full disk the element still needs watching
                 job.note_start(index, running[index].pid)
@@ -56,14 +56,14 @@ def _kill_group(leader: int) -> None:
 
 def main(folder: Path) -> None:
     job = LocalJob(folder)
-    plan = job.plan()
-    assert plan is not None
+    order = job.order()
+    assert order is not None
     # The submitter waits only for the parent, which first records the child that carries on.
     if child := os.fork():
         job.note_launcher(child)
         os._exit(0)
-    wait_for_turn(job, plan)
-    run_elements(job, plan)
+    wait_for_turn(job, order)
+    run_elements(job, order)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """A site's limits on one job, and how a request is made to fit them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import msgspec
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers.resources import Resources
+
+Ask = Callable[..., str]  # runs a command that asks about the site, and returns its answer
 
 
 class Limit(msgspec.Struct, frozen=True, order=True):

@@ -13,7 +13,7 @@ from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.models import gpus
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Scheduler
 from fr_hpc.schedulers.environment import REPLACED, THREAD_VARIABLES, own_environment
-from fr_hpc.schedulers.local_job import LocalJob, Plan
+from fr_hpc.schedulers.local_job import LaunchOrder, LocalJob
 from fr_hpc.schedulers.resources import Resources
 
 DEVICES = "CUDA_VISIBLE_DEVICES"
@@ -27,7 +27,7 @@ class Local(Scheduler):
     def check(self, resources: Resources) -> None:
         if not resources.gpus:
             return
-        devices, needed = visible_devices(ask_driver=True), resources.workers * resources.gpus
+        devices, needed = gpus.allocation(own_environment()), resources.workers * resources.gpus
         if needed > len(devices):
             raise SettingsError(
                 f"The job needs {needed} GPU(s), {resources.gpus} for each of {resources.workers} "
@@ -49,7 +49,9 @@ class Local(Scheduler):
                 "FRHPC_JOB": local.id,
                 "FRHPC_INDEX": str(index),
             }
-        local.write(Plan(self.command(job, local), list(after), variables), script.read_bytes())
+        local.write(
+            LaunchOrder(self.command(job, local), list(after), variables), script.read_bytes()
+        )
         with local.complaints.open("ab") as complaints:
             launcher = subprocess.run(
                 [sys.executable, "-P", "-m", "fr_hpc.schedulers.launcher", local.folder],
@@ -98,20 +100,9 @@ def _share(job: BatchJob, position: int, environment: dict[str, str]) -> dict[st
     threads = max(1, usable_cores() // workers)
     threads = within_thread_limit(min(threads, job.resources.cpus or threads), environment)
     share = dict.fromkeys(THREAD_VARIABLES, str(threads))
-    if devices := visible_devices(ask_driver=bool(job.resources.gpus) or workers > 1):
+    if (job.resources.gpus or workers > 1) and (devices := gpus.allocation(environment)):
         # Workers that ask for no GPU may still use what is there, in turns if there are too few.
         count = job.resources.gpus or max(1, len(devices) // workers)
         first = position * count % len(devices)
         share[DEVICES] = ",".join(devices[first : first + count])
     return share
-
-
-def visible_devices(*, ask_driver: bool) -> list[str]:
-    """The GPUs that we may use. Entries are opaque: numbers, UUIDs or MIG names."""
-    listed = own_environment().get(DEVICES)
-    if listed is not None:
-        entries = (entry.strip() for entry in listed.split(","))
-        # CUDA reads no further than an invalid entry, which is how "-1" hides every GPU.
-        return list(itertools.takewhile(lambda e: e not in ("", "-1", "NoDevFiles"), entries))
-    driver = gpus.nvml() if ask_driver else None
-    return [str(number) for number in range(driver.nvmlDeviceGetCount() if driver else 0)]

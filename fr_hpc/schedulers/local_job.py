@@ -16,7 +16,7 @@ from fr_hpc.schedulers.base import JobStatus, State
 T = TypeVar("T")
 
 
-class Plan(msgspec.Struct):
+class LaunchOrder(msgspec.Struct):
     command: list[str]
     after: list[str]
     variables: dict[int, dict[str, str]]  # for each index; a plain job has only 0
@@ -52,12 +52,12 @@ class LocalJob:
         self.script = folder / "script.sh"
         self.complaints = folder / "launcher.log"
 
-    def write(self, plan: Plan, script: bytes) -> None:
+    def write(self, order: LaunchOrder, script: bytes) -> None:
         publish(self.script, script, durable=False)
-        self._write("plan", plan)
+        self._write("plan", order)
 
-    def plan(self) -> Plan | None:
-        return self._read("plan", Plan)
+    def order(self) -> LaunchOrder | None:
+        return self._read("plan", LaunchOrder)
 
     def note_launcher(self, pid: int) -> None:
         self._write("launcher", Identity.of(pid))
@@ -80,12 +80,12 @@ class LocalJob:
             ask_to_end(process.pid)
 
     def statuses(self) -> list[JobStatus]:
-        plan = self.plan()
+        order = self.order()
         # Asked before the exits are read, as the launcher writes all of those before it ends.
         watched = self._is_watched()
-        return [self._status(plan, index, watched) for index in plan.variables] if plan else []
+        return [self._status(order, index, watched) for index in order.variables] if order else []
 
-    def _status(self, plan: Plan, index: int, watched: bool) -> JobStatus:
+    def _status(self, order: LaunchOrder, index: int, watched: bool) -> JobStatus:
         process = self._read(f"{index}.process", Identity)
         status = self._read(f"{index}.exit", int)
         reason = ""
@@ -101,7 +101,7 @@ class LocalJob:
             state = State.FAILED
             reason = f"exit {status}" if status > 0 else f"killed by signal {-status}"
         elif watched:
-            state, reason = State.PENDING, "it waits for an earlier job" if plan.after else ""
+            state, reason = State.PENDING, "it waits for an earlier job" if order.after else ""
         else:
             state, reason = State.FAILED, "its process is gone, or is on another machine"
         return JobStatus(self.id, index or None, state, reason, process.host if process else "")

@@ -15,7 +15,7 @@ import msgspec
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers import lsf_rules
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Queue, State
-from fr_hpc.schedulers.cluster import Cluster, Reply
+from fr_hpc.schedulers.cluster import Cluster, CommandOutput
 from fr_hpc.schedulers.limits import Limits
 from fr_hpc.schedulers.resources import Resources
 
@@ -151,7 +151,7 @@ class Lsf(Cluster):
             **values,
         )
 
-    def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
+    def send(self, job: BatchJob, script: Path, after: list[str]) -> CommandOutput:
         wait = ["-w", " && ".join(f"ended({job_id})" for job_id in after)] if after else []
         # Only on stdin does every site read the #BSUB lines.
         reply = self.call("bsub", *wait, stdin=script.read_bytes(), cwd=job.folder)
@@ -203,7 +203,7 @@ class Lsf(Cluster):
             raise reply.failure("bjobs failed, so the state of the jobs is unknown.")
         return found
 
-    def _bjobs(self, *job_ids: str) -> tuple[Reply, list[dict[str, Any]]]:
+    def _bjobs(self, *job_ids: str) -> tuple[CommandOutput, list[dict[str, Any]]]:
         fields = "jobid stat job_name"
         if self.is_ibm:
             fields += " exec_host pend_reason exit_reason exit_code"

@@ -1,11 +1,10 @@
 """An LSF site's rules: how its options clash, what its limits are, and what breaking one means."""
 
 import re
-from collections.abc import Callable
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers.directives import Directives, Option
-from fr_hpc.schedulers.limits import Limits, megabytes
+from fr_hpc.schedulers.limits import Ask, Limits, megabytes
 from fr_hpc.schedulers.resources import Resources
 
 # LSF's words for a job that it refuses or holds back, and the setting that may mend it.
@@ -24,8 +23,6 @@ ADVICE = {
     "`directives` and `lsf_dialect`",
 }
 _SECTION = re.compile(r"(\w+)\[([^]]*)\]")
-
-Ask = Callable[..., str]
 
 
 class LsfDirectives(Directives):

@@ -11,7 +11,7 @@ from typing import Any
 from fr_hpc.errors import SettingsError
 from fr_hpc.files import publish
 from fr_hpc.schedulers.base import BatchJob, JobStatus, Queue, State
-from fr_hpc.schedulers.cluster import Cluster, Reply
+from fr_hpc.schedulers.cluster import Cluster, CommandOutput
 from fr_hpc.schedulers.limits import Limits
 from fr_hpc.schedulers.resources import Resources
 from fr_hpc.schedulers.slurm_rules import ADVICE, SlurmDirectives, read_limits
@@ -93,7 +93,7 @@ class Slurm(Cluster):
         # Of several, the first: a job can't wait for one on another cluster.
         return named.partition(",")[0]
 
-    def call(self, *command: str, **options: Any) -> Reply:
+    def call(self, *command: str, **options: Any) -> CommandOutput:
         where = [f"--clusters={self.cluster}"] if self.cluster and command[0] != "sacctmgr" else []
         return super().call(command[0], *where, *command[1:], **options)
 
@@ -130,7 +130,10 @@ class Slurm(Cluster):
         sizes += map(
             int, re.findall(r"max_array_tasks=(\d+)", config.get("SchedulerParameters", ""))
         )
-        return self.within_places(min(filter(None, sizes), default=super().max_array))
+        largest = min(filter(None, sizes), default=super().max_array)
+        if (places := self.places()) is None:
+            return largest
+        return max(1, min(largest, places - 1 - self.has_spare_place()))  # gather and its stand-by
 
     def environment(self) -> dict[str, str]:
         # A user's defaults are handed on, for the later rounds too. `send` overrules them.
@@ -150,7 +153,7 @@ class Slurm(Cluster):
         output = f'"{stem}-%a.log"' if job.array else f'"{stem}.log"'
         return super().render(job, output=output if is_plain else os.devnull, **values)
 
-    def send(self, job: BatchJob, script: Path, after: list[str]) -> Reply:
+    def send(self, job: BatchJob, script: Path, after: list[str]) -> CommandOutput:
         # Slurm takes a job that it has forgotten as ended.
         wait = [f"--dependency=afterany:{':'.join(after)}"] if after else []
         # SBATCH_ variables beat the script, and only the command line beats them.
@@ -202,7 +205,8 @@ class Slurm(Cluster):
         code = why.strip() if native == "PENDING" else native
         # A cap on the number of jobs refuses new ones, and says nothing of one that is queued.
         cure = self.advise(code) if native == "PENDING" and "Submit" not in code else ""
-        # From 23.11, a cluster that enforces no accounts gives this reason, and backfills the job.
+        # From 23.11, a cluster without accounting gives this reason and yet backfills the job:
+        # assoc_mgr_validate_assoc_id fails for want of a list, and the job is skipped, not held.
         if code == "InvalidAccount" and "assoc" not in self._config().get(_ENFORCED, ""):
             cure, code = "", "None"
         if cure:

@@ -4,10 +4,9 @@ import math
 import os
 import pwd
 import re
-from collections.abc import Callable
 
 from fr_hpc.schedulers.directives import Directives, Option
-from fr_hpc.schedulers.limits import Limit, Limits, megabytes
+from fr_hpc.schedulers.limits import Ask, Limit, Limits, megabytes
 from fr_hpc.schedulers.resources import Resources
 
 # Slurm's words for a job that it refuses or will never start, and the setting that mends it.
@@ -41,8 +40,7 @@ _QOS_FIELDS = (
 )
 _GROUP_FIELDS = ",GrpSubmitJobs,GrpTRES"
 
-Ask = Callable[..., str]
-Row = dict[str, str]
+SlurmFields = dict[str, str]
 
 
 class SlurmDirectives(Directives):
@@ -112,7 +110,7 @@ def minutes(text: str) -> int | None:
     return 1440 * int(time[1] or 0) + math.ceil(clock_min)
 
 
-def read_limits(ask: Ask, config: Row, partition: str, account: str, qos: str) -> Limits:
+def read_limits(ask: Ask, config: SlurmFields, partition: str, account: str, qos: str) -> Limits:
     """The limits on a job with these options, any of which may be empty for the default."""
     if "," in partition:
         # The job runs in whichever suits it, so only what would shut it out of one is fitted.
@@ -140,11 +138,11 @@ def read_limits(ask: Ask, config: Row, partition: str, account: str, qos: str) -
 
 
 def _add_accounting(
-    limits: Limits, ask: Ask, cluster: str, partition: Row, account: str, qos: str
+    limits: Limits, ask: Ask, cluster: str, partition: SlurmFields, account: str, qos: str
 ) -> str:
     """Add the limits of the association and the QOSs. Returns the flags of the job's QOS."""
 
-    def show(entity: str, fields: str, *where: str) -> list[Row]:
+    def show(entity: str, fields: str, *where: str) -> list[SlurmFields]:
         table = ask("sacctmgr", "-nP", "show", entity, "where", *where, f"format={fields}")
         rows = (line.split("|") for line in table.splitlines() if line)
         return [dict(zip(fields.split(","), row, strict=False)) for row in rows]
@@ -187,7 +185,7 @@ def _add_accounting(
     return flags
 
 
-def _limits_in(row: Row) -> list[tuple[str, str, int]]:
+def _limits_in(row: SlurmFields) -> list[tuple[str, str, int]]:
     """Each as its field, the key of [resources] or "jobs", and its value."""
     found: list[tuple[str, str, int | None]] = []
     for field, text in row.items():

@@ -2,7 +2,7 @@ import pytest
 
 from fr_hpc.errors import SchedulerError, SettingsError
 from fr_hpc.schedulers import JobStatus, Resources, State, cluster
-from fr_hpc.schedulers.cluster import Reply
+from fr_hpc.schedulers.cluster import CommandOutput
 from tests.support import wait_until
 
 
@@ -119,7 +119,9 @@ def test_replies_that_vary_by_site(desk, monkeypatch):
         {"JOBID": "7[2]", "STAT": "EXIT", "JOB_NAME": "w", "EXIT_REASON": "TERM_MEMLIMIT: killed"},
         {"JOBID": "7[3]", "STAT": "UNKWN", "JOB_NAME": "w", "EXEC_HOST": "n4:n4"},
         {"JOBID": "7[4]", "STAT": "EXIT", "JOB_NAME": "w", "EXIT_REASON": "", "EXIT_CODE": "3"}]}"""
-    reply = Reply(255, 'Quota {"used": 3}\n' + records + "\nGoodbye", "Job <8> is not found")
+    reply = CommandOutput(
+        255, 'Quota {"used": 3}\n' + records + "\nGoodbye", "Job <8> is not found"
+    )
     scheduler = desk("lsf", lsf_dialect="ibm").scheduler
     monkeypatch.setattr(scheduler, "call", lambda *_: reply)
     assert scheduler.query(["7", "8"]) == [

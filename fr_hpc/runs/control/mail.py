@@ -26,8 +26,7 @@ def mail_if_ended(run: Run) -> None:
 def queue_mail(runs: Sequence[Run]) -> None:
     """Where nodes may not submit, the last job waits behind the rounds that are queued."""
     if runs and runs[0].manifest.site.queued_rounds and runs[0].scheduler.wants_mail:
-        last = [job for run in runs for job in rounds.job_ids(rounds.read_rounds(run)[-1:])]
-        _submit(open_runs(runs[0].top), after=last)
+        _submit(open_runs(runs[0].top), after=rounds.last_jobs(runs))
 
 
 def _submit(runs: Sequence[Run], after: Sequence[str]) -> None:

@@ -28,7 +28,7 @@ FUTILE_ROUNDS = 3
 NARROWING_ROUNDS = 8  # enough to find a record that kills whole workers, among 512 in flight
 
 
-class Outcome(msgspec.Struct):
+class RoundProgress(msgspec.Struct):
     """Where a run stood when a round had ended."""
 
     progress: int = 0
@@ -55,7 +55,7 @@ def _advance(run: Run, ended: int) -> None:
     if gather_if_whole(run) or stop_if_hopeless(run, ended, least=1):
         return
     require_unchanged(run, load_task(run.job))  # or each further round would find it out again
-    before = load(run.outcome(ended - 1), Outcome) or Outcome()
+    before = load(run.outcome(ended - 1), RoundProgress) or RoundProgress()
     could_work = all(need.is_finished for need in run.needs)
     now.futile = futile = 0 if now.progress > before.progress else before.futile + could_work
     save(run.outcome(ended), now)
@@ -137,7 +137,7 @@ def obstacle(run: Run) -> str | None:
     return None
 
 
-def settle(run: Run) -> Outcome:
+def settle(run: Run) -> RoundProgress:
     """Close what dead workers left open, and measure progress: the records that have a row."""
     done, task = run.done(), load_task(run.job)
     rows = sum(map(run.size_of, done))
@@ -154,7 +154,7 @@ def settle(run: Run) -> Outcome:
         if can_close and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
     # Error rows alone count for little, or a task that always kills its worker would never stop.
-    return Outcome(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)
+    return RoundProgress(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)
 
 
 def gather_if_whole(run: Run) -> bool:

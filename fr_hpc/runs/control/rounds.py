@@ -55,6 +55,11 @@ def job_ids(rounds: Iterable[Round]) -> list[str]:
     return [job for r in rounds for job in (r.workers_job, r.gather_job, r.standby_job) if job]
 
 
+def last_jobs(runs: Iterable[Run]) -> list[str]:
+    """Those of each run's latest round, which is what to wait for."""
+    return [job for run in runs for job in job_ids(read_rounds(run)[-1:])]
+
+
 def recent_jobs(run: Run, rounds: Sequence[Round] | None = None) -> list[str]:
     """The jobs that may still matter: those of the last rounds, however many there have been."""
     rounds = read_rounds(run) if rounds is None else rounds
@@ -115,8 +120,7 @@ def launch(run: Run, number: int, after: Sequence[str] = ()) -> list[Round]:
 
 
 def _launch(run: Run, number: int, after: Sequence[str]) -> list[Round]:
-    waiting_for = [need for need in run.needs if not need.is_finished]
-    after = [*after, *(job for need in waiting_for for job in job_ids(read_rounds(need)[-1:]))]
+    after = [*after, *last_jobs(need for need in run.needs if not need.is_finished)]
     launched = []
     for next_number in range(number, number + max(1, run.manifest.site.queued_rounds)):
         round_ = Round(next_number, time.time(), (socket.gethostname(), os.getpid()), str(run.path))
@@ -132,24 +136,19 @@ def _launch(run: Run, number: int, after: Sequence[str]) -> list[Round]:
 
 def turn_of(run: Run, siblings: Sequence[Run]) -> list[str]:
     """The jobs to wait for so that a sweep's variants don't fight for the one local machine."""
-    earlier = [] if run.scheduler.is_cluster else siblings[: siblings.index(run)]
-    return [job for other in earlier for job in job_ids(read_rounds(other)[-1:])]
+    return [] if run.scheduler.is_cluster else last_jobs(siblings[: siblings.index(run)])
 
 
 def _submit(run: Run, round_: Round, after: Sequence[str]) -> None:
     try:
         wants_standby = _wants_standby(run)
         workers = write_script(run, round_.number, "worker")
-        gather = write_script(run, round_.number, "gather")
         if not _must_wait_for_room(run):
             round_.workers = workers[0].array or 1
             round_.workers_job = run.scheduler.submit(*workers, after)
             save(_path(run, round_.number), round_)
             after = [round_.workers_job]
-        round_.gather_job = run.scheduler.submit(*gather, after)
-        save(_path(run, round_.number), round_)
-        if wants_standby:
-            _submit_standby(run, round_)
+        _submit_gather(run, round_, after, with_standby=wants_standby)
     except BaseException:
         # Workers with no gather job behind them could use GPU-hours and leave no result.
         with suppress(SchedulerError):
@@ -169,28 +168,29 @@ def _wants_standby(run: Run) -> bool:
     return not run.manifest.site.queued_rounds and run.scheduler.has_spare_place()
 
 
-def _submit_standby(run: Run, round_: Round) -> None:
-    with suppress(SchedulerError):  # the round can do without it
-        standby = write_script(run, round_.number, "standby")
-        round_.standby_job = run.scheduler.submit(*standby, [str(round_.gather_job)])
-        save(_path(run, round_.number), round_)
+def _submit_gather(run: Run, round_: Round, after: Sequence[str], *, with_standby: bool) -> None:
+    round_.gather_job = run.scheduler.submit(*write_script(run, round_.number, "gather"), after)
+    save(_path(run, round_.number), round_)
+    if with_standby:
+        with suppress(SchedulerError):  # the round can do without it
+            standby = write_script(run, round_.number, "standby")
+            round_.standby_job = run.scheduler.submit(*standby, [round_.gather_job])
+            save(_path(run, round_.number), round_)
 
 
 def follow_again(run: Run, round_: Round) -> None:
     """Put a new gather job behind a round's workers."""
-    gather = write_script(run, round_.number, "gather")
-    round_.gather_job = run.scheduler.submit(*gather, list(filter(None, [round_.workers_job])))
-    save(_path(run, round_.number), round_)
-    if _wants_standby(run):
-        _submit_standby(run, round_)
+    after = [round_.workers_job] if round_.workers_job else []
+    _submit_gather(run, round_, after, with_standby=_wants_standby(run))
 
 
 def has_ended(run: Run, number: int) -> bool:
-    jobs = [r.workers_job for r in read_rounds(run) if r.number == number and r.workers_job]
-    return run.is_over or not any_alive(run, jobs)
+    jobs = [r.workers_job for r in read_rounds(run) if r.number == number]
+    return run.is_over or not any_alive(run, *jobs)
 
 
-def any_alive(run: Run, jobs: Sequence[str]) -> bool:
+def any_alive(run: Run, *job_ids: str | None) -> bool:
+    jobs = list(filter(None, job_ids))
     return bool(jobs) and any(status.state.alive for status in run.scheduler.query(jobs))
 
 

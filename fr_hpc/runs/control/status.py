@@ -80,10 +80,10 @@ class RunStatus(msgspec.Struct, kw_only=True):
         return self.state == "finished" and not self.failed
 
 
-Answer = list[JobStatus] | FrhpcError
+JobsOrError = list[JobStatus] | FrhpcError
 
 
-def ask_scheduler(runs: Sequence[Run]) -> Answer:
+def ask_scheduler(runs: Sequence[Run]) -> JobsOrError:
     """One query for runs that share a scheduler."""
     asked = _jobs_of(runs)
     try:
@@ -104,7 +104,7 @@ def statuses_now(runs: Sequence[Run]) -> list[RunStatus]:
     return [run_status(run, answer) for run in runs]
 
 
-def run_status(run: Run, answer: Answer | None) -> RunStatus:
+def run_status(run: Run, answer: JobsOrError | None) -> RunStatus:
     """With no `answer`, it is judged from the run's files alone."""
     reports, known = read_reports(run), rounds.read_rounds(run)
     is_finished = run.is_finished
@@ -163,26 +163,15 @@ def combine(path: Path, statuses: Sequence[RunStatus]) -> RunStatus:
     )
 
 
-def list_runs(folder: Path, note: Note) -> list[RunStatus]:
-    """Each run or sweep that `find_runs` finds, with one query for each cluster."""
-    found: list[tuple[Path, list[Run], object]] = []
-    groups: dict[object, list[Run]] = {}
+def list_runs(folder: Path, note: Note) -> Iterator[RunStatus]:
+    """Each run or sweep that `find_runs` finds. The scheduler is asked only of those under way."""
     for path in find_runs(folder):
         try:
             runs = open_runs(path)
-            scheduler = runs[0].scheduler
-            asked_with = (scheduler.name, scheduler.cluster, path.stat().st_uid)
+            jobs = None if all(run.is_over for run in runs) else ask_scheduler(runs)
+            yield combine(path, [run_status(run, jobs) for run in runs])
         except UsageError as error:
             note(str(error))
-            continue
-        cluster = asked_with if scheduler.is_cluster else path
-        groups.setdefault(cluster, []).extend(runs)
-        found.append((path, runs, cluster))
-    answers = {cluster: ask_scheduler(runs) for cluster, runs in groups.items()}
-    return [
-        combine(path, [run_status(run, answers[cluster]) for run in runs])
-        for path, runs, cluster in found
-    ]
 
 
 def find_runs(folder: Path) -> Iterator[Path]:
@@ -237,7 +226,7 @@ def _judge_by_jobs(
 
 
 def _workers(
-    run: Run, round_: rounds.Round, reports: Sequence[WorkerReport], answer: Answer | None
+    run: Run, round_: rounds.Round, reports: Sequence[WorkerReport], answer: JobsOrError | None
 ) -> list[WorkerStatus]:
     jobs = answer if isinstance(answer, list) else []
     job_of = {job.index: job for job in jobs if job.job_id == round_.workers_job}
@@ -275,7 +264,7 @@ def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
     """Statuses until every run is at rest or stuck. The scheduler is asked ever more rarely."""
     began = ask_at = time.monotonic()
     longest_gap_s = 30 if runs[0].scheduler.is_cluster else 2
-    answer: Answer = []
+    answer: JobsOrError = []
     asked: set[str] = set()
     while True:
         age_s, jobs = time.monotonic() - began, set(_jobs_of(runs))

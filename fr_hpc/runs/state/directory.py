@@ -18,7 +18,7 @@ from fr_hpc.runs.state.manifest import (
     SWEEP_MANIFEST,
     Manifest,
     read_manifest,
-    read_sweep,
+    read_variants,
 )
 from fr_hpc.schedulers import Scheduler, get_scheduler
 
@@ -168,7 +168,7 @@ def open_runs(path: str | Path) -> list[Run]:
     path = Path(path)
     if not is_sweep(path):
         return [Run.open(path)]
-    return [Run.open(path / name) for name in read_sweep(path).variants]
+    return [Run.open(path / name) for name in read_variants(path)]
 
 
 def with_needs(runs: Iterable[Run]) -> list[Run]:

@@ -1,9 +1,10 @@
 """What a run is, as run.json and private.json hold it."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -19,8 +20,6 @@ FORMAT = 3
 MANIFEST = "run.json"
 PRIVATE = "private.json"
 SWEEP_MANIFEST = "sweep.json"
-
-T = TypeVar("T")
 
 
 def this_version() -> str:
@@ -75,24 +74,23 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    def complete(fields: dict[str, Any]) -> None:
+    with _reading(folder / MANIFEST) as fields:
         upgrade_manifest(fields)
         if fields.get("is_withheld"):
-            try:
-                content = patiently((folder / PRIVATE).read_bytes)
-            except (FileNotFoundError, PermissionError):
-                return
-            private.put_back(fields, msgspec.json.decode(content))
-            fields["is_withheld"] = False
-
-    return _read(folder / MANIFEST, Manifest, complete)
+            with suppress(FileNotFoundError, PermissionError):  # then the stand-ins stay
+                withheld = msgspec.json.decode(patiently((folder / PRIVATE).read_bytes))
+                private.put_back(fields, withheld)
+                fields["is_withheld"] = False
+        return msgspec.convert(fields | {"format": FORMAT}, Manifest)
 
 
-def read_sweep(folder: Path) -> SweepManifest:
-    return _read(folder / SWEEP_MANIFEST, SweepManifest, lambda _: None)
+def read_variants(folder: Path) -> list[str]:
+    with _reading(folder / SWEEP_MANIFEST) as fields:
+        return msgspec.convert(fields, SweepManifest).variants
 
 
-def _read(path: Path, kind: type[T], complete: Callable[[dict[str, Any]], None]) -> T:
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, Any]]:
     if not patiently(path.exists):
         raise UsageError(f"{path.parent} is not a run's folder. `frhpc status` lists the runs.")
     try:
@@ -101,7 +99,6 @@ def _read(path: Path, kind: type[T], complete: Callable[[dict[str, Any]], None])
             raise UsageError(
                 f"{path.parent} has run format {found}, and needs a newer frhpc. Upgrade it."
             )
-        complete(fields)
-        return msgspec.convert(fields | {"format": FORMAT}, kind)
+        yield fields
     except (msgspec.DecodeError, LookupError, TypeError) as error:
         raise UsageError(f"{path} is damaged ({error}). Restore it, or submit again.") from None
