@@ -152,7 +152,7 @@ class Cluster(Scheduler):
         directives, request = self.directives, self.fit(job)[0]
         if not directives.mark:
             return super().render(job, **values)
-        # A user's directive gives way only where its time had to be cut.
+        # The user's directives stand, but for a time limit that had to be cut to the site's.
         theirs = [
             option
             for option in directives.of(job.light)

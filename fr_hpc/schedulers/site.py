@@ -97,30 +97,23 @@ def user_profiles() -> Path:
 
 
 def _profiles() -> dict[str, Path]:
-    return {
-        path.stem: path
-        for folder in (shipped("envs") / "sites", user_profiles())
-        for path in folder.glob("*.toml")
-    }
+    folders = (shipped("envs") / "sites", user_profiles())  # the user's own come last, and win
+    return {path.stem: path for folder in folders for path in folder.glob("*.toml")}
 
 
-def profile_exists(name_or_file: str | None) -> bool:
-    name = name_or_file or DEFAULT_PROFILE
-    return name in _profiles() or bool(name_or_file and Path(name).expanduser().is_file())
+def find_site(name_or_file: str | None, folder: str | Path = "") -> Path | None:
+    """A file relative to `folder`, or else the profile of that name. None asks for the default."""
+    if name_or_file and (file := folder / Path(name_or_file).expanduser()).is_file():
+        return file
+    return _profiles().get(name_or_file or DEFAULT_PROFILE)
 
 
-def load_site(name_or_file: str | None) -> Site:
-    """Load a file, or a profile by name: the user's own before the shipped ones."""
-    profiles = _profiles()
-    name = DEFAULT_PROFILE if name_or_file is None else name_or_file
-    if name in profiles:
-        path = profiles[name]
-    elif name_or_file is None:
-        return Site()
-    elif name.endswith(".toml") or os.sep in name or Path(name).is_file():
-        path = Path(name).expanduser()
-    else:
-        raise SettingsError(f"No site profile is called '{name}'. {suggest(name, profiles)}")
+def load_site(name_or_file: str | None, folder: str | Path = "") -> Site:
+    if not (path := find_site(name_or_file, folder)):
+        if not name_or_file:
+            return Site()
+        problem = f"No site profile or file is called '{name_or_file}'."
+        raise SettingsError(f"{problem} {suggest(name_or_file, _profiles())}")
     site = parse(Site, read_toml(path), str(path))
     if site.templates is None:
         return site

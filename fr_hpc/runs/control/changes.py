@@ -15,9 +15,9 @@ from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.manifest import Manifest
 from fr_hpc.runs.state.private import public
 from fr_hpc.runs.submit.planning import with_in_flight
-from fr_hpc.runs.submit.site_choice import choose_profile, find_profile, overruled_in, with_flags
+from fr_hpc.runs.submit.site_choice import find_profile, overruled_in, with_flags
 from fr_hpc.runs.task import Task, files_in, load_task
-from fr_hpc.schedulers import Resources, Site
+from fr_hpc.schedulers import Resources, Site, load_site
 from fr_hpc.servers.spec import check_placement
 from fr_hpc.settings import parse
 
@@ -65,9 +65,9 @@ class Changes:
             if key == "sweep":
                 self.refused.append("sweep")
             else:
-                del overrides[key]  # the file has had the last word
+                del overrides[key]  # the file was changed after the flag was given, so it wins
         if file and read_table(file, overrides).get("site") != before.given.site:
-            profile = choose_profile(read_table(file, overrides).get("site"), folder)
+            profile = load_site(str(read_table(file, overrides).get("site", "")), folder)
         site = with_flags(profile or before.site, overrides, folder)
         return replace(
             before,
@@ -80,7 +80,7 @@ class Changes:
     def _take_up(self, given: Job, *, is_prerequisite: bool) -> Job:
         before, task = self._before, load_task(given)
         changed = _differences(before.given, given)
-        if is_prerequisite:  # the run that needs it answers for the other keys
+        if is_prerequisite:  # its other keys are compared by the run that needs it
             taken = [key for key in changed if _name(key) in _PLACEMENT]
         else:
             taken = list(self._sort_out(changed, task))
@@ -110,7 +110,7 @@ class Changes:
         for key in changed:
             name = _name(key)
             if name == "scheduler" or any(_overlap(name, setting) for setting in was | now):
-                continue  # judged already
+                continue  # compared above, or in __init__
             if key[0] == "tables":  # a task that names no settings may depend on any key
                 is_free = key[1] in settings or key[1] not in task.tables
             elif key[0] == "servers":  # a sweep has renumbered its variants' GPUs

@@ -128,7 +128,9 @@ def obstacle(run: Run) -> str | None:
     """What has gone wrong with a run that this one needs."""
     for need in run.needs:
         if need.is_over and not need.is_finished:
-            if (why := need.why_stopped()) and need.is_prerequisite:  # a variant tells its own
+            if (
+                why := need.why_stopped()
+            ) and need.is_prerequisite:  # a variant's own status says why
                 return f"Its {need.path.name} job has stopped. {why}"
             return f"It needs {need.path.name}, which {'has stopped' if why else 'was cancelled'}."
         summary = load(need.summary, Summary)
@@ -153,7 +155,7 @@ def settle(run: Run) -> RoundProgress:
         can_close = history.missing == history.killers and not task.vouches
         if can_close and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
-    # Error rows alone count for little, or a task that always kills its worker would never stop.
+    # With error rows alone progress is capped, or a task that kills every worker would go on.
     return RoundProgress(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)
 
 

@@ -45,8 +45,8 @@ def resume(path: Path, *, retry_failed: bool, note: Note) -> None:
         note(f"{path} is finished: there is nothing to resume.")
     changes = [_allowed_changes(run) for run in runs]  # refuse before anything is submitted
     for run, change in zip(runs, changes, strict=True):
-        # Whatever is left of earlier rounds is suspended, or about to end. It is the old profile
-        # that says on which cluster.
+        # Whatever is left of earlier rounds is suspended, or about to end. They are cancelled
+        # through the old profile, which names their cluster.
         if jobs := rounds.recent_jobs(run, known[run.path]):
             run.scheduler.cancel(jobs)
         if change.taken:

@@ -195,7 +195,7 @@ def any_alive(run: Run, *job_ids: str | None) -> bool:
 
 
 def is_moving(rounds: Sequence[Round], statuses: Iterable[JobStatus]) -> bool:
-    """Will the run go on by itself? Not if all that it has left waits on halted or stuck jobs."""
+    """Will the run go on by itself? Not if its jobs all wait behind suspended or stuck ones."""
     statuses = list(statuses)
     stuck = {status.job_id for status in statuses if status.is_stuck}
     statuses = [status for status in statuses if not status.is_stuck]

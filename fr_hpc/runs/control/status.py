@@ -242,7 +242,7 @@ def _workers(
             worker.node, worker.records = worker.node or report.node, report.records
             if not job or job.state is State.RUNNING:
                 worker.state = "failed" if report.has_failed else report.state
-            if not job and jobs is answer and report.state != "ended":
+            if not job and isinstance(answer, list) and report.state != "ended":
                 worker.state = "gone"  # killed, and forgotten by the scheduler since
             if not job or job.state is not State.PENDING:
                 worker.reason = report.reason or worker.reason

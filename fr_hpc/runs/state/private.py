@@ -24,7 +24,7 @@ def split(settings: Any) -> tuple[Any, Withheld]:
     def walk(value: Any, path: list[str | int]) -> Any:
         name = ".".join(key for key in path if isinstance(key, str))
         if value not in (None, [], {}) and (kind := _PRIVATE.search(name)):
-            # A profile's keys are checked as they are read, and nothing but a job needs these.
+            # A stand-in would fail the profile's own checks, so its keys are emptied instead.
             shown = (
                 type(value)() if path[0] == "site" else _stand_in(value, is_url=bool(kind["url"]))
             )

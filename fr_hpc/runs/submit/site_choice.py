@@ -10,28 +10,23 @@ from fr_hpc.runs.job import absolute, dotted
 from fr_hpc.runs.job_file import read_table
 from fr_hpc.runs.task import Note
 from fr_hpc.schedulers import Site, detect, load_site
-from fr_hpc.schedulers.site import profile_exists
+from fr_hpc.schedulers.site import find_site
 from fr_hpc.settings import parse
 
 
 def choose_cluster(file: Path | None, overrides: Mapping[str, Any], note: Note) -> tuple[str, Site]:
     """The scheduler's name and the site profile."""
     table, folder = read_table(file, overrides), file.parent if file else Path.cwd()
-    site = with_flags(choose_profile(table.get("site"), folder), overrides, folder)
+    site = with_flags(load_site(str(table.get("site", "")), folder), overrides, folder)
     if not (scheduler := table.get("scheduler") or site.scheduler):
         scheduler = detect()
         note(f"Scheduler: {scheduler} (detected; choose another with --scheduler).")
     return str(scheduler), site
 
 
-def choose_profile(name_or_file: object, folder: str | Path) -> Site:
-    return load_site(_name_or_path(name_or_file, folder))
-
-
-def find_profile(name_or_file: object, folder: str | Path) -> Site | None:
+def find_profile(name_or_file: str | None, folder: str | Path) -> Site | None:
     """None where there is no such profile."""
-    name = _name_or_path(name_or_file, folder)
-    return load_site(name) if profile_exists(name) else None
+    return load_site(name_or_file, folder) if find_site(name_or_file, folder) else None
 
 
 def with_flags(profile: Site, overrides: Mapping[str, Any], folder: str | Path) -> Site:
@@ -52,10 +47,3 @@ def overruled_in(
         {"sweep": table.get("sweep")} if file else {}
     )
     return msgspec.json.decode(msgspec.json.encode(overruled), type=dict)
-
-
-def _name_or_path(name_or_file: object, folder: str | Path) -> str | None:
-    if not name_or_file:
-        return None
-    (path,) = absolute([str(name_or_file)], folder)
-    return path if Path(path).is_file() else str(name_or_file)
