@@ -16,12 +16,14 @@ _counting = threading.Lock()
 
 def why_gpu_is_unusable() -> str | None:
     """The fault and its cure, where this process was given a GPU that torch can't use."""
-    if not (gpus.allocation() and (driver := gpus.driver())):
+    if not gpus.allocation():
         return None
     import torch
 
     if torch.cuda.is_available():
         return None
+    if not (driver := gpus.driver()):
+        return "No NVIDIA driver answers for the GPU. Use a node on which `nvidia-smi` works"
     return f"torch {torch.__version__} can't use the GPU. Install a CUDA build that suits {driver}"
 
 

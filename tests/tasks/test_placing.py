@@ -49,6 +49,12 @@ async def test_no_embedder_falls_to_the_cpu_in_silence(task_for, keys, cure):
         await task_for(**keys).start({})
 
 
+def test_nor_does_a_model_on_a_node_whose_driver_is_gone(task_for, monkeypatch):
+    monkeypatch.setattr("fr_hpc.models.gpus.nvml", lambda: None)
+    with pytest.raises(BackendError, match="No NVIDIA driver"):
+        place(task_for().job)
+
+
 async def test_the_writers_embedder_keeps_off_its_servers_exclusive_gpu(task_for):
     sys.modules["pynvml"].cards[0].is_exclusive = True
     assert await task_for(generate=WRITING, servers={"llm": table(gpus=[0])}).start({})
