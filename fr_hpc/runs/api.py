@@ -100,4 +100,4 @@ def until_at_rest(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:
     # The last worker is still tidying up, and a script may be about to move the folder.
     jobs = [job for run in runs for job in rounds.recent_jobs(run)]
     with suppress(SchedulerError):
-        wait_until(lambda: not rounds.any_alive(runs[0], *jobs), LINGER_S)
+        wait_until(lambda: not rounds.any_alive(runs[0], jobs), LINGER_S)

@@ -77,7 +77,7 @@ def stand_by(run: Run) -> int:
     """Be the job that starts when a gather job has ended, in case that one was killed."""
     last = rounds.submitted_rounds(run)[-1]
     try:
-        if run.is_over or patiently(lambda: rounds.any_alive(run, last.gather_job)):
+        if run.is_over or patiently(lambda: rounds.any_alive(run, [last.gather_job])):
             return 0
         last.gathers_lost += 1
         if last.gathers_lost == GATHERS_LOST:

@@ -186,10 +186,10 @@ def follow_again(run: Run, round_: Round) -> None:
 
 def has_ended(run: Run, number: int) -> bool:
     jobs = [r.workers_job for r in read_rounds(run) if r.number == number]
-    return run.is_over or not any_alive(run, *jobs)
+    return run.is_over or not any_alive(run, jobs)
 
 
-def any_alive(run: Run, *job_ids: str | None) -> bool:
+def any_alive(run: Run, job_ids: Iterable[str | None]) -> bool:
     jobs = list(filter(None, job_ids))
     return bool(jobs) and any(status.state.alive for status in run.scheduler.query(jobs))
 
