@@ -77,7 +77,8 @@ def command(
 
         def show(done: int) -> None:
             speed.note(time.monotonic(), done)
-            pace = speed_and_time_left(speed.per_s, documents - done) if speed.per_s else "starting"
+            per_s = speed.per_s
+            pace = speed_and_time_left(per_s, (documents - done) / per_s) if per_s else "starting"
             update("documents", done, documents, pace)
 
         show(0)

@@ -13,8 +13,8 @@ LINE_EVERY_S = 30
 Update = Callable[[str, int, int, str], None]
 
 
-def speed_and_time_left(per_s: float, left: int) -> str:
-    return f"{per_s:,.{1 if per_s >= 1 else 2}f} a second, {duration(left / per_s)} left"
+def speed_and_time_left(per_s: float, left_s: float) -> str:
+    return f"{per_s:,.{1 if per_s >= 1 else 2}f} a second, {duration(left_s)} left"
 
 
 @contextmanager

@@ -25,11 +25,11 @@ def short(path: str | Path) -> str:
 
 
 def pace(status: RunStatus) -> str:
-    if not status.records_per_s:
+    if status.records_per_s is None or status.left_s is None:
         states = {worker.state for worker in status.workers}
         state = "starting" if "starting" in states and "working" not in states else status.state
         return f"{state}: {status.reason.splitlines()[0]}" if status.reason else state
-    return speed_and_time_left(status.records_per_s, status.left)
+    return speed_and_time_left(status.records_per_s, status.left_s)
 
 
 @contextmanager

@@ -257,7 +257,8 @@ def _estimate(status: RunStatus, reports: Sequence[WorkerReport]) -> None:
     working = {worker.index for worker in status.workers if worker.state == "working"}
     latest = {report.index: report for report in reports if report.index in working}
     if rate := sum(report.per_s or 0 for report in latest.values()):
-        status.records_per_s, status.left_s = rate, status.left / rate
+        left = max(status.left - sum(report.uncounted for report in latest.values()), 1)
+        status.records_per_s, status.left_s = rate, left / rate
 
 
 def watch(runs: Sequence[Run]) -> Iterator[list[RunStatus]]:

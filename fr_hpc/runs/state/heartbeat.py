@@ -44,6 +44,7 @@ class WorkerReport(msgspec.Struct, kw_only=True):
     items: int = 0  # done so far, where its task counts the items in a record
     open_items: int = 0  # those among them whose record is still under way
     per_s: float | None = None  # items or else records, of late
+    uncounted: float = 0.0  # how many more it has likely done since the last one ended
     open_slices: dict[int, tuple[int, int]] = {}  # rows so far, and the errors among them
     stages: dict[str, float] = {}
     waits: dict[str, float] = {}  # in seconds; see worker/waits.py
@@ -126,11 +127,7 @@ class Heartbeat:
     def start(self, on_beat: Callable[[], None]) -> None:
         def keep_beating() -> None:
             while not self._ended.wait(self.interval_s):
-                report = self.report
-                self._speed.note(
-                    self.age_s(), report.items if self._counts_items else report.records
-                )
-                report.per_s = self._speed.per_s
+                self._measure_speed()
                 self.beat()
                 with suppress(OSError):  # the beats must go on whatever the file system does
                     on_beat()
@@ -157,6 +154,11 @@ class Heartbeat:
                 # taken to have crashed, and the records in flight would be suspected of it.
                 with self._path.open("r+b") as file:
                     file.truncate(file.write(content))
+
+    def _measure_speed(self) -> None:
+        report, now_s = self.report, self.age_s()
+        self._speed.note(now_s, report.items if self._counts_items else report.records)
+        report.per_s, report.uncounted = self._speed.per_s, self._speed.uncounted(now_s)
 
     def _sample(self) -> None:
         report, use = self.report, self._sampler.sample()

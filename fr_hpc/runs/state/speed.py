@@ -28,3 +28,10 @@ class Speedometer:
             return None
         (then_s, then), (now_s, now) = self._marks[(len(self._marks) - 1) // 3], self._marks[-1]
         return (now - then) / (now_s - then_s)
+
+    def uncounted(self, now_s: float) -> float:
+        """The work that has likely been done since the count last rose: one such rise at most."""
+        if not self.per_s:
+            return 0.0
+        (_, before), (last_s, last) = self._marks[-2], self._marks[-1]
+        return min((now_s - last_s) * self.per_s, last - before)

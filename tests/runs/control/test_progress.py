@@ -17,6 +17,7 @@ def test_records_that_end_together_give_their_true_speed():
     for second in range(31, 200):
         speed.note(second, 1 + 16 * (second // 30 - 1))
     assert speed.per_s == pytest.approx(16 / 30)
+    assert [speed.uncounted(second) for second in (195, 999)] == pytest.approx([8, 16])
 
 
 def test_an_index_job_counts_documents_also_within_a_shard(queue):
