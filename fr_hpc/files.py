@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, with no locks, and the files that ship with frhpc."""
 
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -71,6 +72,13 @@ def publishing(path: Path, *, durable: bool = True, private: bool = False) -> It
 def publish(path: Path, content: bytes, *, durable: bool = True, private: bool = False) -> None:
     with publishing(path, durable=durable, private=private) as file:
         file.write(content)
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
 
 
 def create_once(path: Path, content: bytes, *, durable: bool = True) -> bool:

@@ -107,6 +107,12 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     click.echo(f"{task.unit.capitalize()} {task.verb}: {good:,} of {total:,}.")
     for line in task.describe(summary):
         click.echo(line)
+    if reused := summary.reused:
+        which = "unflagged" if run.manifest.only_flagged else "unchanged"
+        click.echo(f"Reused from {short(str(run.job.reuse))}:")
+        click.echo(f"  Rows of {which} {task.unit}: {reused.rows:,}.")
+        if replies := reused.replies + reused.new_replies:
+            click.echo(f"  Replies of models for the rest: {reused.replies:,} of {replies:,}.")
     show((f"Errors: {summary.failed:,}.", "red" if summary.failed else ""))
     if summary.first_error:
         click.echo(f"  The first is {summary.first_error[:300]}")

@@ -20,12 +20,16 @@ from fr_hpc.runs.submit.submission import submit
 @options.reading_options
 @options.cluster_options
 @click.option("--slice-size", type=options.COUNT, metavar="N", help="Records in a slice.")
+@click.option("--reuse", type=options.PATH, metavar="RUN", help="Pay only for what RUN lacks.")
+@click.option("--only", type=click.Choice(["flagged"]), help="Keep RUN's answers that passed.")
 @options.dry_run_option
 @options.wait_option
 @options.json_option("Print the run and its job ids as JSON, and all else to standard error.")
 @fail_under_option
 def command(
     run: Path | None,
+    reuse: Path | None,
+    only: str | None,
     dry_run: bool,
     wait: bool,
     as_json: bool,
@@ -35,16 +39,18 @@ def command(
     """Run a job here or on a cluster.
 
     Flags beat the JOB file, which beats the site profile. With neither JOB nor --input,
-    ./job.toml is the job. The scheduler is detected where none is named.
+    the job is ./job.toml, or else that of --reuse. The scheduler is detected where none is named.
 
     \b
     Examples:
       frhpc submit --input answers.jsonl --corpus docs.jsonl --run runs/first --wait
       frhpc submit job.toml --workers 16 --queue gpu --gpus 1 --time 2h --set factcheck.top_k=3
+      frhpc submit --reuse runs/first --only flagged --set factcheck.judge=minicheck
     """
     if fail_under is not None and not (wait or dry_run):
         raise UsageError("--fail-under needs the result. Add --wait, or give it to `frhpc report`.")
-    path = submit(*options.job_from(**flags), run, dry_run=dry_run, note=note)
+    job, overrides = options.job_from(**flags)
+    path = submit(job, overrides, run, dry_run=dry_run, reuse=reuse, only=only, note=note)
     if as_json:
         runs = with_needs(open_runs(path))
         jobs = [job for each in runs for job in rounds.job_ids(rounds.read_rounds(each))]

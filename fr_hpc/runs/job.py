@@ -71,6 +71,7 @@ class Job(JobFile, frozen=True, kw_only=True):
     folder: str  # what the task's own paths and module are relative to
     where: str  # how errors name the job file
     is_light: bool = False  # calls no model, so it runs where gather does
+    reuse: str | None = None  # the run that `--reuse` named, which only a submission reads
 
     def reading(self) -> dict[str, Any]:
         """How `input` is read."""

@@ -19,7 +19,7 @@ from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.registry import Registry
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, JobFile
-from fr_hpc.runs.state.directory import Summary
+from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.settings import S, parse, suggest
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Task:
     needs_text = False
     has_verdicts = False  # its rows are fact-check results, which reports can score
     can_be_sampled = True  # False if doing a record changes something outside the run
+    can_reuse = False  # `basis` and a record are all that decide its row
+    reads_id = True  # False if a record's row is the same under another id
     unit, verb = "records", "done"  # for a run's closing line
     # Where a record is a long-running bundle, in a slice of its own, progress counts its items.
     item_unit: str | None = None
@@ -130,6 +132,19 @@ class Task:
         for spec in self.job.servers.values():
             versions |= spec.versions()
         return {f"the weights of {model}": each for model, each in versions.items()}
+
+    def basis(self) -> list[Any]:
+        """All that decides a row, apart from its record."""
+        servers = {name: spec.basis() for name, spec in self.job.servers.items()}
+        return [self.settings(), self.versions(), servers]
+
+    def would_fail_again(self, row: Row) -> bool:
+        """Whether it is an error that its record causes under any settings."""
+        return False
+
+    def keeper_of_unflagged(self, earlier: Run) -> Callable[[Row], Row | None]:
+        """For `--only flagged`: from a row of that run to this one's, or None to do it again."""
+        return lambda _: None
 
     def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
         """This job as one of a sweep's variants, and the variant whose rows it builds on."""

@@ -136,6 +136,10 @@ class ServerSpec(ServerTable, frozen=True):
             identity["url"] = self.url
         return identity | {"command": self.command, "revision": self.pinned().revision}
 
+    def basis(self) -> list[Any]:
+        """All that may change its answers. Even `args` can, as they may set the precision."""
+        return [self.identity(), self.versions(), self.args, self.variables, self.context_tokens]
+
 
 def check_placement(specs: Mapping[str, ServerSpec], gpus: int) -> dict[str, float]:
     """Refuse servers that ask for more than a worker's `gpus` GPUs can give.

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,11 +29,19 @@ class Entry(NamedTuple):
     document: Document
     spans: list[Span]
     vectors: Vectors
+    indexed_in: "tuple[Segment, int] | None" = None  # where its chunks' terms are counted already
 
 
-def embed(documents: Sequence[Document], embedder: Embedder) -> list[Entry]:
+def embed(
+    documents: Sequence[Document], embedder: Embedder, known: Mapping[str, Vectors] = {}
+) -> list[Entry]:
+    """`known` has the vectors of some chunks, by what the model sees of them."""
     chunks = [cut(each.content, each.title or "", embedder) for each in documents]
-    vectors = embedder.encode_chunks([chunk.embedded for own in chunks for chunk in own])
+    texts = [chunk.embedded for own in chunks for chunk in own]
+    vectors = embedder.encode_chunks([text for text in texts if text not in known])
+    if len(vectors) < len(texts):
+        new = iter(vectors)
+        vectors = np.array([known[text] if text in known else next(new) for text in texts])
     starts = _starts(map(len, chunks))
     return [
         Entry(document, [(chunk.start, chunk.end) for chunk in own], vectors[start:end])
@@ -66,17 +74,38 @@ def _hash(word: str) -> bytes:
     return hashlib.blake2b(_encode(word), digest_size=8).digest()
 
 
-def write_entries(path: Path, entries: Sequence[Entry]) -> None:
+def _postings(entries: Sequence[Entry]) -> tuple[Array, Any]:
+    """The terms' hashes in order, and the sparse matrix of terms by chunks."""
+    from scipy.sparse import csr_array
+
+    vocabulary, new = bm25.index(
+        [] if entry.indexed_in else terms(_searched(entry.document, *span))
+        for entry in entries
+        for span in entry.spans
+    )
+    new = new.tocoo()
+    parts = [(hashes(vocabulary)[new.row], new.col, new.data)]
+    moved: dict[Segment, list[tuple[int, int]]] = {}
+    for entry, start in zip(entries, _starts(len(e.spans) for e in entries).tolist(), strict=False):
+        if entry.indexed_in and entry.spans:
+            segment, position = entry.indexed_in
+            moved.setdefault(segment, []).extend(enumerate(segment.rows(position), start))
+    for segment, pairs in moved.items():
+        here, there = np.array(pairs).T
+        old = segment.postings[:, there].tocoo()
+        parts.append((segment.term_hashes[old.row], here[old.col], old.data))
+    hashed, chunks, weights = map(np.concatenate, zip(*parts, strict=True))
+    term_hashes, rows = np.unique(hashed, return_inverse=True)
+    return term_hashes, csr_array((weights, (rows, chunks)), (len(term_hashes), new.shape[1]))
+
+
+def write_entries(path: Path, entries: Sequence[Entry], maker: str = "") -> None:
+    """A later build with the same `maker` may take their chunks, vectors and terms."""
     labels = [label(entry.document).encode() for entry in entries]
     texts = [_encode(entry.document.content) for entry in entries]
     id_hashes = hashes(entry.document.id for entry in entries)
     by_hash = np.argsort(id_hashes)
-    vocabulary, postings = bm25.index(
-        terms(_searched(document, *span)) for document, spans, _ in entries for span in spans
-    )
-    term_hashes = hashes(vocabulary)
-    by_term = np.argsort(term_hashes)
-    postings = postings[by_term]
+    term_hashes, postings = _postings(entries)
     spans = [row for entry in entries for row in _with_byte_offsets(entry)]
     arrays = {
         "id_hashes": id_hashes[by_hash],
@@ -87,10 +116,11 @@ def write_entries(path: Path, entries: Sequence[Entry]) -> None:
         "text_starts": _starts(map(len, texts)),
         "chunk_starts": _starts(len(entry.spans) for entry in entries),
         "spans": np.array(spans, "<i8").reshape(-1, 4),
-        "term_hashes": term_hashes[by_term],
+        "term_hashes": term_hashes,
         "posting_starts": postings.indptr.astype("<i4"),
         "posting_chunks": postings.indices.astype("<i4"),
         "posting_weights": postings.data.astype("<f4"),
+        "maker": np.frombuffer(maker.encode(), np.uint8),
         "vectors": np.concatenate([entry.vectors for entry in entries], dtype="<f4"),
     }
     write_arrays(path, arrays)
@@ -102,6 +132,8 @@ class Segment:
     def __init__(self, path: Path) -> None:
         self._arrays = read_arrays(path)
         self.vectors: Vectors = self._arrays["vectors"]
+        self.term_hashes = self._arrays["term_hashes"]
+        self.maker = bytes(self._arrays.get("maker", b"")).decode()
         self._spans = self._arrays["spans"]
         # Reading one item from a memoryview is several times quicker than from an array.
         self._chunk_starts = self._arrays["chunk_starts"].data
@@ -126,7 +158,7 @@ class Segment:
 
     def find_terms(self, term_hashes: Array) -> Array:
         """Each term's row in `postings`, or -1."""
-        return _find(self._arrays["term_hashes"], term_hashes)
+        return _find(self.term_hashes, term_hashes)
 
     def find_documents(self, id_hashes: Array) -> Array:
         """Each document's position, or -1."""

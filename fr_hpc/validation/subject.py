@@ -61,7 +61,7 @@ class Conversation:
     def __init__(self, question: str | None = None, earlier_turns: Sequence[Turn] = ()) -> None:
         self.question = " ".join((question or "").split())
         self.written = question
-        self._turns = earlier_turns[-MOST_TURNS_BACK:]
+        self.turns = earlier_turns[-MOST_TURNS_BACK:]
 
     @cached_property
     def asked(self) -> str:
@@ -75,7 +75,7 @@ class Conversation:
 
     @cached_property
     def given(self) -> str:
-        spoken = [turn["content"] for turn in self._turns if turn["role"] == "user"]
+        spoken = [turn["content"] for turn in self.turns if turn["role"] == "user"]
         own = (text for text in [*spoken, self.question] if len(text) <= 3 * LONGEST_QUESTION)
         own = (text for text in own if not english.SPEAKER.isdisjoint(words(text)))
         own = (text for text in own if _DOUBTING.isdisjoint(words(text)[-1:]))
@@ -84,7 +84,7 @@ class Conversation:
 
     @cached_property
     def transcript(self) -> str:
-        return " ".join(turn["content"][-LONGEST_QUESTION:] for turn in self._turns)
+        return " ".join(turn["content"][-LONGEST_QUESTION:] for turn in self.turns)
 
     @property
     def in_short(self) -> str:
@@ -145,7 +145,7 @@ class Conversation:
         exchanges: list[str] = []
         is_continued = _continues(self._short)
         answer = ""
-        for turn in reversed(self._turns):
+        for turn in reversed(self.turns):
             said = " ".join(turn["content"].split())
             if turn["role"] != "user":
                 answer = english.opening(said)

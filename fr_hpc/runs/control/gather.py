@@ -12,9 +12,9 @@ from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.rounds import read_rounds
 from fr_hpc.runs.control.timings import Effort, merge_timings, timings_page
 from fr_hpc.runs.retry import patiently
-from fr_hpc.runs.state.directory import Run, Summary, save
+from fr_hpc.runs.state.directory import Reused, Run, Summary, save
 from fr_hpc.runs.state.heartbeat import read_reports
-from fr_hpc.runs.state.history import History, read_history
+from fr_hpc.runs.state.history import History, read_history, read_provenance
 from fr_hpc.runs.task import Task, load_task
 
 IDS_NAMED = 10
@@ -25,6 +25,8 @@ class _Merge:
         self.run, self.task = run, load_task(run.job)
         self.counts: Counter[str] = Counter()
         self.summary = Summary(0, 0, self.counts)
+        if run.job.reuse:
+            self.summary.reused = Reused()
         self.missing = 0
         self.missing_ids: list[object] = []
         self.unfinished_slices: list[int] = []
@@ -43,6 +45,14 @@ class _Merge:
             lines = [history.rows[position].line for position in sorted(history.rows)]
             file.write(b"\n".join([*lines, b""]))
             self._count(history)
+            if reused := self.summary.reused:
+                reused.rows += sum(map(history.is_copied, history.rows))
+                for position, source in read_provenance(self.run, slice_, history).items():
+                    if not history.is_copied(position):
+                        reused.replies += source.reused
+                        reused.new_replies += (
+                            len(orjson.loads(bytes(source.replies))) - source.reused
+                        )
 
     def _count(self, history: History) -> None:
         rows = history.rows.values()
@@ -107,6 +117,7 @@ def _gather(run: Run) -> Summary:
     save(run.summary, merge.summary)
     for leftover in (run.partial_results, *run.path.glob(f".{run.results.name}.*.tmp")):
         leftover.unlink(missing_ok=True)  # the draft of a gather that was killed can be huge
+    run.earlier_replies.unlink(missing_ok=True)
     return merge.summary
 
 

@@ -27,11 +27,18 @@ UNSUBMITTED = "dry-run"  # marks a folder that a later submit may replace
 T = TypeVar("T")
 
 
+class Reused(msgspec.Struct):
+    rows: int = 0  # that were copied whole
+    replies: int = 0  # of models, for the other rows
+    new_replies: int = 0
+
+
 class Summary(msgspec.Struct):
     records: int
     failed: int
     counts: dict[str, int]  # what the task has tallied
     first_error: str | None = None
+    reused: Reused | msgspec.UnsetType = msgspec.UNSET
 
 
 class Run:
@@ -48,6 +55,7 @@ class Run:
         self.timings = path / "timings.json"
         self.timings_page = path / "TIMINGS.md"
         self.versions = path / "versions.json"
+        self.earlier_replies = path / "earlier-replies.sqlite"  # from `--reuse`, until the end
         self.private_settings = path / PRIVATE
         self.private_setup = path / "private.sh"  # the site's `setup`, which the scripts source
         self.cancelled = path / "cancelled"
@@ -123,7 +131,7 @@ class Run:
         return lines
 
     def attempt_file(self, slice_: int, attempt: int, suffix: str) -> Path:
-        """`suffix` is jsonl (its rows), started (its journal) or timings.json."""
+        """`suffix` is jsonl (its rows), started (its journal), replies or timings.json."""
         return self.path / f"slices/{slice_:06}.{attempt}.{suffix}"
 
     def lease(self, slice_: int, attempt: int) -> Path:
@@ -189,7 +197,7 @@ def is_run(path: Path) -> bool:
 
 def is_unsubmitted(top: Path) -> bool:
     """A dry run or a refused submission, in which no worker has done anything after all."""
-    return (top / UNSUBMITTED).exists() and not any(top.glob("**/slices/*"))
+    return (top / UNSUBMITTED).exists() and not any(top.glob("**/slices/*.started"))
 
 
 def save(path: Path, value: Any, *, durable: bool = True) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from fr_hpc.runs.state.heartbeat import read_report
 
 # Owners of leases that only mark a slice. They undo its earlier error rows, or all earlier rows.
 RETRY, WITHDRAWN = "retry-failed", "withdrawn"
+REUSED = "reused"  # owns the rows that were copied from an earlier run
 
 
 class _Head(msgspec.Struct, gc=False):
@@ -30,6 +32,18 @@ class SavedRow(NamedTuple):
     line: bytes
     ok: bool
     attempt: int
+
+
+class Provenance(msgspec.Struct, array_like=True, gc=False):
+    """What a row was made from, beside its record. It is a line of an attempt's `replies`."""
+
+    position: int
+    basis: str  # a digest of the settings, weights and stores
+    reused: int  # how many of the replies came from an earlier run
+    replies: msgspec.Raw  # of models, by key
+
+    def line(self) -> bytes:
+        return msgspec.json.encode(self) + b"\n"
 
 
 @dataclass
@@ -57,6 +71,9 @@ class History:
     def failed(self) -> int:
         return sum(not row.ok and p not in self.to_retry for p, row in self.rows.items())
 
+    def is_copied(self, position: int) -> bool:
+        return self.owners[self.rows[position].attempt] == REUSED
+
     def id_at(self, position: int) -> str | int | float:
         return _read_head(self.inputs[position]).id
 
@@ -79,7 +96,7 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
             history.deaths.clear()
             continue
         if owner == WITHDRAWN:
-            rows.clear()
+            rows = history.rows = {p: r for p, r in rows.items() if history.is_copied(p)}
             history.to_retry.clear()
             continue
         saved = set()
@@ -96,6 +113,18 @@ def read_history(run: Run, slice_: int, attempts: int) -> History:
         if len(journal) > len(saved):
             _count_losses(history, journal, saved, _died_unwarned(run, owner))
     return history
+
+
+def read_provenance(run: Run, slice_: int, history: History) -> dict[int, Provenance]:
+    """That of the rows which count, by position. A failure, or a node's crash, leaves none."""
+    found: dict[int, Provenance] = {}
+    for attempt in history.owners:
+        for line in _whole_lines(run.attempt_file(slice_, attempt, "replies")):
+            with suppress(ValueError):
+                source = msgspec.json.decode(line, type=Provenance)
+                if (row := history.rows.get(source.position)) and row.attempt == attempt:
+                    found[source.position] = source
+    return found
 
 
 def lease_owner(run: Run, slice_: int, attempt: int) -> str:

@@ -20,7 +20,7 @@ from fr_hpc.runs.state.heartbeat import (
     read_report,
     stale_after_s,
 )
-from fr_hpc.runs.state.history import RETRY, WITHDRAWN, lease_owner
+from fr_hpc.runs.state.history import RETRY, REUSED, WITHDRAWN, lease_owner
 
 
 @dataclass
@@ -79,7 +79,7 @@ class Leases:
         return bool(found)
 
     def _is_gone(self, owner: str) -> bool:
-        if owner in (RETRY, WITHDRAWN):
+        if owner in (RETRY, REUSED, WITHDRAWN):
             return True
         report, me = read_report(self._run, owner), self._me
         if report and (

@@ -5,13 +5,16 @@ import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from fr_hpc.errors import UsageError
 from fr_hpc.runs.job import dotted, parse_assignments
+from fr_hpc.runs.replies import digest
 from fr_hpc.runs.state.directory import Run, load, open_runs, save, with_needs
+from fr_hpc.runs.state.manifest import this_version
 from fr_hpc.runs.state.migrations import upgrade_versions
 from fr_hpc.runs.state.private import public
-from fr_hpc.runs.task import Task
+from fr_hpc.runs.task import Task, load_task
 
 
 def pinned_versions(run: Run) -> dict[str, str]:
@@ -29,6 +32,12 @@ def pin_versions(run: Run, task: Task) -> None:
     known = {name: version for name, version in task.versions().items() if version}
     if known.keys() - pinned.keys():
         save(run.versions, known | pinned)
+
+
+def basis_of(run: Run) -> str:
+    """Runs with the same basis give a record the same row."""
+    other = run.manifest.reuses and basis_of(Run.open(run.path / run.manifest.reuses))
+    return digest(this_version(), load_task(run.job).basis(), run.job.is_light, other)
 
 
 def require_unchanged(run: Run, task: Task, settings: Sequence[str] = ()) -> None:
@@ -57,10 +66,16 @@ def require_private_settings(run: Run) -> None:
         )
 
 
-def _submit_afresh(run: Run) -> str:
+def as_submitted(run: Run) -> tuple[Path | None, dict[str, Any]]:
+    """Its job file, and the keys that flags set."""
     manifest, swept = run.manifest, open_runs(run.top)[0].manifest.variant
-    words = ["frhpc", "submit", *filter(None, [manifest.job_file])]
     flags = {key: value for key, value in manifest.overrides.items() if key not in swept}
+    return Path(manifest.job_file) if manifest.job_file else None, flags
+
+
+def _submit_afresh(run: Run) -> str:
+    manifest, (_, flags) = run.manifest, as_submitted(run)
+    words = ["frhpc", "submit", *filter(None, [manifest.job_file])]
     for key, value in dotted(public(flags)).items():
         if key == "input" and not manifest.job_file:  # or ./job.toml would be taken as the job
             words += [word for path in manifest.given.input for word in ("--input", path)]

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from fr_hpc.access import keep_within, readers_of
 from fr_hpc.errors import InputError, UsageError
-from fr_hpc.files import create_once, publishing
+from fr_hpc.files import create_once, link_or_copy, publishing
 from fr_hpc.runs.state.directory import (
     UNSUBMITTED,
     Run,
@@ -35,6 +35,7 @@ from fr_hpc.runs.state.manifest import (
 from fr_hpc.runs.state.versions import pin_versions
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan, with_in_flight
+from fr_hpc.runs.submit.reuse import Reuse
 from fr_hpc.runs.submit.site_choice import find_profile, overruled_in
 from fr_hpc.runs.task import Note, Task, files_in, load_task
 from fr_hpc.schedulers import Scheduler
@@ -57,7 +58,12 @@ def require_free(top: Path) -> None:
 
 
 def create_runs(
-    top: Path, plans: Sequence[Plan], scheduler: Scheduler, note: Note, interrupts: Interrupts
+    top: Path,
+    plans: Sequence[Plan],
+    scheduler: Scheduler,
+    note: Note,
+    interrupts: Interrupts,
+    reuse: Reuse | None = None,
 ) -> None:
     """Everything is drafted first, so that bad input or Ctrl-C leaves nothing behind.
 
@@ -75,10 +81,13 @@ def create_runs(
             draft = Path(name)
             written: dict[object, Run] = {}
             for plan in plans:
-                _write_run(draft, plan, scheduler, written, note)
+                _write_run(draft, plan, scheduler, written, note, reuse)
             if variants := [plan.name for plan in plans if plan.variant]:
                 save(draft / SWEEP_MANIFEST, SweepManifest(variants=variants))
             sources = {file for plan in plans for file in load_task(plan.given).sources()}
+            if reuse:
+                reuse.fill([Run.open(draft / plan.name) for plan in plans if plan.job.reuse], draft)
+                sources.update(reuse.sources())
             keep_within(top, readers_of(sources, top))
             interrupts.hold()
             _move_in(draft, top)
@@ -89,13 +98,18 @@ def create_runs(
 
 
 def _write_run(
-    draft: Path, plan: Plan, scheduler: Scheduler, written: dict[object, Run], note: Note
+    draft: Path,
+    plan: Plan,
+    scheduler: Scheduler,
+    written: dict[object, Run],
+    note: Note,
+    reuse: Reuse | None,
 ) -> None:
     job, task, folder = plan.job, load_task(plan.job), draft / plan.name
     folder.mkdir(exist_ok=True)
     source = (job.task, job.input, *job.reading().values(), job.limit)
     if plan.variant and (twin := written.get(source)):
-        _link_or_copy(twin.input, folder / twin.input.name)
+        link_or_copy(twin.input, folder / twin.input.name)
         records, size = twin.manifest.records, twin.manifest.slice_size
         offsets, input_bytes = twin.manifest.offsets, twin.manifest.input_bytes
     else:
@@ -117,6 +131,7 @@ def _write_run(
         top=".." if up else ".",
         needs=[up + name for name in plan.needs],
         reuses=plan.reuses and up + plan.reuses,
+        only_flagged=bool(job.reuse and reuse and reuse.only_flagged),
         input_bytes=input_bytes,
         records=records,
         slice_size=size,
@@ -165,17 +180,11 @@ def _clear_dry_run(top: Path) -> None:
         for folder in (*run.folders, top / "scheduler"):
             shutil.rmtree(folder, ignore_errors=True)
         marks, private = (run.cancelled, run.stopped), (run.private_settings, run.private_setup)
-        for file in (run.input, run.versions, *marks, *private, run.path / MANIFEST):
+        copies = (run.input, run.earlier_replies)
+        for file in (*copies, run.versions, *marks, *private, run.path / MANIFEST):
             file.unlink(missing_ok=True)
         if run.path != top:
             with suppress(OSError):
                 run.path.rmdir()
     (top / SWEEP_MANIFEST).unlink(missing_ok=True)
     (top / UNSUBMITTED).unlink()
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
-    try:
-        target.hardlink_to(source)
-    except OSError:
-        shutil.copyfile(source, target)

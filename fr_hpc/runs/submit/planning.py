@@ -39,7 +39,12 @@ def with_in_flight(job: Job, records: int) -> Job:
 
 
 def plan_runs(
-    file: Path | None, overrides: Mapping[str, Any], site: Site, shared: Path, note: Note
+    file: Path | None,
+    overrides: Mapping[str, Any],
+    site: Site,
+    shared: Path,
+    note: Note,
+    reuse: Path | None = None,
 ) -> list[Plan]:
     """The user's own runs come first, so that a mistake in them needn't wait for a corpus."""
     sweep = read_table(file, overrides).get("sweep")
@@ -50,7 +55,8 @@ def plan_runs(
     plans: list[Plan] = []
     for number, variant in enumerate(variants, 1):
         plan = _plan(file, {**overrides, **variant}, site)
-        plan.job, first = load_task(plan.job).prepare(shared, note)
+        job = msgspec.structs.replace(plan.job, reuse=str(reuse) if reuse else None)
+        plan.job, first = load_task(job).prepare(shared, note)
         if first:
             plan.needs.append(_prerequisite(first, plan, prerequisites).name)
         if variant:

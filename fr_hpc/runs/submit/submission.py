@@ -14,12 +14,14 @@ from fr_hpc.errors import SchedulerError, ServerError, UsageError
 from fr_hpc.models.weights import is_staged
 from fr_hpc.runs.control import rounds
 from fr_hpc.runs.control.mail import queue_mail
-from fr_hpc.runs.control.recovery import stop
+from fr_hpc.runs.control.recovery import gather_if_whole, stop
 from fr_hpc.runs.explaining import explain
 from fr_hpc.runs.state.directory import UNSUBMITTED, Run, open_runs, with_needs
+from fr_hpc.runs.state.versions import as_submitted
 from fr_hpc.runs.submit.creation import create_runs, require_free
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import Plan, plan_runs
+from fr_hpc.runs.submit.reuse import Reuse
 from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note, load_task
@@ -35,18 +37,26 @@ def submit(
     path: Path | None,
     *,
     dry_run: bool = False,
+    reuse: Path | None = None,
+    only: str | None = None,
     note: Note,
 ) -> Path:
     """Returns the folder of the run or sweep."""
+    if reuse and not file and "input" not in overrides:
+        file, flags = as_submitted(open_runs(reuse)[0])
+        overrides = {**flags, **overrides}
     path = path or _new_path(file)
     top = Path(os.path.abspath(path))  # noqa: PTH100
     _require_utf8(top, Path.cwd(), file, *overrides.values())
     require_free(top)
+    if only and (only != "flagged" or not reuse):
+        raise UsageError("--only takes `flagged`, and needs the run with the flags: --reuse RUN.")
+    earlier = Reuse(reuse, only_flagged=bool(only)) if reuse else None
     note = cache(note)  # each remark once: a sweep's variants would repeat each other's
     with Interrupts(note) as interrupts:
         try:
-            scheduler, plans = _plan(file, overrides, top, dry_run, note)
-            create_runs(top, plans, scheduler, note, interrupts)
+            scheduler, plans = _plan(file, overrides, top, dry_run, note, earlier)
+            create_runs(top, plans, scheduler, note, interrupts, earlier)
         except KeyboardInterrupt:
             note("Interrupted. Nothing was submitted and no run was made, so submit again.")
             raise
@@ -73,11 +83,20 @@ def submit(
 
 
 def _plan(
-    file: Path | None, overrides: Mapping[str, Any], top: Path, dry_run: bool, note: Note
+    file: Path | None,
+    overrides: Mapping[str, Any],
+    top: Path,
+    dry_run: bool,
+    note: Note,
+    reuse: Reuse | None,
 ) -> tuple[Scheduler, list[Plan]]:
     """Refuses whatever can be known to fail, before a long input is read."""
     scheduler = get_scheduler(*choose_cluster(file, overrides, note), top / "scheduler")
-    plans = plan_runs(file, overrides, scheduler.site, top.parent, note)
+    plans = plan_runs(
+        file, overrides, scheduler.site, top.parent, note, reuse.path if reuse else None
+    )
+    if reuse:
+        reuse.check(load_task(plans[0].job))
     for plan in [] if dry_run else plans:
         scheduler.check(plan.job.resources)
     for key in overrides:
@@ -128,6 +147,9 @@ def _require_utf8(*values: object) -> None:
 def _launch_all(runs: Sequence[Run], interrupts: Interrupts, note: Note) -> None:
     for position, run in enumerate(runs):
         interrupts.raise_if_come()
+        if run.job.reuse and gather_if_whole(run):
+            note(f"{os.path.relpath(run.path)} has nothing new, so it is finished with no job.")
+            continue
         run.scheduler.runs_to_come = len(runs) - position
         first = rounds.launch(run, 1, rounds.turn_of(run, runs))[0]
         unit = load_task(run.job).unit

@@ -9,6 +9,7 @@ from io import FileIO
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import orjson
 
 from fr_hpc.clock import BusyClock
@@ -16,7 +17,7 @@ from fr_hpc.runs.blame import Isolation, killed_twice
 from fr_hpc.runs.explaining import encodable
 from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run, save
-from fr_hpc.runs.state.history import History, read_history
+from fr_hpc.runs.state.history import History, Provenance, read_history
 from fr_hpc.runs.task import Row, Task
 
 ROW_JSON = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
@@ -25,7 +26,8 @@ WRITING = BusyClock()  # rows and journals, which the supervisor waits for
 
 
 class Attempt:
-    def __init__(self, run: Run, task: Task, slice_: int, number: int) -> None:
+    def __init__(self, run: Run, task: Task, slice_: int, number: int, basis: str = "") -> None:
+        """Without a `basis`, nothing is kept for later runs."""
         self.run, self.task, self.slice, self.number = run, task, slice_, number
         self.history = read_history(run, slice_, number - 1)
         self.left = set(self.history.missing)
@@ -36,6 +38,8 @@ class Attempt:
         self._started_at, self._born = time.time(), time.monotonic()
         self._rows = _Appender(run.attempt_file(slice_, number, "jsonl"))
         self._journal = _Appender(run.attempt_file(slice_, number, "started"))
+        self._basis = basis
+        self._replies = _Appender(run.attempt_file(slice_, number, "replies")) if basis else None
         self._reused = reused_rows(run, slice_)
         for position in self.history.killers:
             self.hold_error(position, killed_twice("worker", "a crash, or out of memory"))
@@ -53,6 +57,12 @@ class Attempt:
 
     def reused_row(self, position: int) -> Row | None:
         return self._reused.row_at(position) if self._reused else None
+
+    def save_replies(self, position: int, reused: int, replies: bytes) -> None:
+        if self._replies:
+            self._replies.write(
+                Provenance(position, self._basis, reused, msgspec.Raw(replies)).line()
+            )
 
     def save_row(self, position: int, line: bytes) -> None:
         self._rows.write(line)
@@ -76,6 +86,8 @@ class Attempt:
         self._rows.sync()  # the rows must be on the disk before the slice is marked done
         self._rows.close()
         self._journal.close()
+        if self._replies:
+            self._replies.close()
         timings = {
             "slice": self.slice,
             "attempt": self.number,

@@ -103,6 +103,7 @@ class Feeder:
             if isinstance(result, bytes):
                 self._streak.note_success(ticket)
                 self.save_held_errors()
+                attempt.save_replies(position, *ticket.replies)
                 attempt.save_row(position, result)
                 self._close_if_whole(attempt)
             elif result:

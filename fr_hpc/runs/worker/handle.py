@@ -30,6 +30,7 @@ class Ticket(Suspect):
     number: int = field(default_factory=_numbers.__next__)
     # Its row or its failure, or None if the worker stopped first.
     result: asyncio.Future[bytes | Failure | None] = field(default_factory=asyncio.Future)
+    replies: tuple[int, bytes] = (0, b"{}")  # how many were reused, and all of them as JSON
     sent_at: float = 0.0  # on the clock of `Timeouts`
 
     def settle(self, result: bytes | Failure | None) -> None:

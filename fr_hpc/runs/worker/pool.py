@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
+from pathlib import Path
 
 from fr_hpc.errors import BackendError, ServerLostError
 from fr_hpc.loops import all_or_none
@@ -34,6 +35,7 @@ class ProcessPool:
         """`after_load` may raise to refuse what a task process or a server has just loaded."""
         self._after_load = after_load
         self.is_closed = False  # starts no more records, and blames none
+        self.earlier_replies: Path | None = None
         self._job, self._count = forker.job, forker.processes
         self._forker, self._keepers = forker, keepers
         self._processes: list[ProcessHandle] = []
@@ -155,8 +157,8 @@ class ProcessPool:
         ticket.on_start(ticket.isolation)
         since = self._keepers.deaths.mended
         try:
-            order = (ticket.number, ticket.line, ticket.reused)
-            result, stages = await process.link.call("do", *order)
+            order = (ticket.number, ticket.line, ticket.reused, self.earlier_replies)
+            result, ticket.replies, stages = await process.link.call("do", *order)
         except LinkLost:
             return  # `_keep` sorts out all of the process's records at once
         is_doubtful = isinstance(result, Failure) and not result.is_certain

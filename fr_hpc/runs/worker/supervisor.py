@@ -20,7 +20,7 @@ from fr_hpc.runs.retry import patiently
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import Heartbeat
 from fr_hpc.runs.state.leases import Leases, withdraw_unfinished
-from fr_hpc.runs.state.versions import pin_versions, require_unchanged
+from fr_hpc.runs.state.versions import basis_of, pin_versions, require_unchanged
 from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.runs.worker.feeder import Feeder
@@ -54,6 +54,8 @@ class Supervisor:
         log_stem = run.log_stem(round_, f"worker-{index}")
         self.keepers = Keepers(run.job.servers, log_stem, self.forker.processes)
         self.pool = ProcessPool(self.forker, self.keepers, self._require_unchanged)
+        self.pool.earlier_replies = run.earlier_replies if run.job.reuse else None
+        self._basis = ""
         self.streak = Streak(run, self.pool, can_sample=self.task.can_be_sampled)
         self.feeder = Feeder(self.pool, self.streak, run.job.in_flight or 1)
         self.waits = Waits(self.pool, self.feeder)
@@ -121,6 +123,8 @@ class Supervisor:
             await self.pool.start(group)
             await starting
             patiently(lambda: pin_versions(self.run, self.task))
+            if self.task.can_reuse:
+                self._basis = patiently(lambda: basis_of(self.run))
             self.report.software |= {f"server {n}": k.version for n, k in self.keepers.items()}
             if self.report.state == "starting":
                 self.report.state, self.report.ready_s = "working", self.heartbeat.age_s()
@@ -159,8 +163,9 @@ class Supervisor:
 
     async def _next_attempt(self) -> Attempt | None:
         def lease_and_open() -> Attempt | None:
-            lease = self.leases.take()
-            return patiently(lambda: Attempt(self.run, self.task, *lease)) if lease else None
+            if lease := self.leases.take():
+                return patiently(lambda: Attempt(self.run, self.task, *lease, self._basis))
+            return None
 
         if attempt := await self._when_available(lease_and_open):
             self.attempts.add(attempt)

@@ -13,8 +13,10 @@ from collections.abc import Awaitable, Generator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import orjson
 
 from fr_hpc.cells import Cells
@@ -32,6 +34,7 @@ from fr_hpc.models import shared
 from fr_hpc.models.client.dialects import Call
 from fr_hpc.runs.explaining import NO_ROOM, NO_ROOM_ADVICE, explain
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.replies import Replies, noting
 from fr_hpc.runs.retry import may_pass
 from fr_hpc.runs.task import Row, UserTask, load_task
 from fr_hpc.runs.worker.attempt import ROW_JSON
@@ -136,12 +139,13 @@ class TaskProcess:
             raise _ending_the_worker(error) from None
 
     async def _do(
-        self, number: int, line: bytes, reused: Row | None
-    ) -> tuple[bytes | Failure, dict[str, float]]:
-        """The record's row or failure, and the task's seconds by stage so far."""
+        self, number: int, line: bytes, reused: Row | None, earlier_replies: Path | None
+    ) -> tuple[bytes | Failure, tuple[int, bytes], dict[str, float]]:
+        """The record's row or failure, its `Ticket.replies`, and the seconds by stage so far."""
         record = orjson.loads(line)
         record_id, failure = record["id"], None
         _record.set(running := _RunningRecord(number))
+        noting.set((replies := Replies(), earlier_replies))
         try:
             fields = await self._noting(number, self._handler(record, reused))
         except BaseException as error:
@@ -156,7 +160,8 @@ class TaskProcess:
         if running.lost_server:
             failure = Failure("Its server died.", is_certain=False, lost_server=True)
         self._status[MODELS_S], self._status[OPEN_ITEMS] = shared.busy_s(), 0
-        return failure or _row(record_id, fields), self._task.stage_seconds()
+        said = replies.reused, msgspec.json.encode(replies.by_key, order="deterministic")
+        return failure or _row(record_id, fields), said, self._task.stage_seconds()
 
     def _count_items(self, more: int) -> None:
         self._status[ITEMS] += more

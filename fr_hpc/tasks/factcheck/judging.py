@@ -1,21 +1,30 @@
 """A job's judges: installed ones, and those on its servers or at its providers."""
 
+import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.loops import all_or_none
+from fr_hpc.models import weights
+from fr_hpc.models.digests import digest_of_file
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.replies import digest
 from fr_hpc.runs.task import Note, Shares
 from fr_hpc.tasks.factcheck.options import FactCheckOptions
+from fr_hpc.tasks.factcheck.reusing import ReusingMemory
+from fr_hpc.validation import prompts
 from fr_hpc.validation.judges import JUDGES, BaseJudge
 from fr_hpc.validation.judges.base import GivenJudge
 from fr_hpc.validation.judges.choice import check_judge_models
 from fr_hpc.validation.judges.known_pairs import Watch
 from fr_hpc.validation.judges.large import LargeJudge
 from fr_hpc.validation.roles import Judge
+from fr_hpc.validation.rules_version import RULES_VERSION
 from fr_hpc.validation.settings import CheckSettings
 
 if TYPE_CHECKING:
@@ -29,6 +38,7 @@ class Judging:
         self._job, self._options = job, options
         self.installed: dict[str, BaseJudge] = {}
         self._watches: list[Watch] = []
+        self._bases: dict[str, str] = {}
         # The job's own servers and providers come first, so a new judge never takes their names.
         for name in options.judges:
             is_served = name in job.servers
@@ -51,6 +61,38 @@ class Judging:
 
     def weights(self) -> list[str]:
         return [model for judge in self.installed.values() for model in judge.weights()]
+
+    @property
+    def precision(self) -> str:
+        """What "auto" means depends on the device, so a run may not move between CPU and GPU."""
+        precision, device = self._options.precision, self._options.device
+        if precision != "auto" or not (device or self._job.resources.gpus):
+            return precision
+        return "a CPU's" if device == "cpu" else "a GPU's"
+
+    def basis(self, name: str) -> str:
+        """A digest of all that decides the replies of a judge, server or provider."""
+        if name not in self._bases:
+            parts: list[Any] = [RULES_VERSION]
+            if spec := self._job.servers.get(name):
+                parts += spec.basis()
+            if provider := self._options.providers.get(name):
+                parts.append(provider.identity())
+            if judge := self.installed.get(name):
+                # Its module holds its prompt. A plug-in's may read any setting.
+                parts += [name, digest_of_file(Path(inspect.getfile(type(judge))))]
+                parts += [weights.version(model) or model for model in judge.weights()]
+                parts.append(judge.is_embedded and self.precision)
+                if not type(judge).__module__.startswith("fr_hpc."):
+                    parts.append(self._options.check_settings())
+            else:
+                parts.append(prompts.digest())
+            self._bases[name] = digest(*parts)
+        return self._bases[name]
+
+    def judges_basis(self, name: str) -> str:
+        """A judge that was never tried on the known pairs may not answer for one that is."""
+        return f"{self.basis(name)} {self._options.known_pairs}"
 
     def check_served(self) -> None:
         from fr_hpc.validation.judges.served import check_can_judge
@@ -79,6 +121,8 @@ class Judging:
         ]
         if options.known_pairs:
             self._watches = [Watch(judge, servers.get(judge.name), processes) for judge in judges]
+        for judge in judges:
+            judge.memory = ReusingMemory(judge.memory, partial(self.judges_basis, judge.name))
         large = {name: servers[name] for name in self.installed if name in servers}
         return {"judge": judges, "judge_servers": large}
 

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,18 +12,20 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
+from fr_hpc.models import weights
 from fr_hpc.records import read_records
 from fr_hpc.records.advice import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.state.directory import Summary
+from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, Variants, files_in
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
-from fr_hpc.tasks.factcheck.fit import judge_models
+from fr_hpc.tasks.factcheck.fit import judge_models, judge_models_of, weights_version
 from fr_hpc.tasks.factcheck.judging import Judging, large_judges_servers
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.factcheck.pace import Pace
+from fr_hpc.tasks.factcheck.reusing import ReusingExtractor
 from fr_hpc.tasks.factcheck.summary import describe, tally
 from fr_hpc.tasks.index import store_for
 from fr_hpc.tasks.placing import place
@@ -41,7 +43,8 @@ _SPEED_ONLY = ("device", "max_concurrent", "known_pairs")
 
 class FactCheckTask(Task):
     tables: tuple[str, ...] = ("factcheck",)
-    needs_text = has_verdicts = True
+    needs_text = has_verdicts = can_reuse = True
+    reads_id = False
     unit, verb = "answers", "checked"
 
     def __init__(self, job: Job) -> None:
@@ -123,17 +126,42 @@ class FactCheckTask(Task):
         versions |= {f"the store {p}": info.revision for p, info in self._built_stores().items()}
         versions["the rules"] = RULES_VERSION
         if self._judging.has_embedded and not self.job.is_light:
-            versions["the precision"] = self._precision()
+            versions["the precision"] = self._judging.precision
         if self.options.claims != SENTENCES or self._judging.uses_our_prompts:
             versions["the prompts"] = prompts.digest()
         return versions
 
-    def _precision(self) -> str:
-        """What "auto" means depends on the device, so a run may not move between CPU and GPU."""
-        precision, device = self.options.precision, self.options.device
-        if precision != "auto" or not (device or self.job.resources.gpus):
-            return precision
-        return "a CPU's" if device == "cpu" else "a GPU's"
+    def basis(self) -> list[Any]:
+        judges = () if self.job.is_light else self.options.judges
+        return [*super().basis(), self._built_stores(), *map(self._judging.judges_basis, judges)]
+
+    def would_fail_again(self, row: Row) -> bool:
+        is_blank = row["status"] == "error" and row.get("input", {}).get("text", "?").strip() == ""
+        return is_blank and not row["input"].get("claims")
+
+    def keeper_of_unflagged(self, earlier: Run) -> Callable[[Row], Row | None]:
+        ours = {
+            n: (model, weights.version(model) if model else None)
+            for n, model in judge_models(self.job).items()
+        }
+        renamed = {  # or two judges would go by one name
+            name: f"{name} ({earlier.path.name})"
+            for name, model in judge_models_of(earlier).items()
+            if name in ours
+            and (
+                model != ours[name][0]
+                or weights_version(earlier, model) not in (None, ours[name][1])
+            )
+        }
+
+        def keep(row: Row) -> Row | None:
+            if row["status"] != "ok" or not all(claim["grounded"] for claim in row["claims"]):
+                return None
+            for evidence in (each for claim in row["claims"] for each in claim["evidence"]):
+                evidence["judge"] = renamed.get(evidence["judge"], evidence["judge"])
+            return row
+
+        return keep
 
     def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
         return sharing.share(variants, self.job)
@@ -212,9 +240,11 @@ class FactCheckTask(Task):
             return hosted(providers[name]) if name in providers else None
 
         scorer = partial(part, served=ServedJudge, hosted=LLMJudge)
+        if extractor := part(options.claims, served_extractor, LLMExtractor):
+            extractor = ReusingExtractor(extractor, partial(self._judging.basis, options.claims))
         checker = FactChecker(
             [LocalVectorDB(path, device=options.device, create=False) for path in options.stores],
-            extractor=part(options.claims, served_extractor, LLMExtractor),
+            extractor=extractor,
             **self._judging.start(servers, scorer, self.job.processes or self.default_processes()),
             **options.check_settings(),
         )

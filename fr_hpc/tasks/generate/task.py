@@ -40,7 +40,7 @@ class GenerateTask(Task):
     """Its rows are records, so its results can be the input of a later fact-check."""
 
     tables: tuple[str, ...] = ("generate", "factcheck")
-    is_chosen_by_table = True
+    is_chosen_by_table = can_reuse = True
     unit, verb = "answers", "written"
 
     @classmethod
@@ -187,6 +187,7 @@ class GenerateAndCheck(FactCheckTask):
     """A fact-check of what a GenerateTask writes, which its rows hold under `input`."""
 
     verb = "written and checked"
+    reads_id = True  # for its seed
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -212,6 +213,9 @@ class GenerateAndCheck(FactCheckTask):
 
     def versions(self) -> dict[str, str | None]:
         return super().versions() | self._writing.versions()
+
+    def would_fail_again(self, row: Row) -> bool:
+        return False
 
     def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
         """Only variants that differ in nothing but a verdict's thresholds share their answers."""

@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TYPE_CHECKING
 
 from fr_hpc.errors import CheckError
 from fr_hpc.models.special_tokens import Defuse, defuser_of
 from fr_hpc.runs.job import Job
+from fr_hpc.runs.replies import digest, reuse_or_ask
 from fr_hpc.runs.task import Record
 from fr_hpc.tasks.generate.options import GenerateOptions
 from fr_hpc.tasks.placing import place
@@ -32,6 +34,7 @@ class Writer:
 
         self._options = options
         self._defuse = defuser_of(job.servers[server].hub_models())
+        self._basis = cache(lambda: digest(job.servers[server].basis()))  # once it has its weights
         self._thinks: asyncio.Task[bool] | None = None
         embeds = stores and options.search_type != "keyword"
         table = "factcheck" if "factcheck" in job.tables and not options.device else "generate"
@@ -50,7 +53,18 @@ class Writer:
             record = record | {"contexts": await asyncio.wrap_future(found)}
         seed = seed_for(record, options.seed)
         messages = messages_for(record, options, self._defuse)
-        reply = await server.reply(messages, seed=seed, **options.sampling())
+
+        async def ask(_: object) -> list[tuple[str, bool]]:
+            return [await self._write(server, messages, seed)]
+
+        request = (messages, seed, options.sampling())
+        ((text, cut_off),) = await reuse_or_ask(self._basis(), [request], ask, tuple[str, bool])
+        return record | {"text": text, "cut_off": cut_off, "seed": seed}
+
+    async def _write(
+        self, server: "Server", messages: list[dict[str, str]], seed: int
+    ) -> tuple[str, bool]:
+        reply = await server.reply(messages, seed=seed, **self._options.sampling())
         if not reply.text.strip():
             advice = " It reached its token limit: raise generate.max_tokens." * reply.cut_off
             raise CheckError(f"The model wrote nothing.{advice}")
@@ -60,7 +74,7 @@ class Writer:
                 "answer. Raise generate.max_tokens.",
                 reply.text,
             )
-        return record | {"text": reply.text, "cut_off": reply.cut_off, "seed": seed}
+        return reply.text, reply.cut_off
 
     async def _is_only_thinking(self, server: "Server", text: str) -> bool:
         if any(thinking(text)):

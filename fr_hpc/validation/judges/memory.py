@@ -17,7 +17,7 @@ ROUNDING = 0.02  # how far from 1 three probabilities may add up
 class PairMemory:
     def __init__(self, judge: Callable[[Sequence[Pair]], Awaitable[list[Probabilities]]]) -> None:
         self.pairs_judged = 0
-        self._judge = judge
+        self.judge = judge
         self._known: OrderedDict[Pair, Probabilities] = OrderedDict()
         self._remembering = threading.Lock()
         self._under_way: PerLoop[dict[Pair, asyncio.Event]] = PerLoop(dict)
@@ -45,7 +45,7 @@ class PairMemory:
 
     async def _ask_anew(self, pairs: list[Pair]) -> dict[Pair, Probabilities]:
         try:
-            answers = list(await self._judge(pairs))
+            answers = list(await self.judge(pairs))
         except FrhpcError:
             raise
         except Exception as error:
