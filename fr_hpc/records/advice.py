@@ -30,6 +30,11 @@ _IS_ABOUT_IT = re.compile(
 def offer(row: JsonObject, role: str, flag: str = "") -> str:
     """A flag to paste is given only where one field is the likely one."""
     flag = flag or f"--{role}-field"
+    if {"status", "input"} <= row.keys() and row.keys() & {"citation_text", "error"}:
+        return (
+            "This looks like a result of frhpc. To check its answers again, and pay only for what "
+            "has changed, give the answers as --input and the result's folder as --reuse RUN."
+        )
     if role == "contexts":
         found = {path: value for path, value in paths_in(row) if _may_be_passages(path, value)}
         likely = sorted(found, key=lambda path: -len(str(found[path])))[:1]

@@ -40,7 +40,7 @@ async def reuse_or_ask(
     in_full: Callable[[Question], Any] = lambda question: question,
 ) -> list[T]:
     """A reply to each question. Nothing but `model` and `in_full(question)` may decide it."""
-    replies, earlier = noting.get(None) or (Replies(), None)
+    replies, earlier = noting.get((Replies(), None))
     keys = [digest(model, in_full(question)) for question in questions]
     known = replies.by_key
     for key in keys if earlier else ():

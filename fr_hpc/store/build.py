@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from fr_hpc.errors import StoreError
+from fr_hpc.models import weights
 from fr_hpc.store.documents import Document
+from fr_hpc.store.earlier import Earlier
 from fr_hpc.store.edits import in_batches, with_approximate_index
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, folder_digest, full_name
 from fr_hpc.store.manifest import FORMAT, READING, Manifest, Part, StoreFolder, digest
-from fr_hpc.store.segment import Entry, Segment, embed, label, write_entries
+from fr_hpc.store.segment import Entry, Segment, label, write_entries
 from fr_hpc.store.snapshot import Snapshot
 
 # About 20,000 chunks. A shard is the unit of memory, of resuming, and of work for one node.
@@ -93,8 +95,12 @@ def write_segment(
     documents: Sequence[Mapping[str, Any]],
     embedder: Embedder,
     progress: Callable[[int], None] | None = None,
+    earlier: Sequence[StorePath] = (),
 ) -> str:
-    """Embed one shard and stage it for `publish_segments`. Safe on any node, and to repeat."""
+    """Embed one shard and stage it for `publish_segments`. Safe on any node, and to repeat.
+
+    Chunks that this store or an `earlier` one holds, from the same weights, are not embedded again.
+    """
     folder = StoreFolder(path)
     folder.prepare()
     report = progress or (lambda _: None)
@@ -105,12 +111,15 @@ def write_segment(
     if file.exists():
         report(len(documents))
         return name
+    device = "GPU" if embedder.gpu else "CPU"  # this loads the model, and so may fetch its weights
+    maker = digest(str(FORMAT), str(READING), weights.version(embedder.model) or model, device)
+    before = Earlier(map(StoreFolder, [*earlier, path]), maker, list(map(_document, documents)))
     entries: list[Entry] = []
     for step in shards(documents, _STEP_CHARS):
-        entries += embed([_document(fields) for fields in step], embedder)
+        entries += before.entries([_document(fields) for fields in step], embedder)
         report(len(step))
     with folder.explaining("write to"):
-        write_entries(file, entries)
+        write_entries(file, entries, maker)
     return name
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from fr_hpc.errors import StoreError
+from fr_hpc.store.arrays import Vectors
 from fr_hpc.store.chunks import cut
 from fr_hpc.store.documents import Document
 from fr_hpc.store.embedding import Embedder
@@ -39,11 +40,11 @@ class Earlier:
     def entries(self, documents: Sequence[Document], embedder: Embedder) -> list[Entry]:
         same = [self._same(document) for document in documents]
         changed = [each for each, entry in zip(documents, same, strict=True) if not entry]
-        known = {}
+        known: dict[str, Vectors] = {}
         for segment, position in filter(None, (self._by_id.get(each.id) for each in changed)):
             before = segment.entry(position)
             chunks = cut(before.document.content, before.document.title or "", embedder)
-            if [[chunk.start, chunk.end] for chunk in chunks] == before.spans:
+            if [chunk[:2] for chunk in chunks] == list(map(tuple, before.spans)):
                 known |= dict(
                     zip((chunk.embedded for chunk in chunks), before.vectors, strict=True)
                 )

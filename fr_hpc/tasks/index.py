@@ -1,6 +1,7 @@
 """Building a store as a run: each record is a shard of the corpus, and gather publishes them."""
 
 import asyncio
+import glob
 import hashlib
 import os
 from collections import Counter
@@ -17,7 +18,7 @@ from fr_hpc.errors import InputError, StoreError, UsageError
 from fr_hpc.models import weights
 from fr_hpc.records import fingerprint, read_documents
 from fr_hpc.runs.job import Job, absolute
-from fr_hpc.runs.state.directory import Summary
+from fr_hpc.runs.state.directory import Summary, open_runs
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task, files_in
 from fr_hpc.settings import Settings
 from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
@@ -38,6 +39,7 @@ class IndexOptions(Settings, frozen=True):
     # Add an index for millions of chunks.
     approximate: bool = False
     fingerprint: str | None = None  # of the corpus; filled in at submission
+    earlier: tuple[str, ...] = ()  # stores that may hold some of its chunks
 
 
 class IndexTask(Task):
@@ -97,7 +99,12 @@ class IndexTask(Task):
         async def embed(shard: Record, _: Row | None) -> Row:
             documents = shard["documents"]
             name = await asyncio.to_thread(
-                build.write_segment, self.store, documents, embedder, self.on_items_done
+                build.write_segment,
+                self.store,
+                documents,
+                embedder,
+                self.on_items_done,
+                self.options.earlier,
             )
             return {"segment": name, "documents": len(documents)}
 
@@ -160,6 +167,18 @@ class IndexTask(Task):
         return read_documents(self.job.input, note=note, **self._reading)
 
 
+def _earlier_stores(job: Job, store: Path) -> list[str]:
+    """The latest that a corpus of this name had, and those of the run to be reused."""
+    built = store.parent.parent.glob(f"*/{glob.escape(store.name)}/manifests/*.json")
+    paths = [str(file.parents[1]) for file in sorted(built, key=os.path.getmtime)[-1:]]
+    for run in open_runs(job.reuse) if job.reuse else ():
+        for table in run.job.tables.values():
+            paths += absolute(
+                table["stores"] if isinstance(table.get("stores"), list) else [], run.job.folder
+            )
+    return list(dict.fromkeys(paths))
+
+
 def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tuple[str, Job | None]:
     """Where this corpus's store belongs and, unless it is there, the job that builds it.
 
@@ -183,11 +202,12 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     resources = msgspec.structs.replace(job.resources, gpus=min(job.resources.gpus, 1))
     if resources.gpus and "cpu" in (table.get("device") for table in job.tables.values()):
         resources = msgspec.structs.replace(resources, gpus=0, cpus=resources.cpu_count)
+    table = {"store": store, "embedding_model": model, "fingerprint": corpus_id}
     return store, Job(
         task="index",
         input=tuple(corpus),
         **job.corpus_reading(),
-        tables={"index": {"store": store, "embedding_model": model, "fingerprint": corpus_id}},
+        tables={"index": table | {"earlier": _earlier_stores(job, Path(store))}},
         slice_size=1,
         record_timeout_s=0,
         stale_after_s=job.stale_after_s,

@@ -55,6 +55,11 @@ def test_a_store_gives_the_same_hits(release):
             assert keeps(now, before), (kind, query, now)
 
 
+def test_a_run_that_kept_no_replies_is_refused_for_reuse():
+    flags = ["--reuse", "runs/finished", "--run", "runs/again", "--dry-run"]
+    assert "an earlier release" in call("submit", *flags, expect=2).stderr
+
+
 def test_a_finished_run_is_read_scored_and_reported(release):
     said = said_by(release)
     rows = read_jsonl(Path("runs/finished/results.jsonl"))

@@ -13,6 +13,8 @@ _LIMITING_STORAGE = 0.25
 
 def bottleneck(timings: Timings, task: Task) -> str:
     hours = timings.worker_hours
+    if task.job.reuse and not timings.workers:
+        return "None: every row was reused."
     if timings.queue_wait_s > max(60, timings.wall_s / 2):
         return "The queue: workers waited longer than they ran. Lower resources.time or workers."
     if hours.redone > hours.allocated / 4:

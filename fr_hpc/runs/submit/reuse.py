@@ -2,7 +2,7 @@
 
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -42,12 +42,10 @@ class Reuse:
             raise UsageError(
                 f"--reuse can't tell what decides the rows of the task {task.job.task}. Drop it."
             )
-        is_same = task.job.task == self._named[0].job.task
-        if self.only_flagged and not (is_same and task.has_verdicts and self._has_verdicts()):
-            raise UsageError(f"--only flagged needs {self.path} and this job to check alike.")
-
-    def _has_verdicts(self) -> bool:
-        return load_task(self._named[0].job).has_verdicts
+        if self.only_flagged and not (
+            task.has_verdicts and load_task(self._named[0].job).has_verdicts
+        ):
+            raise UsageError(f"--only flagged needs both {self.path} and this job to fact-check.")
 
     def sources(self) -> list[Path]:
         return [run.input for run in self._runs]
@@ -75,7 +73,7 @@ class Reuse:
     def _collect(
         self, rows: sqlite3.Connection, replies: sqlite3.Connection, bases: set[str], task: Task
     ) -> None:
-        rows.execute("CREATE TABLE rows (record, basis, row, replies)")
+        rows.execute("CREATE TABLE rows (record, basis, may_stay, row, replies)")
         replies.executescript("CREATE TABLE IF NOT EXISTS replies (key, reply)")
         for run in self._runs:
             may_stay = self.only_flagged and run.path == self._named[0].path
@@ -83,28 +81,28 @@ class Reuse:
                 said = msgspec.json.decode(source.replies, type=dict[str, msgspec.Raw])
                 pairs = [(bytes.fromhex(key), bytes(reply)) for key, reply in said.items()]
                 replies.executemany("INSERT INTO replies VALUES (?, ?)", pairs)
-                if may_stay or source.basis in bases or not source.basis:
-                    basis = source.basis if source.basis in bases else "flags" if may_stay else ""
-                    values = _key(orjson.loads(line), task), basis, row, bytes(source.replies)
-                    rows.execute("INSERT INTO rows VALUES (?, ?, ?, ?)", values)
+                if may_stay or source.basis in bases or not source.basis:  # an error has none
+                    key = _key(orjson.loads(line), task)
+                    values = key, source.basis, may_stay, row, bytes(source.replies)
+                    rows.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
         rows.executescript("CREATE INDEX by_record ON rows (record)")
         replies.executescript("CREATE INDEX IF NOT EXISTS by_key ON replies (key)")
 
     def _copy_rows(self, run: Run, basis: str, rows: sqlite3.Connection) -> None:
         """They become the first attempt at each slice."""
         task = load_task(run.job)
-        unflagged: Callable[[Row], Row | None] = (
-            task.keeper_of_unflagged(self._named[0]) if self.only_flagged else lambda _: None
-        )
+        unflagged = task.keeper_of_unflagged(self._named[0]) if self.only_flagged else None
 
         def find(record: Record) -> tuple[Row, str, bytes] | None:
-            query = "SELECT basis, row, replies FROM rows WHERE record = ? ORDER BY basis != ?"
-            for its_basis, line, said in rows.execute(query, [_key(record, task), basis]):
+            query = "SELECT * FROM rows WHERE record = ? ORDER BY basis != ?"
+            for _, its_basis, may_stay, line, said in rows.execute(
+                query, [_key(record, task), basis]
+            ):
                 row = orjson.loads(line) | {"id": record["id"]}
                 if its_basis == basis or task.would_fail_again(row):
                     return row, basis, said
-                if its_basis and (kept := unflagged(row)):
-                    return kept, "other", said  # no later run may take it for one of this job
+                if may_stay and unflagged and (kept := unflagged(row)):
+                    return kept, "", said  # no later run may take it for one of this job
             return None
 
         for slice_ in range(run.slices):

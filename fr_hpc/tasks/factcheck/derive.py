@@ -13,7 +13,7 @@ from fr_hpc.files import made_from, publishing
 from fr_hpc.runs.control.gather import gather, gather_partial
 from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Row, load_task
-from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
+from fr_hpc.tasks.factcheck.fit import judge_models_of, require_one_judge, weights_version
 from fr_hpc.tasks.factcheck.options import FactCheckOptions, read_options
 from fr_hpc.tasks.factcheck.summary import UNSEARCHED
 from fr_hpc.validation.fit import with_fit
@@ -49,6 +49,7 @@ def _with_overrides(run: Run, overrides: Mapping[str, Any]) -> FactCheckOptions:
     job = msgspec.structs.replace(run.job, where="--set")
     settings = read_options(job.with_table("factcheck", **changes))
     if "calibration" in changes and settings.calibration:
+        require_one_judge(run)
         settings.calibration.require_made_for(
             judge_models_of(run), lambda m: weights_version(run, m)
         )

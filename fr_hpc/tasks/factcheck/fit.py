@@ -1,5 +1,7 @@
 """Which judge a job has, to tell whether a fit from `frhpc calibrate` is made for it."""
 
+from fr_hpc.errors import UsageError
+from fr_hpc.models import weights
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.versions import pinned_versions
@@ -27,6 +29,29 @@ def judge_models_of(run: Run) -> dict[str, str]:
     if run.job.is_light and run.manifest.reuses:
         run = Run.open(run.path / run.manifest.reuses)
     return judge_models(run.job)
+
+
+def names_for_other_judges(earlier: Run, job: Job) -> dict[str, str]:
+    """New names for those of that run's judges which go by the name of another in this job."""
+    ours = judge_models(job)
+    return {
+        name: f"{name} ({earlier.path.name})"
+        for name, model in judge_models_of(earlier).items()
+        if ours.get(name, model) != model
+        or (
+            name in ours
+            and (was := weights_version(earlier, model))
+            and was != weights.version(model)
+        )
+    }
+
+
+def require_one_judge(run: Run) -> None:
+    if run.manifest.only_flagged:
+        raise UsageError(
+            f"A fit is for one judge, and {run.path} has the claims of {run.job.reuse} too. "
+            "Submit it with --reuse and without --only."
+        )
 
 
 def weights_version(run: Run, model: str) -> str | None:

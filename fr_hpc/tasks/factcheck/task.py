@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
-from fr_hpc.models import weights
 from fr_hpc.records import read_records
 from fr_hpc.records.advice import offer
 from fr_hpc.runs.findings import Report
@@ -21,7 +20,7 @@ from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, Variants, files_in
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
-from fr_hpc.tasks.factcheck.fit import judge_models, judge_models_of, weights_version
+from fr_hpc.tasks.factcheck.fit import judge_models, names_for_other_judges
 from fr_hpc.tasks.factcheck.judging import Judging, large_judges_servers
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 from fr_hpc.tasks.factcheck.pace import Pace
@@ -140,19 +139,7 @@ class FactCheckTask(Task):
         return is_blank and not row["input"].get("claims")
 
     def keeper_of_unflagged(self, earlier: Run) -> Callable[[Row], Row | None]:
-        ours = {
-            n: (model, weights.version(model) if model else None)
-            for n, model in judge_models(self.job).items()
-        }
-        renamed = {  # or two judges would go by one name
-            name: f"{name} ({earlier.path.name})"
-            for name, model in judge_models_of(earlier).items()
-            if name in ours
-            and (
-                model != ours[name][0]
-                or weights_version(earlier, model) not in (None, ours[name][1])
-            )
-        }
+        renamed = names_for_other_judges(earlier, self.job)
 
         def keep(row: Row) -> Row | None:
             if row["status"] != "ok" or not all(claim["grounded"] for claim in row["claims"]):
