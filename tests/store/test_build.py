@@ -12,7 +12,7 @@ import torch
 from fr_hpc import LocalVectorDB, StoreError
 from fr_hpc.loops import run_blocking
 from fr_hpc.models import shared
-from fr_hpc.store import approximate, build, keyword_search, search, vector_search
+from fr_hpc.store import approximate, build, earlier, keyword_search, search, vector_search
 from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
 from fr_hpc.text.terms import terms
@@ -195,8 +195,10 @@ def test_an_interrupted_build_embeds_only_what_is_left(tmp_path, words_model, mo
     monkeypatch.setattr(build, "shards", lambda documents, _=None: shards(documents, 8000))
     with pytest.raises(KeyboardInterrupt):
         build_store(tmp_path, interrupted(), embedding_model=words_model)
-    embedded, done, embed = [], [], build.embed
-    monkeypatch.setattr(build, "embed", lambda some, by: embedded.extend(some) or embed(some, by))
+    embedded, done, embed = [], [], earlier.embed
+    monkeypatch.setattr(
+        earlier, "embed", lambda some, *by: embedded.extend(some) or embed(some, *by)
+    )
     info = build_store(tmp_path, DOCUMENTS[:30], embedding_model=words_model, progress=done.append)
     assert (len(embedded), sum(done), info.documents) == (10, 30, 30)
 

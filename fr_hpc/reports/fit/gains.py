@@ -22,7 +22,7 @@ from fr_hpc.reports.labelling.labels import GivenLabels, checksum
 from fr_hpc.reports.labelling.votes import Agreement
 from fr_hpc.reports.scoring.gold import NO_LABELS, Labels
 from fr_hpc.reports.tables import text_table
-from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
+from fr_hpc.tasks.factcheck.fit import judge_models_of, require_one_judge, weights_version
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.fit import Fit
@@ -77,6 +77,7 @@ def fit_runs(
 
 def _judges(results: Finished) -> dict[str, tuple[str, str | None]]:
     results.require_factcheck()
+    require_one_judge(results.run)
     models = judge_models_of(results.run).items()
     return {name: (model, weights_version(results.run, model)) for name, model in models}
 
