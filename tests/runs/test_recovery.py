@@ -188,7 +188,7 @@ def test_a_submission_refused_after_work_began_resumes_with_the_mended_profile(b
     site.write_text('gather_queue = "nope"')
     bench.submit("--scheduler", "lsf", expect=1)
     wait_until(lambda: not lsf.jobs())
-    (bench.run / "slices/000000.1.jsonl").touch()  # as a quick worker would have left it
+    (bench.run / "slices/000000.1.started").touch()  # as a quick worker would have left it
     assert "frhpc resume" in bench.submit(expect=2).stderr
     site.write_text("throttle = 5")
     bench.open_gate()
