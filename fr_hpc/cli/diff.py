@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fr_hpc.reports.diffing.changes import RunDiff
 
 SHOWN = 50
+_TOLD_BY_THE_GATE = ("worse", "lost", "silent", "gone")
 _COLOURS = {"broken": "red", "new": "red", "changed": "yellow", "mended": "green", "gone": "green"}
 
 
@@ -34,7 +35,7 @@ def command(old: Path, new: Path, fail_on_worse: bool, as_json: bool) -> None:
       frhpc diff runs/first runs/second
       frhpc diff runs/main runs/branch --fail-on-worse
     """
-    from fr_hpc.reports.diffing.changes import RunDiff
+    from fr_hpc.reports.diffing.changes import ANSWER_CHANGES, RunDiff
     from fr_hpc.reports.finished import open_one
 
     diff = RunDiff(open_one(old), open_one(new))
@@ -49,13 +50,10 @@ def command(old: Path, new: Path, fail_on_worse: bool, as_json: bool) -> None:
     for warning in diff.warnings:
         note(f"Warning: {warning}")
     if fail_on_worse:
-        worse, lost = diff.answers["worse"], diff.answers["lost"]
-        why = f"of the answers that passed, {worse:,} are now flagged and {lost:,} have no result"
-        if not summary["is_worse"]:
-            note("Passed: no answer that passed is now flagged.")
-            return
-        note(f"Failed: {why if worse or lost else 'no claim was checked in the new run'}.")
-        sys.exit(GATE_FAILED)
+        told = "; ".join(f"{diff.answers[k]:,} {ANSWER_CHANGES[k]}" for k in _TOLD_BY_THE_GATE)
+        silence = " In the new run no claim was checked." * diff.fell_silent
+        note(f"{'Failed' if summary['is_worse'] else 'Passed'}.{silence} Answers: {told}.")
+        sys.exit(GATE_FAILED if summary["is_worse"] else 0)
 
 
 def _show(diff: "RunDiff", differences: list[str]) -> None:

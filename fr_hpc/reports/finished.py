@@ -56,7 +56,7 @@ class Finished:
 
     def rows_with_offsets(self) -> Iterator[tuple[int, ResultRow]]:
         offset = 0
-        with self.file.open("rb") as file:
+        with self.file.open("rb", buffering=1 << 20) as file:
             for number, line in enumerate(file, 1):
                 try:
                     row = self._read(line)

@@ -1,5 +1,6 @@
 """A text cut into the units that are claimed, searched, judged and quoted."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -14,6 +15,8 @@ from fr_hpc.text.outline import read_blocks
 from fr_hpc.text.sentences import parts, sentence_spans
 from fr_hpc.text.struck import without_struck
 from fr_hpc.text.terms import term_set
+
+_PLAIN_PROSE = re.compile(r"[A-Z][a-z ](?:[^\W_]|[-,.'’()%£€]| (?! ))*\.")
 
 
 class Unit(NamedTuple):
@@ -113,6 +116,8 @@ def say(units: Iterable[Unit]) -> str:
 @lru_cache(maxsize=4096)  # many claims quote the same passages
 def as_shown(quotation: str) -> str:
     """A stretch of a document on one line, without its markup."""
+    if _PLAIN_PROSE.fullmatch(quotation):  # as most are, and parsing them slows a large report
+        return quotation
     units = [unit._replace(context=()) for unit in Structure(quotation).units()]
     said = " ".join(filter(None, [say(units[:-1]), *(unit.text for unit in units[-1:])]))
     return said or one_line(quotation)

@@ -27,10 +27,6 @@ ANSWER_CHANGES = {
 }
 
 
-class NothingInCommon(UsageError):
-    """Two runs share no record."""
-
-
 class ClaimInRow(NamedTuple):
     row: ResultRow
     claim: ClaimResult
@@ -76,11 +72,11 @@ class RunDiff:
         self._offsets = {kind: array("q") for kind in CLAIM_CHANGES}
         before, after = RowIndex(old), RowIndex(new)
         self._is_partial = bool(before.missing), bool(after.missing)
-        self._fell_silent = before.has_claims and not after.has_claims
+        self.fell_silent = before.has_claims and not after.has_claims
         partners = match_answers(before, after)
         paired = np.flatnonzero(partners != ABSENT)
         if not len(paired):
-            raise NothingInCommon(
+            raise UsageError(
                 f"{old.name} and {new.name} have no record in common. Give a record the same id "
                 "in both, or set unrelated runs side by side with `frhpc compare`."
             )
@@ -147,7 +143,7 @@ class RunDiff:
         return {
             "old": self.old.name,
             "new": self.new.name,
-            "is_worse": bool(self.answers["worse"] or self.answers["lost"] or self._fell_silent),
+            "is_worse": bool(self.answers["worse"] or self.answers["lost"] or self.fell_silent),
             "claims": self.claims,
             "answers": self.answers,
             "differences": judging_differences(self.old, self.new),

@@ -12,7 +12,7 @@ import jinja2
 
 from fr_hpc.errors import UsageError
 from fr_hpc.files import publishing
-from fr_hpc.reports.diffing.changes import ANSWER_CHANGES, NothingInCommon, RunDiff
+from fr_hpc.reports.diffing.changes import ANSWER_CHANGES, RunDiff
 from fr_hpc.reports.digest import Digest
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.page import cards
@@ -49,8 +49,8 @@ def write_page(
     for name in set(group_by) - fields:
         raise UsageError(f"No record has a field '{name}' to group by. {suggest(name, fields)}")
     diff = None
-    if len(runs) == 2 and all(results.is_factcheck for results in runs):
-        with suppress(NothingInCommon):
+    if len(runs) == 2:
+        with suppress(UsageError):  # they share no record, or one has no verdicts
             diff = RunDiff(*runs)
     script = (_ASSETS / "report.js").read_text("utf-8")
     page = _environment().get_template("report.html")
