@@ -1,4 +1,4 @@
-"""The commands of docs/walkthroughs.md. Stand-in servers write and judge; the index is real."""
+"""The manual's two walk-throughs. Stand-in servers write and judge; the index is real."""
 
 import json
 import re
@@ -13,7 +13,8 @@ import pptx
 from tests.servers.launching import table
 from tests.support import ROOT, frhpc, read_jsonl
 
-_, MODELS, GATE = (ROOT / "docs/walkthroughs.md").read_text().split("\n## ")
+MODELS = (ROOT / "docs/generate.md").read_text()
+GATE = (ROOT / "docs/start-ci.md").read_text()
 JUDGE = {f"servers.judge.{key}": value for key, value in table(api="chat").items()}
 CHEAP = JUDGE | {"factcheck.judge": "judge", "factcheck.search_type": "keyword"}
 
