@@ -21,7 +21,7 @@ def fingerprint(sources: Sequence[str | Path], **told: Any) -> str:
     digest = hashlib.sha256(orjson.dumps([READERS_VERSION, wanted.encoding, wanted.told()]))
     for source in find_files(sources):
         is_unread = source.why_left_out(as_document=True) and not source.is_beir_extra()
-        if is_unread or wanted.leaves_out(source.path):
+        if is_unread or wanted.leaves_out(source):
             continue
         digest.update(orjson.dumps([source.name, source.in_folder]))  # ids are made of these
         try:

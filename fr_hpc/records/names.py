@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from fr_hpc.records.rows import JsonObject
+from fr_hpc.records.sources import Source
 
 _IDS = ("id", "_id", "doc_id")
 ANSWERS = ("text", "response", "answer", "output", "claim")
@@ -80,12 +81,19 @@ class Wanted(NamedTuple):
         told = list(map(fold, self.told().values()))
         return names | {*told, *(path.partition(".")[0] for path in told)}
 
-    def leaves_out(self, path: Path) -> bool:
-        ends = [f"/{Path(name).as_posix().lstrip('/')}" for name in self.leave_out]
-        places = (
-            [str(place) for place in (path.absolute(), *path.absolute().parents)] if ends else []
+    def leaves_out(self, source: Source) -> bool:
+        """A glob must end in the folder that was named: `b*` doesn't mean all in /home/bob."""
+        if not self.leave_out:
+            return False
+        places = [path := source.path.absolute(), *path.parents]
+        inside = places[: source.name.count("/") + 1]
+        ends = [Path(name).as_posix().lstrip("/") for name in self.leave_out]
+        return any(str(place).endswith(f"/{end}") for place in places for end in ends) or any(
+            fnmatchcase(str(place), f"*/{end}") if "**" in end else place.match(end)
+            for place in inside
+            for end in ends
+            if end not in ("", ".")
         )
-        return any(p.endswith(end) or fnmatchcase(p, f"*{end}") for p in places for end in ends)
 
     def is_text_blank(self, row: JsonObject) -> bool:
         """Whether the row has a column for the text, and nothing in it."""

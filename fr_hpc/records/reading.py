@@ -161,7 +161,7 @@ class _Reader:
         by_reason = defaultdict(list)
         for source in find_files(self.sources):
             reason = source.why_left_out(as_document=self.form is DocumentForm)
-            by_reason["you asked" if self.wanted.leaves_out(source.path) else reason].append(source)
+            by_reason["you asked" if self.wanted.leaves_out(source) else reason].append(source)
         for reason, files in by_reason.items():
             if reason:
                 self.note(f"Files left out, as {reason}: {', '.join(f.name for f in files)}")

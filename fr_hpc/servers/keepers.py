@@ -17,7 +17,7 @@ from fr_hpc.servers.kinds import Place
 from fr_hpc.servers.launch import without_proxy
 from fr_hpc.servers.process import allow_many_open_files
 from fr_hpc.servers.spec import ServerSpec, check_placement
-from fr_hpc.servers.timings import BUSY_S, OVERLAP_S
+from fr_hpc.servers.timings import BUSY_S, OVERLAP_S, READY_AT
 
 _SAMPLE_S = 0.05
 
@@ -70,9 +70,10 @@ class Keepers(Lifetime, dict[str, Keeper]):
         while True:
             began = time.monotonic()
             await asyncio.sleep(_SAMPLE_S)
-            passed_s = time.monotonic() - began
+            now = time.monotonic()
             busy = [keeper.meter for keeper in self.values() if keeper.meter.is_busy]
             for meter in busy:
+                passed_s = now - max(began, meter.cells[READY_AT])
                 meter.cells[BUSY_S] += passed_s
                 meter.cells[OVERLAP_S] += passed_s * (len(busy) > 1)
 

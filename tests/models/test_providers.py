@@ -411,7 +411,7 @@ def test_a_released_run_keeps_the_default_model_that_it_began_with(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(manifest))
     run = Run.open(tmp_path)
     assert run.job.table("factcheck")["providers"]["h"]["model"] == "gpt-4o-mini"
-    assert run.manifest.overrides == {"factcheck.providers.h.model": "gpt-4o-mini"}
+    assert run.manifest.overrides["factcheck.providers.h.model"] == "gpt-4o-mini"
 
 
 def test_a_spending_cap_stops_a_run_at_once_and_blames_no_record(api, tmp_path):

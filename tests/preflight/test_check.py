@@ -30,9 +30,10 @@ def problems(report):
 
 
 def test_a_sound_job_gets_a_forecast_from_a_job_with_its_resources(tmp_path, cluster, monkeypatch):
+    # As in a container, NVML lists the host's processes, so the stand-in may be on its GPU.
     (tmp_path / "pynvml.py").write_text(
         "import sys\nfrom tests.standins.nvml import Card, Nvml\n"
-        "sys.modules[__name__] = Nvml(*(Card(f'GPU-{n}') for n in range(8)))"
+        "sys.modules[__name__] = Nvml(*(Card(f'GPU-{n}', pids=lambda: [2**30]) for n in range(8)))"
     )
     monkeypatch.setenv("PYTHONPATH", f"{tmp_path}:{ROOT}")
     if cluster == "local":

@@ -26,6 +26,18 @@ def test_files_that_cannot_be_read_stop_a_corpus_until_they_are_left_out(tmp_pat
         assert notes == ["Files left out, as you asked: b [1].txt, c.json"]
 
 
+@pytest.mark.parametrize(
+    ("glob", "kept"),
+    [("b*", "a"), ("b*/*.txt", "a deep"), ("docs/**/deep.txt", "a c"), ("docs/b*", "a")],
+)
+def test_a_glob_to_leave_out_matches_no_folder_above_the_corpus(tmp_path, glob, kept):
+    docs = tmp_path / "bob/docs"
+    (docs / "books/old").mkdir(parents=True)
+    for name in ("a", "books/c", "books/old/deep"):
+        (docs / f"{name}.txt").write_text(name.rpartition("/")[2])
+    assert [each["text"] for each in read_documents([docs], leave_out=[glob])] == kept.split()
+
+
 def test_the_fingerprint_follows_names_and_settings(tmp_path):
     (tmp_path / "a.json").write_text('{"wifi": true}')
     prints = {fingerprint([tmp_path])}
