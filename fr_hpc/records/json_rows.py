@@ -7,16 +7,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import json_stream
 import orjson
 
-from fr_hpc.errors import InputError
 from fr_hpc.records.chats import is_chat
 from fr_hpc.records.names import Wanted
 from fr_hpc.records.rows import (
     MAX_DEPTH,
     MAX_RECORD_BYTES,
     MAX_WHOLE_FILE_BYTES,
+    TOO_DEEP,
     BadRow,
     JsonObject,
     NumberedRows,
@@ -26,23 +25,27 @@ from fr_hpc.records.rows import (
     kind_of,
     plain,
 )
-from fr_hpc.records.streams import cut_after
+from fr_hpc.records.streams import PIECE_BYTES, whole_lines
 from fr_hpc.records.wrappers import rows_in
 
 # What may stand between records: also byte-order marks left by `cat`, comments and a code fence.
-_FILLER = rb"(?:[\s,]++|\xef\xbb\xbf|(?://|```).*+)*+"
-_BETWEEN, _WITHIN = re.compile(_FILLER + rb"(.?)"), re.compile(rb"(\n?[^\n}]*+\}?)")
+_FILLER = re.compile(r"(?:[\s,\ufeff]++|(?://|```).*+)++")
 _AS_A_LIST = "If it holds many records, save them as a list or as JSONL."
-_SURROGATES = re.compile(rb"\\\\|(?:\\u[dD][89a-fA-F]\w\w)+")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
 _BRACKETS_ONLY = bytes.maketrans(b"{", b"["), bytes(set(range(256)) - set(b"[{\n"))
 
-looks_like_json = re.compile(_FILLER + rb"(?:\{|\[\s*[{\]])").match
-spans_lines = re.compile(_FILLER + rb"(?:\[|\{ *\n)").match
+
+def looks_like_json(head: str) -> bool:
+    return bool(re.match(r"\{|\[\s*[{\]]", head[_after_filler(head) :]))
+
+
+def spans_lines(head: str) -> bool:
+    is_open = re.match(r"\[|\{ *\n", head[_after_filler(head) :])
+    return bool(is_open) and not is_chat(head.partition("\n")[0])
 
 
 def jsonl_rows(path: Path, pieces: Iterator[bytes]) -> RowBatches:
-    for first, lines in cut_after(b"\n", path, pieces):
+    for first, lines in whole_lines(path, pieces):
         if rows := _read_quickly(lines):
             yield range(first, first + len(rows)), rows
         else:
@@ -66,9 +69,9 @@ def _read_quickly(lines: list[bytes]) -> list[JsonObject]:
 
 def _read_leniently(path: Path, first: int, lines: list[bytes]) -> NumberedRows:
     """Python's parser also takes NaN and half characters, as Python writes them."""
-    for number, line in enumerate(lines, first):
+    for number, line in enumerate(map(bytes.decode, lines), first):
         try:
-            if text := re.sub(b"^" + _FILLER, b"", line).rstrip().removesuffix(b","):
+            if text := line[_after_filler(line) :].rstrip().removesuffix(","):
                 yield number, _as_row(json.loads(text, strict=False))
         except (BadRow, ValueError, RecursionError) as error:
             raise _explained(error).at(path, number) from None
@@ -76,84 +79,82 @@ def _read_leniently(path: Path, first: int, lines: list[bytes]) -> NumberedRows:
 
 def json_rows(path: Path, pieces: Iterator[bytes], wanted: Wanted) -> NumberedRows:
     stream = _Stream(path, pieces)
-    rows = stream.rows()
-    first = list(islice(rows, 1))
-    if first and not stream.in_list and len(first := first + list(islice(rows, 1))) == 1:
-        [(line, whole)] = first
-        try:
-            first = [(line, row) for row in rows_in(whole, wanted)]
-        except BadRow as problem:
-            raise problem.at(path, line) from None
-    yield from chain(first, rows)
+    try:
+        rows = stream.rows()
+        first = list(islice(rows, 1))
+        if first and not stream.in_list and len(first := first + list(islice(rows, 1))) == 1:
+            [(stream.line, whole)] = first
+            first = [(stream.line, row) for row in rows_in(whole, wanted)]
+        yield from chain(first, rows)
+    except (BadRow, ValueError, RecursionError) as error:
+        raise _explained(error).at(path, stream.line) from None
 
 
 class _Stream:
-    """Feeds json_stream up to each line end or brace, so that we know where it is."""
+    """The items of a list, or objects one after another. Only the present one is held."""
 
     def __init__(self, path: Path, pieces: Iterator[bytes]) -> None:
-        self.path, self.pieces, self.line = path, pieces, 1
-        self.in_list = self.in_record = False
-        self.failure: Exception | None = None  # the parser would bury it in an error of its own
+        self.path, self.pieces, self.line, self.in_list = path, pieces, 1, False
 
     def rows(self) -> NumberedRows:
-        try:
-            for value in json_stream.load_many(self._feed(), buffering=2**16, correct_cursor=False):
-                self.in_list = isinstance(value, json_stream.base.StreamingJSONList)
-                for item in value if self.in_list else [value]:
-                    start, self.in_record = self.line, True
-                    row, self.in_record = _as_row(_built(item)), False
-                    yield start, row
-        except (BadRow, ValueError, OSError) as error:
-            raise self.failure or _explained(error).at(self.path, self.line) from None
+        decoder = json.JSONDecoder(object_pairs_hook=_with_each_key_once, strict=False)
+        text, at = "", 0
+        while True:
+            start = _after_filler(text, at)
+            try:
+                is_bracket = text.startswith("]" if self.in_list else "[", start)
+                value, end = (None, start + 1) if is_bracket else decoder.raw_decode(text, start)
+            except json.JSONDecodeError as error:
+                self._check_size(len(text) - start)
+                if _may_go_on(error) and (more := self._read(len(text) - at)):
+                    text, at = text[at:] + more, 0
+                    continue
+                if start == len(text) and not self.in_list:
+                    return
+                self.line += text.count("\n", at, error.pos)
+                raise
+            self.line += text.count("\n", at, start)
+            self._check_size(end - start)
+            if is_bracket:
+                self.in_list = not self.in_list
+            else:
+                yield self.line, _as_row(value)
+            self.line, at = self.line + text.count("\n", start, end), end
 
-    def _feed(self) -> Iterator[bytes]:
-        size = 0
-        try:
-            for _, (block,) in cut_after(b"}", self.path, self.pieces):
-                # The parser refuses half of a surrogate pair, as a cut-off emoji leaves.
-                block, at = _SURROGATES.sub(_without_halves, block), 0
-                while step := at < len(block) and self._pattern().match(block, at):
-                    self.line += step[0].count(b"\n")
-                    at, size = step.end(), size + len(step[0]) if self.in_record else 0
-                    limit = MAX_RECORD_BYTES if self.in_list else MAX_WHOLE_FILE_BYTES
-                    check_size(self.path, self.line, size, _AS_A_LIST, limit=limit)
-                    yield step[1] or b" "
-        except InputError as error:
-            self.failure = error
-            raise
+    def _read(self, size: int) -> str:
+        """As much again as is held, so that a long record is parsed only a few times."""
+        return b"".join(islice(self.pieces, size // PIECE_BYTES + 1)).decode()
 
-    def _pattern(self) -> re.Pattern[bytes]:
-        return _WITHIN if self.in_record else _BETWEEN
+    def _check_size(self, size: int) -> None:
+        limit = MAX_RECORD_BYTES if self.in_list else MAX_WHOLE_FILE_BYTES
+        check_size(self.path, self.line, size, _AS_A_LIST, limit=limit)
 
 
-def _built(value: Any, depth: int = 1) -> Any:
-    """The whole of a streamed value. Any parser would let a repeated key replace the first."""
-    if not isinstance(value, json_stream.base.StreamingJSONBase):
-        return value
-    if depth > MAX_DEPTH:
-        raise BadRow(f"this record is nested past the limit of {MAX_DEPTH} levels.")
-    if isinstance(value, json_stream.base.StreamingJSONList):
-        return [_built(item, depth + 1) for item in value]
+def _after_filler(text: str, at: int = 0) -> int:
+    return found.end() if (found := _FILLER.match(text, at)) else at
+
+
+def _may_go_on(error: json.JSONDecodeError) -> bool:
+    """Whether the text only ends too soon, perhaps within a word such as -Infinity."""
+    return error.msg.startswith("Unterminated") or len(error.doc) - error.pos < 10
+
+
+def _with_each_key_once(pairs: list[tuple[str, Any]]) -> JsonObject:
+    """Any parser would let a repeated key replace the first."""
     built: JsonObject = {}
-    for key, streamed in value.items():
-        item = _built(streamed, depth + 1)
+    for key, item in pairs:
         if key in built and (built[key] != item or isinstance(item, dict)):
             raise BadRow(f"duplicate id or field {key!r} in one object. Rename or remove one.")
         built[key] = item
     return built
 
 
-def _without_halves(escapes: re.Match[bytes]) -> bytes:
-    return orjson.dumps(plain(json.loads(b'"%s"' % escapes[0])))[1:-1]
-
-
 def _explained(error: Exception) -> BadRow:
-    if isinstance(error, BadRow):
-        return error
     if isinstance(error, json.JSONDecodeError):
         near = error.doc[max(error.pos - 20, 0) : error.pos + 20]
-        return BadRow(f"not valid JSON: {error.msg.removesuffix(' at')} near {near!r}.")
-    return BadRow(f"not valid JSON, or cut short: {str(error).partition(' at index')[0]}.")
+        what = "not valid JSON" + ", or cut short" * _may_go_on(error)
+        return BadRow(f"{what}: {error.msg.removesuffix(' at')} near {near!r}.")
+    return BadRow(TOO_DEEP if isinstance(error, RecursionError) else error)
 
 
 def _as_row(value: Any) -> JsonObject:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fr_hpc.errors import InputError
-from fr_hpc.records.chats import is_chat
 from fr_hpc.records.columns import Columns
 from fr_hpc.records.corpus_rows import DocumentForm
 from fr_hpc.records.forms import Form, PromptForm, TaskForm
@@ -212,12 +211,12 @@ class _Reader:
                 parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
             )
         pieces = utf8_pieces(path, self.wanted.encoding)
-        head = next(pieces, b"")
-        pieces = chain([head], pieces)
+        head = next(pieces, b"").decode()
+        pieces = chain([head.encode()], pieces)
         if suffix not in (".jsonl", ".ndjson", ".json") and not looks_like_json(head):
             separator = "\t" if suffix == ".tsv" else ","
             return "table", in_batches(table_rows(path, pieces, self.wanted, self.note, separator))
-        if suffix == ".json" or (spans_lines(head) and not is_chat(head.split(b"\n")[0].decode())):
+        if suffix == ".json" or spans_lines(head):
             return "json", in_batches(json_rows(path, pieces, self.wanted))
         return "json", jsonl_rows(path, pieces)
 

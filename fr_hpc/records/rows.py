@@ -13,6 +13,7 @@ from fr_hpc.errors import InputError
 MAX_RECORD_BYTES = 32 * 2**20
 MAX_WHOLE_FILE_BYTES = 256 * 2**20  # for one that can't be read a record at a time
 MAX_DEPTH = 100
+TOO_DEEP = f"this record is nested past the limit of {MAX_DEPTH} levels."
 
 JsonObject = dict[str, Any]
 Note = Callable[[str], None]
@@ -76,7 +77,7 @@ def plain(value: Any, depth: int = 1) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict | list | tuple):
         if depth > MAX_DEPTH:
-            raise BadRow(f"this record is nested past the limit of {MAX_DEPTH} levels.")
+            raise BadRow(TOO_DEEP)
         if isinstance(value, dict):
             return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
         return [plain(item, depth + 1) for item in value]

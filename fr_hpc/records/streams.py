@@ -4,12 +4,13 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from fr_hpc.errors import InputError, SettingsError
-from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, check_size
+from fr_hpc.records.rows import BadRow, check_size
 
 PIECE_BYTES = 2**17
 
@@ -49,18 +50,21 @@ def _encoding_of(path: Path, head: bytes, named: str | None) -> str:
 
     Unicode comes first, so that naming the encoding of one file doesn't garble the others.
     """
-    import webencodings
-
     try:
         "text".encode(named or "utf-8")
     except LookupError:
         raise SettingsError(f"encoding: {named!r} is unknown. Name one such as cp1252.") from None
-    unicode = json.detect_encoding(head)
-    declared = (label := _DECLARATION.match(head)) and webencodings.lookup(label[1].decode())
-    other = declared.codec_info.name if declared and "utf" not in declared.name else named
+    unicode, label = json.detect_encoding(head), _DECLARATION.match(head)
+    other = (label and declared_encoding(label[1].decode())) or named
     if other and unicode == "utf-8" and any(map(_UNDECODED.search, unpacked(path, unicode))):
-        return str(other)
+        return other
     return unicode
+
+
+def declared_encoding(label: str) -> str | None:
+    """Python's name for one that isn't Unicode. Browsers take ISO 8859-1 for the larger cp1252."""
+    known = webencodings.lookup(label)
+    return known.codec_info.name if known and "utf" not in known.name else None
 
 
 def utf8_pieces(path: Path, named: str | None) -> Iterator[bytes]:
@@ -69,12 +73,11 @@ def utf8_pieces(path: Path, named: str | None) -> Iterator[bytes]:
     for magic, what in _OTHER_FORMATS.items():
         if re.match(magic, head):
             raise InputError(f"{path} is {what}.")
-    encoding, blank = _encoding_of(path, head, named), 0
-    for done, text in enumerate(unpacked(path, encoding)):
+    encoding, line, blank = _encoding_of(path, head, named), 1, 0
+    for text in unpacked(path, encoding):
         blank = blank + len(text) if text.isspace() else 0
+        check_size(path, line, blank, "It is blank.")
         try:
-            if blank > MAX_RECORD_BYTES:
-                check_size(path, _line_after(path, encoding, done), blank, "It is blank.")
             yield text.encode()
         except UnicodeEncodeError as error:
             before, after = text[: error.start], text[error.start :]
@@ -83,24 +86,20 @@ def utf8_pieces(path: Path, named: str | None) -> Iterator[bytes]:
                 f"not {encoding.upper().removesuffix('-SIG')}, near "
                 f"{_UNDECODED.sub('?', near)!r}. If only that is damaged, mend it. Otherwise name "
                 "the file's encoding, such as --encoding cp1252 for a CSV from Excel in the West."
-            ).at(path, _line_after(path, encoding, done) + before.count("\n")) from None
+            ).at(path, line + before.count("\n")) from None
+        line += text.count("\n")
 
 
-def _line_after(path: Path, encoding: str, pieces: int) -> int:
-    """Read again, so that a sound file's lines needn't be counted."""
-    return 1 + sum(text.count("\n") for text in islice(unpacked(path, encoding), pieces))
-
-
-def cut_after(end: bytes, path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
-    """Batches of whole lines, or of text that is cut only after `end`, with their first line."""
-    line, held, by_line = 1, bytearray(), end == b"\n"
+def whole_lines(path: Path, pieces: Iterable[bytes]) -> Iterator[tuple[int, list[bytes]]]:
+    """Batches of lines, each with the number of its first."""
+    line, held = 1, bytearray()
     for piece in pieces:
-        check_size(path, line, len(held) + (piece.find(end) + 1 or len(piece)))
-        if cut := piece.rfind(end) + 1:
-            parts = io.BytesIO(piece[:cut]).readlines() if by_line else [piece[:cut]]
-            parts[0], held = bytes(held + parts[0]), bytearray()
-            yield line, parts
-            line += len(parts) if by_line else parts[0].count(b"\n")
+        check_size(path, line, len(held) + (piece.find(b"\n") + 1 or len(piece)))
+        if cut := piece.rfind(b"\n") + 1:
+            lines = io.BytesIO(piece[:cut]).readlines()
+            lines[0], held = bytes(held + lines[0]), bytearray()
+            yield line, lines
+            line += len(lines)
         held += piece[cut:]
     if held:
         yield line, [bytes(held)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fr_hpc.errors import InputError
 from fr_hpc.records.names import Wanted
 from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, Note, NumberedRows, check_size
-from fr_hpc.records.streams import cut_after
+from fr_hpc.records.streams import whole_lines
 
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 30
@@ -29,8 +29,7 @@ def table_rows(
     path: Path, pieces: Iterator[bytes], wanted: Wanted, note: Note, separator: str
 ) -> NumberedRows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
-    texts = (lines for _, lines in cut_after(b"\n", path, pieces))
-    text = map(bytes.decode, chain.from_iterable(texts))
+    text = (line.decode() for _, lines in whole_lines(path, pieces) for line in lines)
     sample: list[str] = []
     while (
         len(sample) < _SAMPLE_LINES and sum(map(len, sample)) < 2**20 and (more := next(text, ""))

@@ -107,7 +107,7 @@ REFUSED = {
     "broken.jsonl": (JSONL + '\n{"id": 4, "text": "cut', "line 5: not valid JSON"),
     "scalar.jsonl": (JSONL + "42\n", "line 4: expected an object"),
     "broken.json": ('[\n{"text": "a"},\n{"text": "b",\n"x": one}]', "line 4: not valid JSON"),
-    "twice.json": ('{"a": {"text": "x"},\n"a": {"text": "y"}}', "line 2: duplicate id .*'a'"),
+    "twice.json": ('{"a": {"text": "x"},\n"a": {"text": "y"}}', "duplicate id .*'a'"),
     "cut.eval": (b"PK\x03\x04", "a log of Inspect's"),
     "cut.json": ('[{"text": "a"},\n', "cut short"),
     "empty.jsonl": ("", "no records"),

@@ -5,11 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import webencodings
-
 from fr_hpc.errors import InputError
 from fr_hpc.records.documents.file import DocumentFile, Page
 from fr_hpc.records.documents.html import read_html
+from fr_hpc.records.streams import declared_encoding
 
 _HEADERS = ("From", "To", "Cc", "Date")
 
@@ -57,8 +56,7 @@ def _shown(part: Any, file: DocumentFile) -> Iterator[str]:
 
 def _decoded(part: Any, file: DocumentFile) -> str:
     content, label = part.get_payload(decode=True), part.get_content_charset("us-ascii")
-    # Mail programs, like browsers, say ISO 8859-1 or GB2312 and mean the larger set.
-    encoding = known.codec_info.name if (known := webencodings.lookup(label)) else label
+    encoding = declared_encoding(label) or label
     if label == "us-ascii":  # as in any file, Unicode comes before the user's setting
         is_unicode = content.decode(errors="ignore").encode() == content
         encoding = "utf-8" if is_unicode else file.encoding or "utf-8"
