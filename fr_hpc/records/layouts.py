@@ -1,7 +1,7 @@
 """The known layouts: how to tell each tool's files, and where they keep their fields."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fr_hpc.records.names import ANSWERS, CHATS, DEEPEVAL_ANSWERS, RETRIEVED
 from fr_hpc.records.paths import MISSING, follow, look_up
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     paths: ByRole = {}  # to what lies deeper. The path "" is the row itself
     only_replies: bool = False  # anything else in the text's place is no answer
     quotes_texts: bool = False  # a plain text may be spelled as JSON too
-    rows_in: str = ""  # where the rows are, if the file is one object
+    rows_in: tuple[str, ...] = ()  # where the rows are, if the file is one object
     answers: tuple[str, ...] = ()  # marks of the rows to check, where others are only steps
     once_in: tuple[str, ...] = ()  # paths to what makes two rows with one text the same answer
     repeat: str = ""  # the field that counts the times that an id was run
@@ -106,7 +106,7 @@ LAYOUTS = (
         "Inspect",
         ("id & epoch & output.choices", "id & epoch & input & target & error.message"),
         paths={"id": ("id",), "text": ("output",), "question": ("messages", "input")},
-        rows_in="samples",
+        rows_in=("samples",),
         repeat="epoch",
         has_own_ids=True,
         bulk=("events", "events_data", "attachments"),
@@ -126,14 +126,23 @@ LAYOUTS = (
     ),
     Layout(
         "Langfuse",
-        ("type=GENERATION,SPAN,EVENT & input & output", "type & input & output & traceId"),
+        (
+            "type=GENERATION,SPAN,EVENT & input & output",
+            *(f"type & input & output & {trace}" for trace in ("traceId", "trace_id")),
+            "bookmarked & timestamp & input & output",  # traces, which have no type
+            "htmlPath & timestamp & input & output",
+        ),
         paths={
             "text": ("output", *_under("output", *_ANSWERED)),
-            "question": ("input", *_under("input", *_ASKED)),
+            "question": (
+                "input",
+                *_under("input", *_ASKED, "args.0"),
+                *_under("input.kwargs", *_ASKED),
+            ),
             "error": ("statusMessage", "status_message"),
         },
         answers=(
-            "type=GENERATION",
+            "type=GENERATION,",
             "type=SPAN,AGENT,CHAIN & parentObservationId= & parent_observation_id=",
         ),
         once_in=("traceId", "trace_id"),
@@ -154,13 +163,13 @@ LAYOUTS = (
     ),
     Layout(
         "promptfoo",
-        ("prompt.raw & vars", "prompt.raw & response.output"),
+        ("prompt.raw & vars", "prompt.raw & testCase", "prompt.raw & response.output"),
         paths={
             "text": ("response.output",),
-            "question": (*_under("vars", *_ASKED), "prompt.raw"),
-            "contexts": ("vars.context",),
+            "question": (*_under("vars", *_ASKED), *_under("testCase.vars", *_ASKED), "prompt.raw"),
+            "contexts": ("vars.context", "testCase.vars.context"),
         },
-        rows_in="results.results",
+        rows_in=("results.results", "results"),
     ),
     Layout(
         "TREC RAG",
@@ -214,10 +223,10 @@ def layout_of(first_row: JsonObject) -> Layout | None:
 def rows_within(whole: JsonObject) -> list[JsonObject]:
     """The rows of a known file that is one object; none for any other."""
     for layout in LAYOUTS:
-        rows: Any = layout.rows_in and follow(whole, layout.rows_in)
-        is_rows = isinstance(rows, list) and set(map(type, rows)) == {dict}
-        if is_rows and is_marked(rows[0], layout.marks):
-            return list(rows)
+        for rows in (follow(whole, path) for path in layout.rows_in):
+            is_rows = isinstance(rows, list) and set(map(type, rows)) == {dict}
+            if is_rows and is_marked(rows[0], layout.marks):
+                return list(rows)
     return []
 
 

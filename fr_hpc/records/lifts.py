@@ -142,7 +142,8 @@ def _lift_answer(field: str, label: str, row: JsonObject) -> JsonObject:
     """An empty `field` stands for the row itself."""
     value = row.get(field) if field else row
     if answer := replies.answer_in(value):
-        return answer.as_fields(label)
+        # A reply that is the row says beside its message how that ended.
+        return answer._replace(ending=answer.ending or replies.ending_in(row)).as_fields(label)
     if isinstance(value, str):
         return {label: value}
     said = follow(row, "error.message")

@@ -14,7 +14,7 @@ _MESSAGES = (
 )
 _TEXTS = ("choices.0.text", "generations.0.0.text", "generations.0.text")
 _ENDING_FIELDS = {"finish_reason", "finishReason", "stop_reason", "done_reason", "reason"}
-_ENDING_FIELDS |= {"blockReason", "block_reason"}
+_ENDING_FIELDS |= {"stopReason", "blockReason", "block_reason"}
 _ENDINGS_ARE_IN = {
     *("choices", "candidates", "generations", "response", "message", "kwargs"),
     *("incomplete_details", "generation_info", "response_metadata"),
@@ -26,7 +26,7 @@ _LIMITS = {
 }
 _FILTERS = {
     *("content_filter", "refusal", "safety", "recitation", "language", "blocklist"),
-    *("prohibited_content", "spii", "image_safety"),
+    *("prohibited_content", "spii", "image_safety", "content_filtered", "guardrail_intervened"),
 }
 
 

@@ -17,6 +17,7 @@ from fr_hpc.records.streams import whole_lines
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 30
 _NO_NAME = re.compile(r"[-\d.,]+$|.{80}")
+_ID = re.compile(r"(?=\S*\d)\S*\w\t")
 _TOTALS = re.compile(r"(?:grand )?totals?:?(?: [-+\d.,%\s]+)?", re.IGNORECASE)
 
 
@@ -111,8 +112,14 @@ def _has_stray_quotes(lines: list[str], cells: list[str], width: int) -> bool:
         return len(cells) < first == width
     # The lines of a cell that is really quoted don't each look like a row.
     are_rows = first <= width and all(1 < count <= width for count in others)
+    if not are_rows or len(cells) != width:
+        return are_rows
+    # The widths fit both readings. Only a writer that quotes doubles a quote, and rows go on
+    # with ids where they start with one.
+    has_id, *have_ids = (bool(_ID.match(line)) for line in lines if line.strip())
     is_indented = all(line.startswith("\t") for line in lines[1:])
-    return are_rows and not is_indented and (first == width or len(cells) != width)
+    is_quoted = '""' in "".join(lines) or is_indented or (has_id and not all(have_ids))
+    return first == width and not is_quoted
 
 
 def _find_layout(path: Path, sample: list[str], known: set[str], usual: str) -> tuple[str, int]:

@@ -257,7 +257,8 @@ def test_tsv_without_quoting_keeps_its_quotes(read):
 
 def test_quotes_in_tsv_hold_a_cell_together_only_where_they_are_meant_to(read):
     assert read("a.tsv", 'text\tsize\n"It is\t12"\n')[0]["size"] == '12"'
-    for text in ("Two\nlines", "def f():\n\treturn 1", "a\tb\tc\n1\t2\t3", "One\ttab"):
+    like_rows = ("Here:\nPlan\tPrice\nPro\t5", "Steps:\n1.\tOpen", 'Say "hi":\n2\tHi')
+    for text in ("Two\nlines", "def f():\n\treturn 1", "a\tb\tc\n1\t2\t3", "One\ttab", *like_rows):
         for record in ({"id": "1", "text": text}, {"id": "1", "text": text, "n": "2"}):
             assert read("a.tsv", table([record], delimiter="\t")) == [record]
 

@@ -190,3 +190,28 @@ def test_phoenix(save):
     asked, answered = (repr([{f"message.{k}": v for k, v in m.items()}]) for m in (ASKED, SAID))
     spans = span("s", "RETRIEVER", "", "", "P."), span("t", "LLM", asked, answered, "{}")
     assert said(save(*spans, name="a.csv")) == [("t", "Q?", "A.")]
+
+
+def test_langfuse_traces_and_an_export_that_starts_with_a_tool(save):
+    trace = {"timestamp": "2024", "bookmarked": False}
+    path = save(
+        trace | {"input": {"question": "Q?"}, "output": {"answer": "A."}},
+        trace | {"input": {"args": ["Q?"], "kwargs": {}}, "output": "B."},
+        trace | {"input": "Q?", "output": None},
+    )
+    assert said(path) == [(1, "Q?", "A."), (2, "Q?", "B."), (3, "Q?", "There is no answer in it.")]
+    tool = {"type": "TOOL", "trace_id": "t", "input": "Q?", "output": "A passage."}
+    assert said(save(tool, tool | {"type": "GENERATION", "output": "A."})) == [(1, "Q?", "A.")]
+
+
+def test_promptfoo_as_lines_and_from_its_library(save):
+    result = {"prompt": {"raw": "Answer: Q?"}, "testCase": {"vars": {"question": "Q?"}}}
+    results = [result | {"error": "No key."}, result | {"response": {"output": "A."}}]
+    whole = {"version": 3, "results": results, "prompts": [{"id": "p"}]}
+    for path in (save(*results), save(whole, name="a.json")):
+        assert said(path) == [(1, "Q?", "The request failed: No key."), (2, "Q?", "A.")]
+
+
+def test_a_reply_of_bedrock_that_was_cut_off(save):
+    [record] = read_records([save({"output": {"message": SAID}, "stopReason": "max_tokens"})])
+    assert (record["text"], record["cut_off"]) == ("A.", True)
