@@ -12,7 +12,7 @@ from fr_hpc.records.names import DOCUMENT_COLUMNS, Wanted, how_to_leave_out
 from fr_hpc.records.sources import find_files
 
 # Raise it when the same files come to give other documents, so that a corpus is read again.
-READERS_VERSION = 4
+READERS_VERSION = 3
 
 
 def fingerprint(sources: Sequence[str | Path], **told: Any) -> str:

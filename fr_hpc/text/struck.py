@@ -8,6 +8,7 @@ from fr_hpc.text.blocks import Span
 from fr_hpc.text.markup import ERASED, INLINE_TAGS, code_spans
 
 _ANY_TAG = re.compile(r"<(/?)([a-z][a-z0-9]*)(\s[^<>]*)?>", re.IGNORECASE)
+_UNSEEN = re.compile(r"""line-through|display\s*:\s*['"]?none|\shidden\s*(?:=|$)""")
 # A pair stays within its paragraph. In "~~5 to ~~10" both mean "about".
 _TILDES = re.compile(r"~~(?<!~~~)(?:[^~\n]|~(?<!~~)(?!~)|\n(?![ \t\r]*\n))++(?! ?(?<= )~~\d)~~")
 
@@ -33,7 +34,7 @@ def _struck_elements(text: str) -> Iterator[Span]:
         name, attributes = tag[2].lower(), (tag[3] or "").lower()
         if not tag[1]:
             named = attributes.partition("class=")[2].replace("'", '"').lstrip('\\"').split('"')[0]
-            is_styled = "line-through" in attributes or not classes.isdisjoint(named.split())
+            is_styled = _UNSEEN.search(attributes) or not classes.isdisjoint(named.split())
             opened[name].append(
                 tag.start() if is_styled or name in ("s", "strike", "del") else None
             )

@@ -5,7 +5,7 @@ import re
 TICKED, EMPTY = "☑", "☐"
 BOXES = frozenset("☑☐☒🗹🗷⌧🞎🞏□")
 _BOX = re.compile(f"([{TICKED}{EMPTY}])\ufe0f?")
-_MARKS = re.compile(r"\s*(?:(?:[-#]+|\d+\.) )?")
+_MARKS = re.compile(r"\s*(?:(?:[-#•]+|\d+\.) )?")
 # Word's symbols. The private characters are those of the font Wingdings.
 _OTHER_BOXES = str.maketrans("🗹🗷⌧\uf0fe\uf0fd🞎🞏", TICKED * 5 + EMPTY * 2)
 _SQUARES = re.compile("[□◻❏❑❒\uf0a8\uf06f]")  # mere bullets, where nothing is ticked

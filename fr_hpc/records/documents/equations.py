@@ -13,12 +13,17 @@ _OFFICE = {
     "limLow": "{e}_[lim]",
     "limUpp": "{e}^[lim]",
     "func": "{fName} {e}",
-    "rad": "{deg}√[e]",
+    "rad": "√[e]",
+    "root": "[e]^(1/[deg])",
+    "stack": "{num}; {den}",
+    "acc": "{e}{sign}",
+    "bar": "{e}\u0305",
     "nary": "{sign}_[sub]^[sup] {e}",
     "phant": "",
 }
 _MATHML = {
     "mfrac": "[0]/[1]",
+    "stack": "{0}; {1}",
     "msup": "[0]^[1]",
     "msub": "{0}_[1]",
     "msubsup": "{0}_[1]^[2]",
@@ -31,6 +36,7 @@ _MATHML = {
     "mtd": "{all} ",
     "mphantom": "",
 }
+_FRACTION = re.compile(r"(?:[\w.,]++|\(.*\))/(?:[\w.,]++|\(.*\))")
 _SLOT = re.compile(r"([_^]?)\[(\w+)\]|\{(\w+)\}")
 _OFFICE_MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
 OFFICE_EQUATION = f"{_OFFICE_MATH}oMath"
@@ -58,7 +64,9 @@ def office_equation(element: Any) -> str:
     if name == "d":
         return setting("begChr", "(") + setting("sepChr", "|").join(texts) + setting("endChr", ")")
     if name in _OFFICE:
-        return _written(_OFFICE[name], dict(parts, sign=setting("chr", "∫")))
+        named = dict(parts, sign=setting("chr", "∫" if name == "nary" else "\u0302"))
+        form = "root" if named.get("deg") else "stack" if setting("type", "") == "noBar" else name
+        return _written(_OFFICE[form], named)
     return _joined(texts, {"m": "; ", "eqArr": "; ", "mr": ", "}.get(name, ""))
 
 
@@ -67,7 +75,8 @@ def mathml_equation(node: Any) -> str:
     if not (parts := [mathml_equation(child) for child in node.iter()]):
         return str(node.text()).strip() if node.tag != "mspace" else " "
     numbered = {str(number): part for number, part in enumerate(parts)}
-    return _written(_MATHML.get(node.tag, "{all}"), numbered | {"all": _joined(parts, "")})
+    name = "stack" if re.fullmatch("0[a-z]*", node.attrs.get("linethickness") or "") else node.tag
+    return _written(_MATHML.get(name, "{all}"), numbered | {"all": _joined(parts, "")})
 
 
 def _written(form: str, parts: dict[str, str]) -> str:
@@ -79,9 +88,16 @@ def _written(form: str, parts: dict[str, str]) -> str:
 
 
 def _joined(parts: list[str], between: str) -> str:
-    """A 2 before the fraction 1/2 must not read as 21/2."""
-    pieces = parts[:1]
-    for part in parts[1:]:
-        would_fuse = pieces[-1][-1:].isdigit() and re.match(r"\d+[/^√]", part)
-        pieces += [between or " " * bool(would_fuse), part]
-    return "".join(pieces)
+    if between:
+        return between.join(parts)
+    return "".join(map(before, parts, [*parts[1:], ""]))
+
+
+def before(term: str, following: str) -> str:
+    """`term`, set apart from the next where they would fuse: (1/2)x, 2 1/2, x^2 3."""
+    if not re.match(r"[\w(√]", following):
+        return term
+    if _FRACTION.fullmatch(term):
+        return f"({term})"
+    is_mixed = term[-1:].isdigit() and re.match(r"\d+[/^]", following)
+    return term + " " * bool(is_mixed or re.search(r"[_^][-−]?\w+$", term[-20:]))

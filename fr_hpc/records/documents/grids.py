@@ -45,10 +45,13 @@ def _tables(grid: Grid) -> list[str]:
     head = [_line([" ".join(filter(None, name)) for name in names]), _line(["---"] * len(grid[0]))]
     blocks: list[list[str]] = []
     headers = [list(map(_text, row)) for row in grid[:depth]]
+    # Papers also name a group of rows in its first cell alone.
+    labels = [bool(_label(row)) for row in grid[depth:]]
+    has_groups = len(grid[0]) > 2 and labels[0] and sum(labels) > 1
     for row in grid[depth:]:
         if list(map(_text, row)) in headers:  # a long table says them again
             continue
-        if row[0] is row[-1]:
+        if row[0] is row[-1] or (has_groups and _label(row)):
             blocks.append([f"{_text(row[0]).removesuffix(':')}:"])
         else:
             if not blocks or len(blocks[-1]) == 1:
@@ -90,4 +93,6 @@ def _holds_fields(grid: Grid) -> bool:
     if {_text(name), _text(value)} & BOXES:
         return True
     is_amount = re.search(r"\d", value.text) and not re.search(r"\b(?:19|20)\d\d\b", value.text)
-    return name.is_header or _text(name).endswith(":") or bool(is_amount)
+    # Above plain figures, "Deaths per 100,000" is their name.
+    is_named = value.text[:1].isalpha() and all(is_figure(_text(row[-1])) for row in grid[1:])
+    return name.is_header or _text(name).endswith(":") or bool(is_amount and not is_named)

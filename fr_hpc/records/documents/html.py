@@ -14,7 +14,10 @@ from fr_hpc.records.documents.unseen import parsed, remove_furniture, remove_uns
 from fr_hpc.text.cells import Cell, html_cell, spread
 
 # Their marks would only spoil a quotation.
-_PLAIN = ["a", "em", "font", "i", "span", "u"]
+_PLAIN = ":is(a, em, font, i, span, u):not([role*=cell], [role$=header])"
+# Pages also build tables of other elements, and say so with their roles.
+_ROLES = {"table": "table", "grid": "table", "row": "tr", "cell": "td", "gridcell": "td"}
+_ROLES |= {"columnheader": "th", "rowheader": "th"}
 # The whole name of an icon in a font such as Font Awesome, so "no-check" and "no-wrap" are none.
 _ICON = re.compile(
     r"(?:(?:fa|bi|icon|glyphicon|mdi|octicon|lucide|ti|ri)[-_])?"
@@ -43,9 +46,10 @@ def read_html(markup: str, left_out: LeftOut) -> Page:
     _write_fields(tree)
     for equation in reversed(tree.css("math")):
         equation.replace_with(mathml_equation(equation))
-    tree.unwrap_tags(_PLAIN, delete_empty=True)
+    for wrapper in tree.css(_PLAIN):
+        wrapper.unwrap(delete_empty=True)
     body = _RAISED_FRACTION.sub(r" \1/\2", (tree.body and tree.body.html) or "")
-    text = _Converter().convert(body.replace("&nbsp;", " "))
+    text = _Converter().convert(body.replace("&nbsp;", " ").replace("\N{SOFT HYPHEN}", ""))
     return Page(boxes_in_words(re.sub(r"\n\s*\n", "\n\n", text).strip()), title)
 
 
@@ -90,6 +94,14 @@ class _Converter(MarkdownConverter):  # type: ignore[misc]
         bullets = "-"
         escape_asterisks = escape_underscores = False
         wrap, wrap_width = True, None  # a line end in the source is only a space
+
+    def convert_soup(self, soup: Any) -> str:
+        for table in soup.find_all(role=("table", "grid")):
+            cells = [cell for row in table(role="row") for cell in row(recursive=False)]
+            is_plain = cells and all(cell.get("role") in _ROLES for cell in cells)
+            for part in [table, *table.find_all(role=True)] if is_plain else ():
+                part.name = _ROLES.get(part["role"], part.name)
+        return str(super().convert_soup(soup))
 
     def convert_div(self, el: Any, text: str, parent_tags: set[str]) -> str:
         return f"\n\n{text.strip()}\n\n"

@@ -1,6 +1,7 @@
 """An article in JATS XML, as PubMed Central and most publishers give it, by way of HTML."""
 
 import html
+import re
 from typing import Any
 
 from lxml import etree
@@ -28,11 +29,19 @@ _TAGS = {
     "row": "tr",
     "entry": "td",
 }
+_ATTRIBUTES = ("rowspan", "colspan", "linethickness")
 _SECTIONS = word_set("sec abstract trans-abstract ack app glossary notes")
 # The titles of cited papers and the reviewers' letters are not what the article says.
-_NOT_SAID = word_set("ref-list sub-article response object-id alt-text processing-meta")
+_NOT_SAID = word_set(
+    "ref-list sub-article response object-id institution-id alt-text processing-meta"
+)
+_IN_FRONT = ("{*}aff", "{*}author-notes", "{*}abstract", "{*}funding-statement")
+_LABEL = re.compile(r"<label>(.*?)</label>\s*((?:<(?:div|p)>\s*)*)", re.DOTALL)
 _FIELDS = {
+    "Subtitle": ".//{*}title-group/{*}subtitle",
     "Authors": ".//{*}contrib[@contrib-type='author']//{*}name",
+    "Group": ".//{*}contrib/{*}collab",
+    "Keywords": ".//{*}kwd",
     "Journal": ".//{*}journal-title",
     "Year": ".//{*}pub-date/{*}year",
     "DOI": ".//{*}article-id[@pub-id-type='doi']",
@@ -44,7 +53,12 @@ def read(file: DocumentFile) -> Page:
     articles = list(root.iter("{*}article"))
     if not articles:
         raise ValueError("it holds no JATS article")
-    page = read_html("".join(map(_article, articles)), file.left_out)
+    for table in root.iter("{*}table-wrap"):
+        if table.find(".//{*}table") is None:
+            file.left_out.name("tables that are pictures", table.findtext("{*}label") or "one")
+    # A label, such as "Table 1", opens the paragraph that follows it.
+    markup = _LABEL.sub(r"\2\1 ", "".join(map(_article, articles)))
+    page = read_html(markup, file.left_out)
     return page if len(articles) == 1 else Page(page.text)
 
 
@@ -55,7 +69,7 @@ def _article(article: Any) -> str:
         for name, path in _FIELDS.items():
             values = dict.fromkeys(map(_words, front.iterfind(path)))
             parts += [f"<p>{name}: {html.escape(', '.join(values))}</p>"] * bool(values)
-        parts += [_html(each, 1) for each in front.iter("{*}abstract", "{*}funding-statement")]
+        parts += [_html(each, 1) for each in front.iter(*_IN_FRONT)]
     rest = [part for part in article if _name(part) != "front"]
     return "".join([*parts, *map(_rest, rest)])
 
@@ -95,20 +109,20 @@ def _html(element: Any, depth: int) -> str:
         is_heading = _name(element.getparent()) in _SECTIONS
         return f"<h{min(depth, 6)}>{inner}</h{min(depth, 6)}>" if is_heading else f"<p>{inner}</p>"
     if name == "label":
-        return "" if _name(element.getparent()) in _SECTIONS else f"{inner} "
+        return "" if _name(element.getparent()) in _SECTIONS else f"<label>{inner}</label>"
     if name == "xref" and element.get("ref-type") in ("bibr", "fn", "table-fn"):
         # In a link, a raised number is a note and no exponent.
-        is_bare = inner.isdigit() and not _follows_bracket(element)
+        is_bare = re.fullmatch(r"[\d,–-]+|[a-z]", inner) and not _follows_bracket(element)
         return f"<a>{f'[{inner}]' if is_bare else inner}</a>"
     if name == "tex-math":
         return (
             inner.rpartition(r"\begin{document}")[2].partition(r"\end{document}")[0].strip("$ \n")
         )
     tag = name if element.tag.startswith(_MATHML) else _TAGS.get(name)
-    spans = "".join(f' {s}="{html.escape(element.get(s, ""))}"' for s in ("rowspan", "colspan"))
+    kept = "".join(f' {k}="{html.escape(v)}"' for k, v in element.items() if k in _ATTRIBUTES)
     if tag == "br":
         return "<br>"
-    return f"<{tag}{spans * (tag in ('td', 'th'))}>{inner}</{tag}>" if tag else inner
+    return f"<{tag}{kept}>{inner}</{tag}>" if tag else inner
 
 
 def _follows_bracket(element: Any) -> bool:

@@ -9,9 +9,11 @@ from pylatexenc import latex2text, latexwalker
 from pylatexenc.macrospec import EnvironmentSpec, MacroSpec
 
 from fr_hpc.records.documents import latex_commands as known
-from fr_hpc.records.documents.equations import grouped
+from fr_hpc.records.documents.boxes import BOXES
+from fr_hpc.records.documents.equations import before, grouped
 from fr_hpc.records.documents.file import DocumentFile, LeftOut, Page
 from fr_hpc.records.documents.html import read_html
+from fr_hpc.records.documents.latex_conditions import true_branches
 
 _INPUT_ENCODING = re.compile(rb"^[^%\n]*\\usepackage\[(\w+)\]\{inputenc\}", re.MULTILINE)
 _PYTHON_ENCODINGS = {"ansinew": "cp1252", "applemac": "mac-roman"}
@@ -20,11 +22,13 @@ _UNPARSED = re.compile(
     r"""
     \\begin\{(?P<code>verbatim|lstlisting|minted|Verbatim)\}[^\n]*+
         (?P<lines>.*?)(?:\\end\{(?P=code)\}|\Z)
-    | (?P<hidden>\\begin\{comment\}.*?(?:\\end\{comment\}|\Z)|\\iffalse\b.*?(?:\\(?:else|fi)\b|\Z))
+    | (?P<hidden>\\begin\{comment\}.*?(?:\\end\{comment\}|\Z))
+    | (?P<page_break>\\end(?:first)?head\b(?:(?!\\end\{).)*\\end(?:head|foot)\b)
     | (?P<address>\\(?:url|href)\{[^{}]*+\})
     | \\def\s*(?P<defined>\\[A-Za-z]+)(?P<parameters>(?:\#\d)*+)\s*(?=\{)
     | (?P<rule>\\cmidrule)\s*\(\w*\)
-    | \\verb(?P<mark>[^\w\s])[^\n]*?(?P=mark) | \\. | (?P<comment>%[^\n]*+(?:\n[ \t]*+(?!\n))?)
+    | \\(?:verb|lstinline)(?P<literal>(?P<mark>[^\w\s{[])[^\n]*?(?P=mark))
+    | \\. | (?P<comment>%[^\n]*+(?:\n[ \t]*+(?!\n))?)
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -41,6 +45,7 @@ def read(file: DocumentFile) -> Page:
     named = (found := _INPUT_ENCODING.search(file.content())) and found[1].decode()
     declared = _PYTHON_ENCODINGS.get(named, named) if named and "utf" not in named else None
     source = _UNPARSED.sub(lambda piece: _parsable(piece, file.left_out), file.text(declared))
+    source = true_branches(source, file.left_out)
     return read_html(_Writer(source, file.left_out).document(), file.left_out)
 
 
@@ -52,7 +57,10 @@ def _parsable(piece: re.Match[str], left_out: LeftOut) -> str:
         return rf"\newcommand{{{piece['defined']}}}[{len(piece['parameters']) // 2}]"
     if piece["address"]:
         return re.sub(r"(?<!\\)([%&_#$])", r"\\\1", piece[0])
-    return "" if piece["hidden"] or piece["comment"] else piece["rule"] or piece[0]
+    if piece["literal"]:
+        return rf"\verb{piece['literal']}"
+    is_unprinted = piece["hidden"] or piece["comment"] or piece["page_break"]
+    return "" if is_unprinted else piece["rule"] or piece[0]
 
 
 class _Writer:
@@ -91,14 +99,15 @@ class _Writer:
 
     def _html(self, nodes: list[Any]) -> str:
         parts = [""]
-        for node, following in zip(nodes, [*nodes[1:], None], strict=False):
+        neighbours = zip([None, *nodes], nodes, [*nodes[1:], None], strict=False)
+        for previous, node, following in neighbours:
             is_group = isinstance(node, latexwalker.LatexGroupNode)
             html = self._node(node, following)
-            if parts[-1].endswith("^") and (is_group or html == "∘"):
+            if parts[-1].endswith(("^", "_")) and (is_group or html == "∘"):
                 html = grouped(html) if html != "∘" else "°"
                 parts[-1] = parts[-1].removesuffix("^" * (html == "°"))
-            elif parts[-1][-1:].isdigit() and _macro(node).endswith("frac"):
-                html = f" {html}"
+            elif _macro(node).endswith("frac") or _macro(previous).endswith("frac"):
+                parts[-1] = before(parts[-1], html.lstrip() if _macro(previous) else html)
             elif "cite" in _macro(node) and not html:
                 parts[-1] = parts[-1].rstrip(" ")
             parts.append(html)
@@ -134,7 +143,7 @@ class _Writer:
         if name in known.UNITS and not arguments:
             return known.UNITS[name]
         if name in ("\\", ",", ";", ":", " ", "\n"):
-            return " "
+            return "; " if name == "\\" and node.parsing_state.in_math_mode else " "
         texts = "".join(map(self._node, arguments))
         if spec := self._symbols.latex_context.get_macro_spec(name):
             is_symbol = spec.simplify_repl or spec.discard
@@ -153,8 +162,12 @@ class _Writer:
             return known.DINGBATS.get(_inside(arguments[0]), "")
         if name.endswith("frac"):
             return "/".join(grouped(self._node(argument)) for argument in arguments)
+        if name == "sqrt":
+            degree, term = (grouped(self._node(argument)) for argument in arguments)
+            return f"{term}^(1/{degree})" if degree else f"√{term}"
         if name == "item":
-            label = self._node(arguments[0])
+            if (label := self._node(arguments[0]).strip()) in BOXES:
+                return f"<li>{label} "
             return f"<li>{label.rstrip(':.')}: " if re.search(r"\w\w", label) else "<li>"
         return re.sub(r"\{(\d)\}", lambda slot: self._node(arguments[int(slot[1])]), form)
 

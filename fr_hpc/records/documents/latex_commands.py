@@ -33,7 +33,7 @@ COMMANDS = {
     **_each("url mbox texttt textsf textup textmd textnormal ensuremath operatorname", "{", "{0}"),
     **_each("mathrm mathbf mathit mathsf mathtt mathcal mathbb boldsymbol bm", "{", "{0}"),
     **_each("added makecell thead shortstack num ang", "[{", "{1}"),
-    **_each("href", "{{", "{1}"),
+    **_each("href hypertarget hyperlink", "{{", "{1}"),
     **_each("texorpdfstring", "{{", "{0}"),
     **_each("textcolor colorbox rotatebox scalebox parbox raisebox", "[{{", "{2}"),
     **_each("resizebox", "*{{{", "{3}"),
@@ -44,10 +44,15 @@ COMMANDS = {
     **_each("numrange", "[{{", "{1} to {2}"),
     **_each("SIrange qtyrange", "[{{{", "{1} to {2} {3}"),
     **_each("frac dfrac tfrac nicefrac sfrac", "{{"),
+    **_each("sqrt", "[{"),
+    **_each("binom", "{{", "({0}; {1})"),
+    **_each("pmod", "{", " (mod {0})"),
     **_each("item", "["),
+    **_each("square Box Square", "", "□"),
+    **_each("boxtimes XBox CheckedBox", "", "☑"),
     **_each("par", "", "<p>"),
     **_each("and And AND", "", ", "),
-    **_each("newline linebreak hfill quad qquad", "", " "),
+    **_each("newline linebreak hfill quad qquad tiny scriptsize footnotesize", "", " "),
     **_each("checkmark cmark", "", "✓"),
     **_each("xmark", "", "✗"),
     **_each("ding", "{"),
@@ -67,7 +72,7 @@ COMMANDS = {
         """
         hline centering noindent indent maketitle tableofcontents listoffigures listoftables
         appendix newpage clearpage cleardoublepage smallskip medskip bigskip vfill raggedright
-        raggedleft tiny scriptsize footnotesize small normalsize large Large LARGE huge Huge bf it
+        raggedleft small normalsize large Large LARGE huge Huge bf it
         em rm tt sc sf sl bfseries itshape ttfamily rmfamily sffamily scshape normalfont selectfont
         protect relax xspace sloppy nonumber notag displaystyle textstyle limits left right big Big
         bigg Bigg bigl bigr Bigl Bigr endhead endfirsthead endfoot endlastfoot fi today pause
@@ -93,9 +98,10 @@ ENVIRONMENTS = {
     **_each("enumerate compactenum", "[", "<ol>{}</ol>"),
     **_each("description", "[", "<dl>{}</dl>"),
     **_each("equation equation* align align* gather gather* eqnarray eqnarray*", "", " {} "),
+    **_each("cases aligned split matrix pmatrix bmatrix", "", "({})"),
     **_each("minipage subfigure subtable multicols adjustbox", "[{", "<div>{}</div>"),
     **_each("wrapfigure wraptable", "[{[{", "<div>{}</div>"),
-    **_each("table table* figure figure* sidewaystable frame", "[", "<div>{}</div>"),
+    **_each("table table* figure figure* sidewaystable frame Highlighting", "[", "<div>{}</div>"),
 }
 
 # The units of siunitx.

@@ -7,6 +7,7 @@ from fr_hpc.records.documents.file import DocumentFile, Page
 from fr_hpc.records.documents.markdown import as_page
 
 _BRACES = r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\}"
+# Code, and what isn't shown: a program, a comment, a heading's id, the end of a note, a tag.
 _PIECE = re.compile(
     rf"""
     (?P<code>^[ \t]*(?P<fence>`{{3,}}+|~{{3,}}+).*?(?:^[ \t]*(?P=fence)|\Z)|`[^`\n]++`)
@@ -14,6 +15,7 @@ _PIECE = re.compile(
                    |export\s(?=const|let|var|default|function|async|class|[{{*]))
         (?:{_BRACES}|[^\n]|\n(?![ \t]*\n))*+)
     | (?P<comment>\{{\s*/\*.*?(?:\*/\s*\}}|\Z))
+    | \ \{{\#[\w-]+\}}$ | ^[ \t]*:{{3,}}$
     | <(?P<close>/)?(?P<name>[A-Z][\w.]*+)
         (?P<attributes>(?:"[^"]*+"|'[^']*+'|{_BRACES}|[^<>"'{{}}])*+)>
     """,

@@ -1,14 +1,16 @@
 """What is printed on a page of a PDF: lines of words, and rules. Tops are less than bottoms."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Iterator
-from ctypes import c_float, c_int
-from itertools import pairwise
+from ctypes import c_float, c_int, create_string_buffer
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import pypdfium2.raw as pdfium
 
 from fr_hpc.records.documents.file import LeftOut
+from fr_hpc.records.documents.symbols import PRIVATE, as_shown
 
 _THICKEST_RULE = 3.0  # in points
 _MOST_SHAPES = 5000  # more are a drawing
@@ -63,8 +65,9 @@ def read_print(page: Any, left_out: LeftOut) -> tuple[list[Line], list[Box]]:
     characters = page.get_textpage()
     upright = _upright(characters)
     paper, rules = upright(*page.get_bbox()), list(_rules(page, upright))
+    across = [rule for rule in rules if rule.height == 0]
     lines: list[Line] = []
-    for word in _words(characters, upright):
+    for word in _words(characters, upright, across):
         if not paper.holds(word):
             left_out.count("hidden word")
         elif lines and word.left > lines[-1][-1].left and word.is_level_with(lines[-1][-1]):
@@ -72,7 +75,6 @@ def read_print(page: Any, left_out: LeftOut) -> tuple[list[Line], list[Box]]:
         else:
             lines.append([word])
     marks = list(_strike_marks(page, upright))
-    across = [rule for rule in rules if rule.height == 0]
     kept = [_unstruck(line, marks, across) for line in lines]
     left_out.count("struck-out word", sum(not word.text for line in kept for word in line))
     return kept, rules
@@ -93,30 +95,57 @@ def _upright(characters: Any) -> Upright:
     return ways[max(range(4), key=turns.count)]
 
 
-def _words(characters: Any, upright: Upright) -> Iterator[Box]:
+def _words(characters: Any, upright: Upright, across: list[Box]) -> Iterator[Box]:
     raw, rect = characters.raw, pdfium.FS_RECTF()
+    ends = sorted((rule.top, x) for rule in across for x in (rule.left, rule.right))
 
     def box(number: int) -> Box:
         pdfium.FPDFText_GetLooseCharBox(raw, number, rect)
         return upright(rect.left, rect.bottom, rect.right, rect.top)
 
+    def word(letters: list[tuple[int, str]]) -> Box:
+        first, last = box(letters[0][0]), box(letters[-1][0])
+        text = "".join([letter for _, letter in letters])
+        return Box(first.left, first.top, max(first.right, last.right), first.bottom, text)
+
+    for letters in _letters(characters, box):
+        whole = word(letters)
+        # A tracked change prints the old word, struck, and the new one with no space between.
+        low, high = (bisect(ends, (whole.middle + n * whole.height / 5,)) for n in (-1, 1))
+        if cuts := sorted(x for _, x in ends[low:high] if whole.left + 2 < x < whole.right - 2):
+            parts = groupby(letters, lambda letter: bisect(cuts, box(letter[0]).left + 1))
+            yield from (word(list(part)) for _, part in parts)
+        else:
+            yield whole
+
+
+def _letters(characters: Any, box: Callable[[int], Box]) -> Iterator[list[tuple[int, str]]]:
+    """Those of each word, with their numbers."""
+    raw = characters.raw
     codes = [pdfium.FPDFText_GetUnicode(raw, n) for n in range(characters.count_chars())]
-    start, text, before = 0, "", None
+    letters, before = list[tuple[int, str]](), None
     for number, code in enumerate([*codes, 32]):
         letter = _LIGATURES.get(code) or ("-" if code in _LINE_END_HYPHENS else chr(code))
         if is_printed := letter > " " and not letter.isspace():
-            start = start if text else number
+            if letter >= PRIVATE:
+                letter = as_shown(letter, _symbol_font(raw, number))
             if before is not None and letter in "0123456789-−+" and codes[before] in b"0123456789":
                 # A raised figure: 10 to the 6th is not 106.
                 this, base = box(number), box(before)
                 is_raised = base.height / 5 < base.bottom - this.bottom < base.height * 0.8
                 if is_raised and this.height < base.height and abs(this.left - base.right) < 2:
                     letter = f"^{letter}"
-            text, before = text + letter, number if code < 256 else None
-        if text and (not is_printed or code in _LINE_END_HYPHENS):
-            first, last = box(start), box(number - (not is_printed))
-            yield Box(first.left, first.top, max(first.right, last.right), first.bottom, text)
-            text = ""
+            letters.append((number, letter))
+            before = number if code < 256 else None
+        if letters and (not is_printed or code in _LINE_END_HYPHENS):
+            yield letters
+            letters = []
+
+
+def _symbol_font(characters: Any, number: int) -> str | None:
+    name = create_string_buffer(200)
+    pdfium.FPDFText_GetFontInfo(characters, number, name, len(name), None)
+    return next((font for font in ("Symbol", "Wingdings") if font.encode() in name.value), None)
 
 
 def _rules(page: Any, upright: Upright) -> Iterator[Box]:

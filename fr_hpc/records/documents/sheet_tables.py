@@ -12,7 +12,19 @@ _ROWS, _COLUMNS = 0, 1
 def sheet_tables(cells: Placed) -> Iterator[Grid]:
     for band in _stacked(cells):
         for side in _side_by_side(band):
-            yield from map(filled, _stacked(side))
+            yield from (_with_groups(filled(table)) for table in _stacked(side))
+
+
+def _with_groups(grid: Grid) -> Grid:
+    """A year over its quarters is often typed above the first of them, and not merged."""
+    top = next((n for n, row in enumerate(grid) if any(c is not row[0] and c.text for c in row)), 0)
+    if len(grid) > top + 2 and len(grid[top]) > 2:
+        groups, names, body = (row[1:] for row in grid[top : top + 3])
+        are_names = all(cell.text and not is_figure(cell.text) for cell in names)
+        if groups[0].text and are_names and any(is_figure(cell.text) for cell in body):
+            for n, cell in enumerate(groups, 1):
+                grid[top][n] = cell if cell.text else grid[top][n - 1]
+    return grid
 
 
 def _stacked(cells: Placed) -> list[Placed]:

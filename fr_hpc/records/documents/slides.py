@@ -10,16 +10,33 @@ from fr_hpc.records.documents.equations import OFFICE_EQUATION, office_equation
 from fr_hpc.records.documents.file import DocumentFile, LeftOut, Page
 from fr_hpc.records.documents.grids import as_markdown
 from fr_hpc.records.documents.html import superscript
+from fr_hpc.records.documents.symbols import PRIVATE, as_shown
 from fr_hpc.records.positions import paged
 from fr_hpc.text.cells import Cell, filled
 
 _CHOICE = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Choice"
+_DRAWN = ".//a:graphicData[contains(@uri, 'chart') or contains(@uri, 'diagram')]"
+_COLUMN_STEP = 180_000  # half a centimetre
 
 
 def read(file: DocumentFile) -> Page:
     deck = pptx.Presentation(file.zipped())
     slides = (_Slide(deck, file.left_out).text(*each) for each in enumerate(deck.slides, 1))
     return Page(paged(map(boxes_in_words, slides)))
+
+
+def _in_reading_order(shapes: list[Any]) -> list[Any]:
+    """Row by row, but a tall shape follows the label above it, as in two plans side by side."""
+    labels: dict[int, tuple[int, list[Any]]] = {}  # by column: the last shape's height and block
+    blocks: list[list[Any]] = []
+    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        column, height = round((shape.left or 0) / _COLUMN_STEP), shape.height or 0
+        above, block = labels.get(column, (height, []))
+        if height <= 1.5 * above:
+            blocks.append(block := [])
+        block.append(shape)
+        labels[column] = height, block
+    return [shape for block in blocks for shape in block]
 
 
 class _Slide:
@@ -56,7 +73,7 @@ class _Slide:
         return not is_hidden
 
     def _blocks(self, shapes: list[Any]) -> Iterator[str]:
-        for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        for shape in _in_reading_order(shapes):
             if hasattr(shape, "shapes"):
                 yield from self._blocks(
                     [each for each in shape.shapes if self._is_shown(each, on_slide=False)]
@@ -74,6 +91,8 @@ class _Slide:
                 lines = [(p.level, text) for p in paragraphs if (text := self._line(p))]
                 items = (f"{'  ' * level}- {text}" for level, text in lines)
                 yield lines[0][1] if len(lines) == 1 else "\n".join(items)
+            elif shape.element.xpath(_DRAWN):
+                self._left_out.count("chart")
 
     def _words(self, holder: Any) -> str:
         return " ".join(map(self._line, holder.text_frame.paragraphs)).strip()
@@ -91,4 +110,6 @@ class _Slide:
         if style.get("strike", "noStrike") != "noStrike":
             self._left_out.count("struck-out passage")
             return ""
+        for font in style.iterfind("{*}sym" if min(text) >= PRIVATE else "{*}latin"):
+            text = as_shown(text, font.get("typeface"))
         return superscript(text) if float(style.get("baseline", "0").rstrip("%")) > 0 else text

@@ -10,7 +10,8 @@ from fr_hpc.records.documents.file import LeftOut
 
 _NO_CONTENT = (
     "head, script, style, template, noscript, svg, img, video, audio, iframe, nav, datalist, "
-    "[role=navigation], a.headerlink, a[href*='note-ref-'], annotation, annotation-xml"
+    "[role=navigation], a.headerlink, a[href*='note-ref-'], annotation, annotation-xml, rt, "
+    ".katex-html"
 )
 # Style sheets in other files aren't read, but the common frameworks agree on these names.
 _HIDING_CLASSES = {"hidden", "d-none", "is-hidden", "invisible"}
@@ -37,7 +38,8 @@ def parsed(markup: str) -> LexborHTMLParser:
 def remove_unseen(tree: LexborHTMLParser, left_out: LeftOut) -> None:
     gone: set[int] = set()
     for node in tree.css(_MAY_BE_UNSEEN):  # outer ones first
-        if node.mem_id in gone or not (reason := _why_unseen(node)):
+        # Wikipedia shows a picture of each formula, and hides the formula itself.
+        if node.mem_id in gone or not (reason := _why_unseen(node)) or _is_formula(node):
             continue
         left_out.count(reason, bool(node.text().strip()) and not node.css_matches(_NO_CONTENT))
         inside = list(node.traverse())
@@ -72,6 +74,11 @@ def _why_unseen(node: LexborNode) -> str | None:
     line = style.get("text-decoration", "") + style.get("text-decoration-line", "")
     is_struck = node.tag in ("s", "strike", "del") or "line-through" in line
     return _STRUCK if is_struck or classes & _STRIKING_CLASSES else None
+
+
+def _is_formula(node: LexborNode) -> bool:
+    is_pictured = node.next is not None and node.next.tag == "img"
+    return is_pictured and [child.tag for child in node.iter()] == ["math"]
 
 
 def _is_not_displayed(node: LexborNode) -> bool:

@@ -12,6 +12,7 @@ from fr_hpc.records.documents.equations import OFFICE_EQUATION, office_equation
 from fr_hpc.records.documents.file import DocumentFile, LeftOut, Page
 from fr_hpc.records.documents.html import read_html
 from fr_hpc.records.documents.markdown import title_of
+from fr_hpc.records.documents.symbols import as_shown
 
 _STYLE_MAP = """
 p[style-name='Title'] => h1:fresh
@@ -43,11 +44,18 @@ def _mended(archive: zipfile.ZipFile, left_out: LeftOut) -> io.BytesIO:
             content = b"" if "/media/" in name or "/embeddings/" in name else archive.read(name)
             if name.startswith(("word/document", "word/footnotes", "word/endnotes")):
                 root = etree.fromstring(content, _PARSER)
+                _write_symbols(root)
                 _write_equations(root)
                 _remove_unseen(root, styles, left_out)
                 content = etree.tostring(root, encoding="utf-8")
             written.writestr(name, content)
     return copy
+
+
+def _write_symbols(root: Any) -> None:
+    for fonts in root.iterfind(f".//{_W}r/{_W}rPr/{_W}rFonts"):
+        for text in fonts.getparent().itersiblings(f"{_W}t"):
+            text.text = as_shown(text.text or "", fonts.get(f"{_W}ascii"))
 
 
 def _write_equations(root: Any) -> None:

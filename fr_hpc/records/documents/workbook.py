@@ -18,6 +18,7 @@ from fr_hpc.records.documents.file import DocumentFile, LeftOut, Page
 from fr_hpc.records.documents.grids import as_markdown
 from fr_hpc.records.documents.html import superscript
 from fr_hpc.records.documents.sheet_tables import sheet_tables
+from fr_hpc.records.documents.symbols import as_shown
 from fr_hpc.records.positions import paged
 from fr_hpc.text.cells import Cell, Placed
 
@@ -59,7 +60,7 @@ class _Sheet(WorkSheetParser):  # type: ignore[misc]
     def __init__(self, sheet: Any, left_out: LeftOut) -> None:
         super().__init__(sheet._get_source(), sheet._shared_strings, True, rich_text=True)
         self._sheet, self._left_out = sheet, left_out
-        self._styles: dict[int, tuple[str, bool]] = {}
+        self._styles: dict[int, tuple[str, Any]] = {}
 
     def parse_cell(self, element: Any) -> dict[str, Any]:
         # A formula that gave empty text has the type "str".
@@ -97,20 +98,22 @@ class _Sheet(WorkSheetParser):  # type: ignore[misc]
                 placed[top, left] = Cell(text, False, height, width)
         return placed
 
-    def _style(self, number: int) -> tuple[str, bool]:
-        """Its number format, and whether it strikes."""
+    def _style(self, number: int) -> tuple[str, Any]:
+        """Its number format and its font."""
         if number not in self._styles:
             cell = openpyxl.cell.read_only.ReadOnlyCell(self._sheet, 1, 1, None, "n", number or 0)
             form = _LOCAL_DATES.get(cell.number_format, cell.number_format)
-            self._styles[number] = form, bool(cell.font.strike)
+            self._styles[number] = form, cell.font
         return self._styles[number]
 
-    def _shown(self, value: Any, form: str, is_struck: bool) -> str:
+    def _shown(self, value: Any, form: str, font: Any) -> str:
         if isinstance(value, CellRichText):
-            value = "".join(self._run(run, is_struck) for run in value)
-        elif is_struck:
+            value = "".join(self._run(run, font) for run in value)
+        elif font.strike:
             self._left_out.count("struck-out cell")
             return ""
+        elif isinstance(value, str):
+            value = as_shown(value, font.name)
         is_number = type(value) in (int, float)
         if is_number and form in ("General", "@"):  # Excel rounds these only to fit the column
             return f"{value:.15G}"
@@ -121,13 +124,14 @@ class _Sheet(WorkSheetParser):  # type: ignore[misc]
             return f"-{text}"  # only its colour said so
         return str(text)
 
-    def _run(self, run: Any, is_struck: bool) -> str:
+    def _run(self, run: Any, of_cell: Any) -> str:
         """A run without a font of its own has the cell's."""
-        font = getattr(run, "font", None)
-        if font.strike if font else is_struck:
+        font = getattr(run, "font", None) or of_cell
+        if font.strike:
             self._left_out.count("struck-out passage")
             return ""
-        return superscript(str(run)) if font and font.vertAlign == "superscript" else str(run)
+        text = as_shown(str(run), getattr(font, "rFont", None))
+        return superscript(text) if font.vertAlign == "superscript" else text
 
 
 def _is_hidden(line: dict[str, str], size: str) -> bool:

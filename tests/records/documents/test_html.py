@@ -29,6 +29,23 @@ PAGES = {
     ),
     "<table><tr><th>Built<td>1901<tr><th>Height<td>12 m</table>": "- Built: 1901\n- Height: 12 m",
     "<table><tr><td>Menu<td><h1>Tower</h1><p>It is red.</table>": "Menu\n\n# Tower\n\nIt is red.",
+    "<div role=table><div role=row><span role=columnheader>Plan</span><span role=columnheader>Seats"
+    "</span></div><div role=row><span role=cell>3</span><span role=cell>5</span></div></div>": (
+        "| Plan | Seats |\n| --- | --- |\n| 3 | 5 |"
+    ),
+    "<table><tr><td>Town<td>Cases per 1,000<tr><td>Oslo<td>5</table>": (
+        "| Town | Cases per 1,000 |\n| --- | --- |\n| Oslo | 5 |"
+    ),
+    "<table><tr><th>Age<th>A<th>B<tr><td>Men<td><td><tr><td>Old<td>1<td>2<tr><td>Women<td><td>"
+    "<tr><td>Old<td>3<td>4</table>": (
+        "Men:\n\n| Age | A | B |\n| --- | --- | --- |\n| Old | 1 | 2 |\n\n"
+        "Women:\n\n| Age | A | B |\n| --- | --- | --- |\n| Old | 3 | 4 |"
+    ),
+    "<p>Soft&shy;ware <math><mn>2</mn></math><span class=katex-html>2</span> and "
+    "<span style=display:none><math><mi>E</mi></math></span><img alt=E>": "Software 2 and E",
+    "<math><mfrac><mn>1</mn><mn>2</mn></mfrac><msup><mi>v</mi><mn>2</mn></msup><mi>A</mi></math>": (
+        "(1/2)v^2 A"
+    ),
     "<font>" * 600 + "Deep.": "Deep.",
     "<p>1<sup>1</sup>/<sub>2</sub> <select><option>A<option selected>B</select>": "1 1/2 B",
     "<p>Extras:<p><input type=checkbox checked> Piano<p><input type=checkbox> Harp": (

@@ -93,6 +93,17 @@ LATEX = {
     r"See \url{http://a.b/c%20d} and \verb|5%| now": "See http://a.b/c%20d and `5%` now",
     r"Not:\begin{itemize}\item dogs \item[Cats] few\end{itemize}": "Not:\n\n- dogs\n- Cats: few",
     r"\begin{frame}{Aim} At 20\textdegree C\end{frame}": "### Aim\n\nAt 20°C",
+    r"\newif\ifdraft \newif\iflong \longtrue \ifdraft 99\else 91\fi, \iflong 7\else 8\fi": "91, 7",
+    r"It is \iffalse 1 \ifx\a\b 2 \fi 3 \fi 4\if0 5\fi \let\ifold\iffalse now": "It is 4 now",
+    r"$\sqrt[3]{27}+\frac{a}{b}c+x_{i+1}+\binom{4}{2}$": "27^(1/3)+(a/b)c+x_(i+1)+(4; 2)",
+    r"\hypertarget{k}{81.0\tiny{0.3}} \lstinline|5%| on": "81.0 0.3 `5%` on",
+    r"\begin{itemize}\item[$\square$] Piano\item[$\boxtimes$] Harp\end{itemize}": (
+        "- Piano: no\n- Harp: yes"
+    ),
+    r"""\begin{longtable}{ll}Name & Age\\ \endfirsthead Name & Age\\ \endhead
+    \multicolumn{2}{r}{Continued}\\ \endfoot Ann & 4\\ \end{longtable}""": (
+        "| Name | Age |\n| --- | --- |\n| Ann | 4 |"
+    ),
     r"One} two {three": "One two three",
     "\\begin{lstlisting}[x]\na % b\n\\end{lstlisting}": "```\na % b\n```",
     r"\documentclass{x}\title{Ponds}\foo{y}\begin{document}\section*{Aim}Go.\end{document}z": (
@@ -136,6 +147,24 @@ def test_jats(read, name):
         "# Herons of Zürich\n\n## Abstract\n\nThey nest.\n\n## Results\n\n"
         "We saw 212[3] of 10^6.\n\n| Site | Nests |\n| --- | --- |\n| Delta | 12 |"
     )
+
+
+def test_jats_keeps_its_front_matter_and_its_notes_apart_from_figures(read):
+    page = read(
+        "a.nxml",
+        """<article><front><aff><label>1</label>Oslo</aff><author-notes><fn><p>Acme paid.</p></fn>
+        </author-notes></front><body><sec><p>In 2018<xref ref-type="bibr">7,8</xref>.</p>
+        <table-wrap><label>Table 2</label><caption><p>Nests</p></caption><graphic/></table-wrap>
+        </sec></body></article>""",
+    )
+    assert page.text == "1 Oslo\n\nAcme paid.\n\nIn 2018[7,8].\n\nTable 2 Nests"
+    assert "tables that are pictures: Table 2" in page.notes
+
+
+def test_what_markdown_hides_in_html_is_no_evidence(read):
+    hidden = """<div style="display: none">3</div>\n\n<div style={{display: 'none'}}>4</div>"""
+    for name in ("a.md", "a.mdx"):
+        assert read(name, f"{hidden}\n\nIt is 5.").units == ["It is 5."]
 
 
 def test_mail_reads_as_a_mail_program_shows_it(read):

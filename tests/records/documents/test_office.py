@@ -85,6 +85,27 @@ def test_equations(read):
     root = part("rad", part("deg", "") + part("e", half))
     inline, alone = part("oMath", run("V=", "m") + power), part("oMathPara", part("oMath", root))
     assert read("a.docx", word_with(run("So ") + inline, alone)).text == "So V=10^-3\n\n√((a+1)/2)"
+    cube = part("rad", part("deg", run("3", "m")) + part("e", run("27", "m")))
+    assert read("a.docx", word_with(part("oMath", half + cube))).text == "((a+1)/2)27^(1/3)"
+
+
+def test_a_font_of_symbols_reads_as_it_shows(read):
+    word, deck = docx.Document(), pptx.Presentation()
+    title = deck.slides.add_slide(deck.slide_layouts[5]).shapes.title
+    for paragraph in (word.add_paragraph(), title.text_frame.paragraphs[0]):
+        for text, font in (("5 ", "Arial"), ("m", "Symbol"), ("g", None)):
+            added = paragraph.add_run()
+            added.text, added.font.name = text, font
+    assert (read("a.docx", word).text, read("a.pptx", deck).text) == ("5 μg", "# 5 μg")
+
+
+def test_lists_side_by_side_follow_their_own_labels(read):
+    deck = pptx.Presentation()
+    boxes = deck.slides.add_slide(deck.slide_layouts[4]).placeholders
+    for box, text in zip(boxes, ["Plans", "Basic", "$5\nMail", "Pro", "$9\nPhone"], strict=True):
+        box.text = text
+    text = "# Plans\n\nBasic\n\n- $5\n- Mail\n\nPro\n\n- $9\n- Phone"
+    assert read("a.pptx", deck).text == text
 
 
 def test_word_hides_and_strikes_directly_by_style_and_by_tracking(read):

@@ -112,3 +112,8 @@ def test_powers_and_what_is_struck_or_off_the_page(read):
     )
     assert page.text == "Over 10^6\nNow 95"
     assert "1 hidden word; 1 struck-out word" in page.notes
+
+
+def test_a_tracked_change_with_no_space_after_the_struck_word(read):
+    page = read("a.pdf", pdf_of(words(60, 700, "3060 days") + rule(60, 703, 71, 703)))
+    assert page.text == "60 days"

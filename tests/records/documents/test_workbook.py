@@ -120,3 +120,11 @@ def test_the_zero_that_stands_in_for_a_formula_is_no_value(read, tmp_path, saved
         sheet.write_formula("B2", "=A2*1.2", None, saved)
     page = read("a.xlsx", (tmp_path / "written.xlsx").read_bytes())
     assert shown in page.text and ("Sheet1!B2" in page.notes) == (not saved)
+
+
+def test_years_typed_above_their_quarters_and_ticks_in_wingdings(read):
+    book, sheet = book_of(["Site", 2023, None, 2024, None], [None, "Q1", "Q2", "Q1", "Q2"])
+    sheet.append(["North", 1, 2, 3, "ü"])
+    sheet["E3"].font = Font("Wingdings")
+    said = "Site: North; 2023 Q1: 1; 2023 Q2: 2; 2024 Q1: 3; 2024 Q2: yes."
+    assert read("a.xlsx", book).units[-1].endswith(said)
