@@ -36,8 +36,8 @@ def progress() -> Iterator[Update]:
 
         def update(name: str, done: int, whole: int, remark: str) -> None:
             if name not in ids:
-                ids[name] = bars.add_task(name.rpartition("/")[2], remark="")
-            bars.update(ids[name], completed=done, total=whole, remark=remark)
+                ids[name] = bars.add_task(name.rpartition("/")[2], total=whole, remark=remark)
+            bars.update(ids[name], completed=done, remark=remark)
 
         yield update
 

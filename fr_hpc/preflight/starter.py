@@ -13,8 +13,9 @@ import msgspec
 from fr_hpc.errors import InputError, SettingsError, StoreError
 from fr_hpc.files import create_once, shipped
 from fr_hpc.records import read_records
-from fr_hpc.records.sources import Source, find_files
+from fr_hpc.records.sources import READERS
 from fr_hpc.runs.state.directory import is_run
+from fr_hpc.runs.task import files_in
 from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, detect, get_scheduler, load_site
 from fr_hpc.schedulers.limits import amount
 from fr_hpc.schedulers.script import fill
@@ -26,6 +27,7 @@ EXAMPLE_ANSWERS, EXAMPLE_DOCUMENTS = "answers.jsonl", "docs.jsonl"
 # Less work than this is done on a CPU in minutes, and so sooner than a GPU is found.
 ANSWERS_FOR_A_GPU, CORPUS_BYTES_FOR_A_GPU = 500, 20_000_000
 ANSWERS_FOR_A_GPU_WORKER, MOST_WORKERS = 10_000, 4
+FILES_LOOKED_AT = 1000  # in each folder, which may be a huge one
 
 _TABLE = re.compile(r"(?i)\.(jsonl|ndjson|json|csv|tsv|parquet)(\.(gz|zst|bz2|xz))?$")
 _ANSWERS = re.compile(r"(?i)answer|response|generation|prediction|output|claim|record|input")
@@ -46,8 +48,8 @@ def write_starter(folder: Path, note: Callable[[str], None]) -> list[str]:
             write(name, (shipped("jobs") / "example" / name).read_text("utf-8"), "an example")
     count, has_contexts = _survey_answers(folder / answers) if answers else (0, False)
     is_store = bool(documents) and _is_store(folder / str(documents))
-    corpus = _documents_in(folder / documents) if documents and not is_store else []
-    corpus_bytes = sum(source.path.stat().st_size for source in corpus)
+    corpus = files_in([str(folder / documents)]) if documents and not is_store else []
+    corpus_bytes = sum(file.stat().st_size for file in corpus if file.is_file())
 
     scheduler = get_scheduler(detect(), Site(), folder)
     wants_gpu = count >= ANSWERS_FOR_A_GPU or corpus_bytes >= CORPUS_BYTES_FOR_A_GPU
@@ -87,8 +89,7 @@ def _find_data(folder: Path) -> tuple[str | None, str | None]:
     ]
     others.sort(key=lambda path: path.stat().st_size)
     answers = answers or (others.pop(0) if others else None)
-    if answers and not documents:
-        documents = _with_most_pages(folders) or (others.pop() if others else None)
+    documents = documents or _with_most_pages(folders) or (others.pop() if others else None)
     return answers.name if answers else None, documents.name if documents else _loose_pages(paths)
 
 
@@ -101,16 +102,13 @@ def _is_for_programs(folder: Path) -> bool:
     return True
 
 
-def _documents_in(path: Path) -> list[Source]:
-    with suppress(InputError):
-        found = find_files([path])
-        return [s for s in found if s.path.is_file() and not s.why_left_out(as_document=True)]
-    return []
-
-
 def _with_most_pages(folders: list[Path]) -> Path | None:
-    pages = {path: sum(source.is_page for source in _documents_in(path)) for path in folders}
-    return max(filter(pages.__getitem__, folders), key=pages.__getitem__, default=None)
+    def count_pages(folder: Path) -> int:
+        files = islice(folder.rglob("[!.]*"), FILES_LOOKED_AT)
+        return sum(file.suffix.lower() in READERS for file in files)
+
+    pages = {folder: count for folder in folders if (count := count_pages(folder))}
+    return max(pages, key=pages.__getitem__, default=None)
 
 
 def _loose_pages(paths: list[Path]) -> str | None:
@@ -123,7 +121,7 @@ def _survey_answers(file: Path) -> tuple[int, bool]:
     """How many there are, as far as that matters, and whether they bring their own contexts."""
     count, has_contexts = 0, False
     with suppress(InputError):  # `submit` says what is wrong with it
-        records = read_records([file], need_text=False, note=lambda _: None)
+        records = read_records([file], note=lambda _: None)
         for record in islice(records, MOST_WORKERS * ANSWERS_FOR_A_GPU_WORKER):
             count, has_contexts = count + 1, has_contexts or "contexts" in record
     return count, has_contexts

@@ -90,6 +90,19 @@ def test_the_request_suits_the_number_of_answers(lsf, tmp_path, answers, workers
     assert load_site(str(tmp_path / "site.toml")).queue == queue
 
 
+def test_a_users_documents_get_no_example_beside_them(tmp_path):
+    (tmp_path / "handbook").mkdir()
+    (tmp_path / "handbook/pay.md").touch()
+    job, notes = start(tmp_path)
+    assert (job.get("input"), job["factcheck"]["corpus"]) == (None, "handbook")
+    assert "Set `input`" in notes
+
+
+def test_answers_with_their_own_contexts_need_no_corpus(tmp_path):
+    (tmp_path / "log.jsonl").write_text('{"answer": "Red.", "retrieved_contexts": ["It is red."]}')
+    assert "against their own contexts." in start(tmp_path)[1]
+
+
 def test_a_users_answers_are_never_checked_against_the_example(tmp_path):
     (tmp_path / "answers.jsonl").touch()
     job, notes = start(tmp_path)
