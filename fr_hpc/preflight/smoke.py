@@ -24,7 +24,7 @@ from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import save
-from fr_hpc.runs.submit.planning import Plan, plan_runs
+from fr_hpc.runs.submit.planning import RunPlan, plan_runs
 from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.task import Note, Record, load_task
 from fr_hpc.schedulers import get_scheduler
@@ -93,7 +93,7 @@ def _check_without_starting(job: Job, runs: Path) -> tuple[Report, int, list[Rec
     return report, records, sample
 
 
-def _check_as_job(job: Job, plans: list[Plan], jobs: CheckJobs) -> Report:
+def _check_as_job(job: Job, plans: list[RunPlan], jobs: CheckJobs) -> Report:
     try:
         return jobs.run(job, plans)
     except (SchedulerError, SettingsError) as error:

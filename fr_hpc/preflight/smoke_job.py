@@ -22,7 +22,7 @@ from fr_hpc.runs.job import Job
 from fr_hpc.runs.retry import wait_until
 from fr_hpc.runs.state.directory import load, save
 from fr_hpc.runs.submit.interrupts import Interrupts
-from fr_hpc.runs.submit.planning import Plan
+from fr_hpc.runs.submit.planning import RunPlan
 from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note
 from fr_hpc.schedulers import BatchJob, Scheduler, Site, State, get_scheduler, log_path
@@ -52,7 +52,7 @@ class CheckJobs:
         self.scheduler, self.folder, self.note = scheduler, folder, cache(note)
         self.unfinished: list[str] = []
 
-    def run(self, job: Job, plans: Sequence[Plan]) -> Report:
+    def run(self, job: Job, plans: Sequence[RunPlan]) -> Report:
         """`plans` are the runs that `submit` would make: a sweep's variants, an index job."""
         with Interrupts(self.note) as interrupts:
             try:
@@ -75,7 +75,7 @@ class CheckJobs:
                 except SchedulerError as error:
                     self.note(f"Cancel the jobs {', '.join(self.unfinished)} yourself. {error}")
 
-    def _try_other_requests(self, job: Job, plans: Sequence[Plan]) -> list[str]:
+    def _try_other_requests(self, job: Job, plans: Sequence[RunPlan]) -> list[str]:
         scheduler, jobs = self.scheduler, [job, *(plan.job for plan in plans)]
         for each in jobs:
             scheduler.check(each.resources)

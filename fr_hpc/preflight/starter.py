@@ -16,7 +16,7 @@ from fr_hpc.records import read_records
 from fr_hpc.records.sources import READERS
 from fr_hpc.runs.state.directory import is_run
 from fr_hpc.runs.task import files_in
-from fr_hpc.schedulers import BatchJob, Resources, Scheduler, Site, detect, get_scheduler, load_site
+from fr_hpc.schedulers import Resources, Scheduler, Site, detect, get_scheduler, load_site
 from fr_hpc.schedulers.limits import amount
 from fr_hpc.schedulers.script import fill
 from fr_hpc.schedulers.site import DEFAULT_PROFILE, user_profiles
@@ -145,9 +145,8 @@ def _describe_cluster(
     profile = load_site(None)
 
     def fit(queue: str | None, gpus: int, *, light: bool) -> tuple[Resources, list[str]]:
-        job = BatchJob("init", [], Path(), Path(), Resources(gpus=gpus), light=light)
         scheduler.site = msgspec.structs.replace(profile, queue=queue)
-        return scheduler.fit(job)
+        return scheduler.fit(Resources(gpus=gpus), light)
 
     # One with no GPUs is best. Failing that, any that takes a job which asks for none.
     ranked = sorted(queues, key=lambda queue: (queue.has_gpus, queue is not gpu_queue))

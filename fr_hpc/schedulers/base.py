@@ -16,7 +16,6 @@ from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from fr_hpc.schedulers.resources import Resources
 from fr_hpc.schedulers.script import fill, quote
 from fr_hpc.schedulers.site import Site
-from fr_hpc.settings import parse
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,6 @@ class BatchJob:
         for name in self.variables:
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
                 raise SettingsError(f"{name!r} can't be the name of an environment variable.")
-
-    def request(self, site: Site) -> Resources:
-        """What each element asks for."""
-        if not self.light:
-            return self.resources
-        # No more than a worker, whose request is known to suit the cluster.
-        modest = {
-            "cpus": 1,
-            "memory": f"{min(self.resources.memory_mb, 8192)}MB",
-            "time": f"{min(self.resources.time_min, 60)}m",
-        }
-        return parse(Resources, modest | site.gather_resources, "gather_resources")
 
 
 def log_path(log_stem: Path, index: int | None) -> Path:
@@ -130,12 +117,12 @@ class Scheduler(ABC):
         """Whether the next round can afford a job beyond its workers and its gather job."""
         return (places := self.places()) is None or places >= 6
 
-    def fit(self, job: BatchJob) -> tuple[Resources, list[str]]:
-        """What each element asks for within the site's limits, and a sentence for each change.
+    def fit(self, resources: Resources, light: bool) -> tuple[Resources, list[str]]:
+        """What a worker or gather job asks for within the limits, and a sentence for each change.
 
         Raises SettingsError if the job could never start.
         """
-        return job.request(self.site), []
+        return self.site.request_for(resources, light), []
 
     @property
     def script_suffix(self) -> str:
@@ -163,7 +150,7 @@ class Scheduler(ABC):
         usual = {
             "job": job,
             "site": site,
-            "request": self.fit(job)[0],
+            "request": self.fit(job.resources, job.light)[0],
             "queue": site.queue_for(job.light),
             "directives": site.gather_directives if has_own_directives else site.directives,
             "folder": job.folder.absolute(),

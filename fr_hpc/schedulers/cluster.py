@@ -134,22 +134,22 @@ class Cluster(Scheduler):
     def advise(self, words: str) -> str:
         return next((cure for sign, cure in self.advice.items() if re.search(sign, words)), "")
 
-    def fit(self, job: BatchJob) -> tuple[Resources, list[str]]:
-        asked, theirs = job.request(self.site), self.directives.of(job.light)
+    def fit(self, resources: Resources, light: bool) -> tuple[Resources, list[str]]:
+        asked, theirs = self.site.request_for(resources, light), self.directives.of(light)
         said = {k: v for option in theirs for k, v in self.directives.as_resources(option).items()}
-        chosen = self.site.gather_resources if job.light else msgspec.structs.asdict(asked)
-        limits = self.limits(job.light)
+        chosen = self.site.gather_resources if light else msgspec.structs.asdict(asked)
+        limits = self.limits(light)
         request, remarks = fit(
             msgspec.structs.replace(asked, **said),
             limits,
-            light=job.light,
+            light=light,
             fixed={key for key in SIZES if chosen.get(key) is not None} | set(said),
             skip={option.subject for option in theirs} - set(said),
         )
         return request, remarks + [limits.unknown] * bool(limits.unknown)
 
     def render(self, job: BatchJob, **values: Any) -> str:
-        directives, request = self.directives, self.fit(job)[0]
+        directives, request = self.directives, self.fit(job.resources, job.light)[0]
         if not directives.mark:
             return super().render(job, **values)
         # The user's directives stand, but for a time limit that had to be cut to the site's.
@@ -179,7 +179,7 @@ class Cluster(Scheduler):
             )
 
     def submit(self, job: BatchJob, script: Path, after: Sequence[str] = ()) -> str:
-        self.check(job.request(self.site))
+        self.check(self.site.request_for(job.resources, job.light))
         # Slurm fails a job without a word if its log's folder is missing.
         job.log_stem.parent.mkdir(parents=True, exist_ok=True)
         self.state_dir.mkdir(parents=True, exist_ok=True)

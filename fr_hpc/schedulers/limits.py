@@ -8,7 +8,7 @@ import msgspec
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers.resources import Resources
 
-Ask = Callable[..., str]  # runs a command that asks about the site, and returns its answer
+AskSite = Callable[..., str]  # runs a command that asks about the site, and returns its answer
 
 
 class Limit(msgspec.Struct, frozen=True, order=True):

@@ -110,8 +110,8 @@ class Lsf(Cluster):
         gpu_type = self.site.gpu_type if self.is_ibm else None
         return gpu_type and lsf_rules.gpu_model(gpu_type, lsf_rules.gpu_models(self.ask))
 
-    def fit(self, job: BatchJob) -> tuple[Resources, list[str]]:
-        request, remarks = super().fit(job)
+    def fit(self, resources: Resources, light: bool) -> tuple[Resources, list[str]]:
+        request, remarks = super().fit(resources, light)
         if request.gpus and (model := self._gpu_model()) and model != self.site.gpu_type:
             remarks.append(f"The GPU type {self.site.gpu_type} is LSF's model {model}.")
         if self.site.group and not self.is_ibm:
@@ -136,7 +136,7 @@ class Lsf(Cluster):
         stem = str(job.log_stem.absolute())
         is_plain = re.fullmatch(r"[\w./+@=,-]+", stem, re.ASCII)
         output = f"{stem}-%I.report" if job.array else f"{stem}.report"
-        request, keys = self.fit(job)[0], self._site_keys()
+        request, keys = self.fit(job.resources, job.light)[0], self._site_keys()
         is_per_task, unit_mb = keys["memory_scope"] == "task", _MB_IN[keys["memory_unit"]]
         reserved_mb = math.ceil(request.memory_mb / (request.cpu_count if is_per_task else 1))
         gpu_type = self._gpu_model() if request.gpus else None

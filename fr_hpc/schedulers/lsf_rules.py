@@ -4,7 +4,7 @@ import re
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.schedulers.directives import Directives, Option
-from fr_hpc.schedulers.limits import Ask, Limits, megabytes
+from fr_hpc.schedulers.limits import AskSite, Limits, megabytes
 from fr_hpc.schedulers.resources import Resources
 
 # LSF's words for a job that it refuses or holds back, and the setting that may mend it.
@@ -91,7 +91,7 @@ class OpenLavaDirectives(LsfDirectives):
     takes_several_requirements = False
 
 
-def read_limits(ask: Ask, queue: str) -> Limits:
+def read_limits(ask: AskSite, queue: str) -> Limits:
     limits = Limits()
     text = ask("bqueues", "-l", queue) if queue and " " not in queue else ""
     # A queue's defaults come first, and are no ceiling.
@@ -116,7 +116,7 @@ def read_limits(ask: Ask, queue: str) -> Limits:
     return limits
 
 
-def gpu_models(ask: Ask) -> list[str]:
+def gpu_models(ask: AskSite) -> list[str]:
     table = ask("lshosts", "-gpu", "-w")
     return sorted(set(re.findall(r"(?m)^\S*\s+\d+\s+([A-Za-z]\S*)\s", table)))
 

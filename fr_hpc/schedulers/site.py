@@ -88,6 +88,15 @@ class Site(Settings, frozen=True):
         """Whether a script may hold a secret: a scheduler reads these from the script itself."""
         return bool(self.directives or self.gather_directives or self.options)
 
+    def request_for(self, worker: Resources, light: bool) -> Resources:
+        """A gather job asks for no more than a worker, whose request is known to suit the site."""
+        modest = {
+            "cpus": 1,
+            "memory": f"{min(worker.memory_mb, 8192)}MB",
+            "time": f"{min(worker.time_min, 60)}m",
+        }
+        return parse(Resources, modest | self.gather_resources, "gather") if light else worker
+
     def queue_for(self, light: bool) -> str | None:
         return (self.gather_queue if light else None) or self.queue
 

@@ -6,7 +6,7 @@ import pwd
 import re
 
 from fr_hpc.schedulers.directives import Directives, Option
-from fr_hpc.schedulers.limits import Ask, Limit, Limits, megabytes
+from fr_hpc.schedulers.limits import AskSite, Limit, Limits, megabytes
 from fr_hpc.schedulers.resources import Resources
 
 # Slurm's words for a job that it refuses or will never start, and the setting that mends it.
@@ -110,7 +110,9 @@ def minutes(text: str) -> int | None:
     return 1440 * int(time[1] or 0) + math.ceil(clock_min)
 
 
-def read_limits(ask: Ask, config: SlurmFields, partition: str, account: str, qos: str) -> Limits:
+def read_limits(
+    ask: AskSite, config: SlurmFields, partition: str, account: str, qos: str
+) -> Limits:
     """The limits on a job with these options, any of which may be empty for the default."""
     if "," in partition:
         # The job runs in whichever suits it, so only what would shut it out of one is fitted.
@@ -138,7 +140,7 @@ def read_limits(ask: Ask, config: SlurmFields, partition: str, account: str, qos
 
 
 def _add_accounting(
-    limits: Limits, ask: Ask, cluster: str, partition: SlurmFields, account: str, qos: str
+    limits: Limits, ask: AskSite, cluster: str, partition: SlurmFields, account: str, qos: str
 ) -> str:
     """Add the limits of the association and the QOSs. Returns the flags of the job's QOS."""
 

@@ -39,7 +39,7 @@ class SubmititSlurm(Submitit, Slurm):
     def submit(self, job: BatchJob, script: Path, after: Sequence[str] = ()) -> str:
         from fr_hpc.schedulers.submitit_task import submit_to_slurm
 
-        request, send = self.fit(job)[0], super().submit
+        request, send = self.fit(job.resources, job.light)[0], super().submit
         self.check(request)
         return submit_to_slurm(
             job, request, script.absolute(), self.state_dir, lambda file: send(job, file, after)

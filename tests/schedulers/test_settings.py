@@ -87,9 +87,8 @@ def test_unknown_names_get_the_nearest():
 
 def test_gather_asks_for_little_unless_the_site_says_otherwise():
     workers = Resources(gpus=2, cpus=16, memory="128GB", time="4h")
-    job = BatchJob("gather", ["true"], Path(), Path("log"), workers, light=True)
-    assert job.request(Site()) == Resources(cpus=1, memory="8192MB", time="60m")
-    assert job.request(Site(gather_resources={"memory": "64GB"})).memory_mb == 65536
+    assert Site().request_for(workers, True) == Resources(cpus=1, memory="8192MB", time="60m")
+    assert Site(gather_resources={"memory": "64GB"}).request_for(workers, True).memory_mb == 65536
 
 
 @pytest.mark.parametrize("fields", [{"name": "a[1-9]"}, {"name": "-x"}, {"variables": {"A;B": ""}}])

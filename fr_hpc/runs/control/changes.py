@@ -12,7 +12,7 @@ from fr_hpc.errors import UsageError
 from fr_hpc.runs.job import Job, dotted
 from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.state.directory import Run
-from fr_hpc.runs.state.manifest import Manifest
+from fr_hpc.runs.state.manifest import RunManifest
 from fr_hpc.runs.state.private import public
 from fr_hpc.runs.submit.planning import with_in_flight
 from fr_hpc.runs.submit.site_choice import find_profile, overruled_in, with_flags
@@ -53,7 +53,7 @@ class Changes:
             check_placement(job.servers, job.resources.gpus)
         self.run = Run(run.path, replace(now, job=job))
 
-    def _read_again(self) -> Manifest:
+    def _read_again(self) -> RunManifest:
         """The manifest with today's job file and site profile. One that has gone is as it was."""
         before, folder = self._before, self._before.given.folder
         file = Path(before.job_file) if before.job_file and Path(before.job_file).exists() else None
@@ -146,7 +146,7 @@ def remark_on_input(run: Run) -> str | None:
     return None
 
 
-def _with_new_defaults(before: Manifest, site: Site) -> Job:
+def _with_new_defaults(before: RunManifest, site: Site) -> Job:
     """With no job file to read, the resources that came from the old profile follow the new one."""
     old, new = (parse(Resources, each.resources, "resources") for each in (before.site, site))
     given = before.given.resources

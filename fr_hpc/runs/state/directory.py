@@ -16,7 +16,7 @@ from fr_hpc.runs.state.manifest import (
     MANIFEST,
     PRIVATE,
     SWEEP_MANIFEST,
-    Manifest,
+    RunManifest,
     read_manifest,
     read_variants,
 )
@@ -42,7 +42,7 @@ class Summary(msgspec.Struct):
 
 
 class Run:
-    def __init__(self, path: Path, manifest: Manifest) -> None:
+    def __init__(self, path: Path, manifest: RunManifest) -> None:
         self.path = path
         self.manifest = manifest
         self.job = manifest.job

@@ -26,7 +26,7 @@ def this_version() -> str:
     return version("frhpc")
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+class RunManifest(msgspec.Struct, frozen=True, kw_only=True):
     """Of its settings, only `settings` and `variant` hold no secret, and may go into a report."""
 
     format: int = FORMAT
@@ -59,7 +59,7 @@ class SweepManifest(msgspec.Struct, frozen=True, kw_only=True):
     variants: list[str]
 
 
-def save_manifest(folder: Path, manifest: Manifest) -> None:
+def save_manifest(folder: Path, manifest: RunManifest) -> None:
     shown, withheld = private.split(manifest)
     shown["is_withheld"] = bool(withheld)
 
@@ -74,7 +74,7 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
         (folder / PRIVATE).unlink(missing_ok=True)
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> RunManifest:
     with _reading(folder / MANIFEST) as fields:
         upgrade_manifest(fields)
         if fields.get("is_withheld"):
@@ -82,7 +82,7 @@ def read_manifest(folder: Path) -> Manifest:
                 withheld = msgspec.json.decode(patiently((folder / PRIVATE).read_bytes))
                 private.put_back(fields, withheld)
                 fields["is_withheld"] = False
-        return msgspec.convert(fields | {"format": FORMAT}, Manifest)
+        return msgspec.convert(fields | {"format": FORMAT}, RunManifest)
 
 
 def read_variants(folder: Path) -> list[str]:

@@ -28,13 +28,13 @@ from fr_hpc.runs.state.directory import (
 from fr_hpc.runs.state.manifest import (
     MANIFEST,
     SWEEP_MANIFEST,
-    Manifest,
+    RunManifest,
     SweepManifest,
     save_manifest,
 )
 from fr_hpc.runs.state.versions import pin_versions
 from fr_hpc.runs.submit.interrupts import Interrupts
-from fr_hpc.runs.submit.planning import Plan, with_in_flight
+from fr_hpc.runs.submit.planning import RunPlan, with_in_flight
 from fr_hpc.runs.submit.reuse import Reuse
 from fr_hpc.runs.submit.site_choice import find_profile, overruled_in
 from fr_hpc.runs.task import Note, Task, files_in, load_task
@@ -59,7 +59,7 @@ def require_free(top: Path) -> None:
 
 def create_runs(
     top: Path,
-    plans: Sequence[Plan],
+    plans: Sequence[RunPlan],
     scheduler: Scheduler,
     note: Note,
     interrupts: Interrupts,
@@ -99,7 +99,7 @@ def create_runs(
 
 def _write_run(
     draft: Path,
-    plan: Plan,
+    plan: RunPlan,
     scheduler: Scheduler,
     written: dict[object, Run],
     note: Note,
@@ -117,7 +117,7 @@ def _write_run(
         input_bytes = sum(file.stat().st_size for file in files_in(job.input) if file.exists())
         records, size, offsets = _write_input(folder / "input.jsonl", task, note)
     up = "" if plan.name == "." else "../"
-    manifest = Manifest(
+    manifest = RunManifest(
         created_at=time.time(),
         job=with_in_flight(job, records),
         given=plan.given,

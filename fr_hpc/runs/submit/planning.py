@@ -10,7 +10,7 @@ import msgspec
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.job_file import load_job, read_table
+from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.private import public
 from fr_hpc.runs.submit import sweeps
 from fr_hpc.runs.task import Note, Variants, load_task
@@ -18,7 +18,7 @@ from fr_hpc.schedulers import Site
 
 
 @dataclass(kw_only=True)
-class Plan:
+class RunPlan:
     """One run to be."""
 
     name: str  # its folder within the one that the user named; "." for that folder itself
@@ -45,14 +45,13 @@ def plan_runs(
     shared: Path,
     note: Note,
     reuse: Path | None = None,
-) -> list[Plan]:
+) -> list[RunPlan]:
     """The user's own runs come first, so that a mistake in them needn't wait for a corpus."""
-    sweep = read_table(file, overrides).get("sweep")
-    variants = [{}] if sweep is None else sweeps.expand(sweep, str(file or "Settings"))
+    variants = sweeps.variants_of(file, overrides)
     if fixed := [key for key in variants[0] if key in overrides]:
         raise SettingsError(f"{fixed[0]} is both swept and set by a flag. Drop one of the two.")
-    prerequisites: list[Plan] = []
-    plans: list[Plan] = []
+    prerequisites: list[RunPlan] = []
+    plans: list[RunPlan] = []
     for number, variant in enumerate(variants, 1):
         plan = _plan(file, {**overrides, **variant}, site)
         job = msgspec.structs.replace(plan.job, reuse=str(reuse) if reuse else None)
@@ -63,12 +62,12 @@ def plan_runs(
             plan.variant = public(variant)
             plan.name = sweeps.folder_name(number, plan.variant)
         plans.append(plan)
-    if sweep is not None:
+    if variants[0]:
         _share_work(plans)
     return plans + prerequisites
 
 
-def _share_work(variants: list[Plan]) -> None:
+def _share_work(variants: list[RunPlan]) -> None:
     jobs = Variants(plan.job for plan in variants)
     for plan in variants:
         plan.job, other = load_task(plan.job).in_sweep(jobs)
@@ -77,19 +76,19 @@ def _share_work(variants: list[Plan]) -> None:
             plan.needs.append(plan.reuses)
 
 
-def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> Plan:
+def _plan(file: Path | None, overrides: dict[str, Any], site: Site) -> RunPlan:
     job = load_job(file, overrides, site)
     task = load_task(job)
     if not job.input:
         raise SettingsError("No input. Give --input FILE, or a job file (`frhpc init` writes one).")
     job_file = file.absolute() if file else None
     settings = public(task.settings())
-    return Plan(
+    return RunPlan(
         name=".", job=job, given=job, job_file=job_file, overrides=overrides, settings=settings
     )
 
 
-def _prerequisite(job: Job, of: Plan, known: list[Plan]) -> Plan:
+def _prerequisite(job: Job, of: RunPlan, known: list[RunPlan]) -> RunPlan:
     for plan in known:
         if (plan.job.task, plan.job.tables) == (job.task, job.tables):
             return plan

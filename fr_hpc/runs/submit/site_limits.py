@@ -1,15 +1,14 @@
 """Hold planned runs against the site's limits, before anything is written or submitted."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from fr_hpc.errors import SchedulerError
 from fr_hpc.runs.job import Job
-from fr_hpc.runs.submit.planning import Plan
-from fr_hpc.schedulers import BatchJob, Scheduler
+from fr_hpc.runs.submit.planning import RunPlan
+from fr_hpc.schedulers import Scheduler
 
 
-def require_places(scheduler: Scheduler, plans: Iterable[Plan]) -> None:
+def require_places(scheduler: Scheduler, plans: Iterable[RunPlan]) -> None:
     # A run that waits for another can begin with its gather job alone.
     needed = sum(1 if plan.needs and not scheduler.site.queued_rounds else 2 for plan in plans)
     if (places := scheduler.places()) is not None and places < needed:
@@ -25,8 +24,7 @@ def fit_to_site(scheduler: Scheduler, jobs: Iterable[Job]) -> list[str]:
     remarks = []
     for job in jobs:
         for light in (job.is_light, True):
-            request = BatchJob("fit", [], Path(), Path(), job.resources, light=light)
-            remarks += scheduler.fit(request)[1]
+            remarks += scheduler.fit(job.resources, light)[1]
         wanted, most, places = job.resources.workers, scheduler.max_array, scheduler.places()
         if wanted > most:
             why = "An array here holds" if places is None else "The site's limits leave room for"

@@ -20,7 +20,7 @@ from fr_hpc.runs.state.directory import UNSUBMITTED, Run, open_runs, with_needs
 from fr_hpc.runs.state.versions import as_submitted
 from fr_hpc.runs.submit.creation import create_runs, require_free
 from fr_hpc.runs.submit.interrupts import Interrupts
-from fr_hpc.runs.submit.planning import Plan, plan_runs
+from fr_hpc.runs.submit.planning import RunPlan, plan_runs
 from fr_hpc.runs.submit.reuse import Reuse
 from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
@@ -89,7 +89,7 @@ def _plan(
     dry_run: bool,
     note: Note,
     reuse: Reuse | None,
-) -> tuple[Scheduler, list[Plan]]:
+) -> tuple[Scheduler, list[RunPlan]]:
     """Refuses whatever can be known to fail, before a long input is read."""
     scheduler = get_scheduler(*choose_cluster(file, overrides, note), top / "scheduler")
     plans = plan_runs(
@@ -162,7 +162,7 @@ def _launch_all(runs: Sequence[Run], interrupts: Interrupts, note: Note) -> None
     queue_mail(runs)
 
 
-def _server_faults(plans: Sequence[Plan], scheduler: Scheduler) -> Iterator[str]:
+def _server_faults(plans: Sequence[RunPlan], scheduler: Scheduler) -> Iterator[str]:
     """What would keep a server from starting on any node."""
     for plan in plans:
         for name, spec in plan.job.servers.items():
@@ -179,7 +179,7 @@ def _server_faults(plans: Sequence[Plan], scheduler: Scheduler) -> Iterator[str]
                 yield f"Server '{name}' could not start: {error}"
 
 
-def _missing_weights(plans: Sequence[Plan], file: Path | None) -> str | None:
+def _missing_weights(plans: Sequence[RunPlan], file: Path | None) -> str | None:
     missing = {m for plan in plans for m in load_task(plan.job).models() if not is_staged(m)}
     missing |= {m for plan in plans for s in plan.job.servers.values() for m in s.missing_weights()}
     if missing:

@@ -3,18 +3,23 @@
 import itertools
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.runs.job import dotted
+from fr_hpc.runs.job_file import read_table
 
 MAX_VARIANTS = 200
 # Variants are cut alike and share one scheduler.
 SHARED_KEYS = ("slice_size", "scheduler", "site", "task")
 
 
-def expand(sweep: object, where: str) -> list[dict[str, Any]]:
-    """Every combination, as overrides with dotted keys."""
+def variants_of(file: Path | None, overrides: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Every combination, as overrides with dotted keys. A job with no sweep has one, empty."""
+    sweep, where = read_table(file, overrides).get("sweep"), file or "Settings"
+    if sweep is None:
+        return [{}]
     if not isinstance(sweep, dict) or not (choices := dotted(sweep)):
         raise SettingsError(f'{where}: [sweep] needs lines such as "factcheck.top_k" = [3, 5].')
     count = 1
