@@ -110,7 +110,8 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     if reused := summary.reused:
         which = "unflagged" if run.manifest.only_flagged else "unchanged"
         click.echo(f"Reused from {short(str(run.job.reuse))}:")
-        click.echo(f"  Rows of {which} {task.unit}: {reused.rows:,}.")
+        if reused.rows:
+            click.echo(f"  Rows of {which} {task.unit}: {reused.rows:,}.")
         if replies := reused.replies + reused.new_replies:
             click.echo(f"  Replies of models for the rest: {reused.replies:,} of {replies:,}.")
     show((f"Errors: {summary.failed:,}.", "red" if summary.failed else ""))

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import random
+import re
 import shutil
 import stat
 import zlib
 from collections import defaultdict
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -26,7 +28,7 @@ from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.roles import Claim, Probabilities
 from tests.servers.launching import table
 from tests.store import word_model
-from tests.support import call, read_jsonl, write_jsonl
+from tests.support import ROOT, call, frhpc, read_jsonl, write_jsonl
 
 THINGS = ["Alder Bridge", "Birch Tower", "Cedar Mill", "Dunlin Hall", "Elm Chapel"]
 SAID = ["opened in 19{}", "is {} metres tall", "has {} windows"]
@@ -204,7 +206,7 @@ def test_a_new_run_needs_nothing_of_the_old_folder_and_a_dry_run_can_be_replaced
 
 
 @pytest.mark.parametrize("fate", ["cancelled", "distrusted", "withdrawn"])
-def test_a_partial_run_lends_its_rows_unless_its_judge_failed(desk, fate):
+def test_a_partial_run_lends_its_replies_unless_its_judge_failed(desk, fate):
     fresh, needed = desk.run("fresh")
     _, held = desk.run("first", slices=2, finishes=False)
     if fate == "withdrawn":
@@ -214,6 +216,7 @@ def test_a_partial_run_lends_its_rows_unless_its_judge_failed(desk, fate):
     rows, asked = desk.run("second", reuse="first")
     assert rows == fresh
     assert asked == (needed - held if fate == "cancelled" else needed)
+    assert not Run.open(desk.submit("third", reuse="first")).done()  # no judge has vouched
 
 
 def test_a_partial_run_hands_on_the_replies_that_it_had_yet_to_use(desk):
@@ -309,3 +312,33 @@ def test_what_cannot_be_reused_is_refused_with_the_reason(desk):
     said = call("submit", *flags, "--run", desk.folder / "second", "--dry-run", expect=2).stderr
     assert "--reuse RUN" in said
     assert not (desk.folder / "second").exists()
+
+
+def test_the_manual_from_a_first_run_through_a_mended_document_to_a_diff(tmp_path):
+    """Its commands as they stand. The index is real, and a stand-in server judges."""
+    commands = (ROOT / "docs/reuse.md").read_text().split("```")[1].splitlines()
+    first, second, diff = (line.split()[1:] for line in commands if line.startswith("frhpc"))
+    for name in ("answers.jsonl", "docs.jsonl"):
+        shutil.copy(ROOT / "jobs/example" / name, tmp_path)
+    cheap = {f"servers.judge.{key}": value for key, value in table(api="chat").items()}
+    cheap |= {"factcheck.judge": "judge", "factcheck.search_type": "keyword", "scheduler": "local"}
+    frhpc(*first, *(f"--set={k}={json.dumps(v)}" for k, v in cheap.items()), cwd=tmp_path)
+
+    answers, documents = tmp_path / "answers.jsonl", tmp_path / "docs.jsonl"
+    mended = documents.read_text().replace(
+        "free.", "free. A jazz band plays on deck every Friday.", 1
+    )
+    documents.write_text(mended)
+    write_jsonl(
+        answers, [*read_jsonl(answers), {"id": "new", "text": "The museum opened in 1990."}]
+    )
+    assert "Reused from runs/first" in frhpc(*second, cwd=tmp_path).stdout
+    reused = json.loads((tmp_path / "runs/second/summary.json").read_text())["reused"]
+    timings = json.loads((tmp_path / "runs/second/timings.json").read_text())
+    known_pairs = timings["servers"]["judge"]["requests"] - reused["new_replies"]
+    assert 0 < reused["new_replies"] < reused["replies"]
+    assert 2 <= known_pairs < reused["replies"]
+
+    with chdir(tmp_path):
+        shown = call(*diff, "--fail-on-worse").stdout
+    assert re.search(r"Mended in a2.*jazz band.*New in new", shown, re.DOTALL)

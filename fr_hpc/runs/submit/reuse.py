@@ -20,7 +20,7 @@ from fr_hpc.runs.state.versions import basis_of
 from fr_hpc.runs.task import Record, Row, Task, load_task
 
 # Each file has one writer, and is thrown away after a failure.
-_SETUP = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -64000;"
+_SETUP = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;"
 
 
 class Reuse:
@@ -81,7 +81,8 @@ class Reuse:
                 said = msgspec.json.decode(source.replies, type=dict[str, msgspec.Raw])
                 pairs = [(bytes.fromhex(key), bytes(reply)) for key, reply in said.items()]
                 replies.executemany("INSERT INTO replies VALUES (?, ?)", pairs)
-                if may_stay or source.basis in bases or not source.basis:  # an error has none
+                # An error has no basis.
+                if row and (may_stay or source.basis in bases or not source.basis):
                     key = _key(orjson.loads(line), task)
                     values = key, source.basis, may_stay, row, bytes(source.replies)
                     rows.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
@@ -131,8 +132,11 @@ def _key(record: Record, task: Task) -> str:
     return digest(record if task.reads_id else record | {"id": None})
 
 
-def _trusted_rows(run: Run) -> Iterator[tuple[bytes, bytes, Provenance]]:
-    """Each record's line, its row and where that came from. None that may yet be withdrawn."""
+def _trusted_rows(run: Run) -> Iterator[tuple[bytes, bytes | None, Provenance]]:
+    """Each record's line, its row and where that came from.
+
+    An unfinished slice lends only replies, so that the judge must pass again before they count.
+    """
     done, attempts = run.done(), run.latest_attempts()
     try:
         is_moving = not run.is_over and recovery.is_moving(run, rounds.read_rounds(run))
@@ -143,4 +147,5 @@ def _trusted_rows(run: Run) -> Iterator[tuple[bytes, bytes, Provenance]]:
         sources = read_provenance(run, slice_, history)
         for position, row in history.rows.items():
             source = sources.get(position) or Provenance(position, "", 0, msgspec.Raw(b"{}"))
-            yield history.inputs[position], row.line, source
+            is_vouched = slice_ in done or history.is_copied(position)
+            yield history.inputs[position], row.line if is_vouched else None, source
