@@ -341,4 +341,4 @@ def test_the_manual_from_a_first_run_through_a_mended_document_to_a_diff(tmp_pat
 
     with chdir(tmp_path):
         shown = call(*diff, "--fail-on-worse").stdout
-    assert re.search(r"Mended in a2.*jazz band.*New in new", shown, re.DOTALL)
+    assert re.search(r"New in new.*Mended in a2.*jazz band", shown, re.DOTALL)
