@@ -15,7 +15,8 @@ _MANY_PARTS = 8
 
 
 class Cause(Enum):
-    CRASH = auto()  # of a task process
+    CRASH = auto()  # of a task process, by its own code: a fault, an abort or an exit
+    KILL = auto()  # of a task process, which may have come from outside
     TIMEOUT = auto()  # for which a task process was killed
     SERVER = auto()
 
@@ -37,6 +38,7 @@ class _Death:
 class Suspect:
     isolation: Isolation = Isolation.NONE  # in its latest try
     was_late: bool = False
+    was_caught: bool = False  # its code was running at a crash
     deaths: int = 0  # while it ran alone
     witnessed: list[_Death] = field(default_factory=list)
 
@@ -79,9 +81,12 @@ def sort_out(suspects: Sequence[S], cause: Cause, likeliest: S | None = None) ->
             suspect.deaths += 1
             for earlier in suspect.witnessed:
                 earlier.is_explained = True
-            if suspect.deaths >= DEATHS_TO_FAIL or cause is Cause.TIMEOUT:
+            # No stray kill or preemption looks like these, so they need no third try.
+            is_plain = cause is Cause.TIMEOUT or (cause is Cause.CRASH and suspect.was_caught)
+            if is_plain or suspect.deaths >= DEATHS_TO_FAIL:
                 tries.guilty.append(suspect)
                 continue
+        suspect.was_caught |= cause is Cause.CRASH and suspect is likeliest
         is_repeat = suspect.is_suspected
         suspect.witnessed.append(death)
         if suspect is likeliest or len(suspects) == 1:
@@ -109,7 +114,7 @@ def after_worker_deaths(deaths: Mapping[T, int]) -> list[SuspectGroup[T]]:
 
 
 def killed_twice(what: str, detail: str) -> str:
-    return f"This record killed its {what} twice while running alone ({detail})."
+    return f"This record killed its {what} twice, also while running alone ({detail})."
 
 
 def _split(suspects: Sequence[T], parts: int, *, needs_worker: bool) -> list[SuspectGroup[T]]:

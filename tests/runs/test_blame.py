@@ -42,14 +42,22 @@ def test_only_killers_are_blamed_and_soon_even_where_the_hints_mislead(count, ca
     assert deaths <= len(killers) * (count.bit_length() + 4)
 
 
-def test_killers_that_are_caught_in_the_act_cost_three_deaths_each():
+@pytest.mark.parametrize(("cause", "deaths"), [(Cause.CRASH, 2), (Cause.KILL, 3)])
+def test_killers_that_are_caught_in_the_act_cost_few_deaths_each(cause, deaths):
     suspects = [Suspect() for _ in range(512)]
     killers = set(suspects[::100])
 
     def hint(in_flight):
         return next(suspect for suspect in in_flight if suspect in killers)
 
-    assert search(suspects, killers, Cause.CRASH, hint) == (killers, 3 * len(killers))
+    assert search(suspects, killers, cause, hint) == (killers, deaths * len(killers))
+
+
+def test_a_stray_kill_convicts_no_record_that_a_neighbours_crash_has_caught():
+    caught = Suspect()
+    sort_out([caught, Suspect()], Cause.CRASH, caught)
+    caught.isolation = Isolation.PROCESS
+    assert not sort_out([caught], Cause.KILL, caught).guilty
 
 
 @pytest.mark.parametrize(("in_flight", "deaths"), [(8, 3), (64, 4), (512, 5)])

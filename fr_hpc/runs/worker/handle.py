@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 import psutil
 
 from fr_hpc.cells import new_cells, open_cells
-from fr_hpc.runs.blame import Isolation, Suspect, SuspectGroup
+from fr_hpc.runs.blame import Cause, Isolation, Suspect, SuspectGroup
 from fr_hpc.runs.task import Row
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.link import Handlers, Link
 from fr_hpc.runs.worker.task_process import EXIT, PID, STATUS_CELLS, Failure
 
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _numbers = itertools.count(1)
 
 
@@ -61,11 +62,12 @@ class ProcessHandle:
             raise psutil.NoSuchProcess(pid)
         return psutil.Process(pid)
 
-    def how_it_ended(self) -> str:
-        if not self.status[EXIT]:
-            return "killed"
-        code = int(self.status[EXIT]) - 256
-        return f"exit status {code}" if code >= 0 else f"{signal.strsignal(-code)}"
+    def ending(self) -> tuple[Cause, str]:
+        """How it died, also in words."""
+        code = int(self.status[EXIT]) - 256 if self.status[EXIT] else -signal.SIGKILL
+        if code >= 0:
+            return Cause.CRASH, f"exit status {code}"
+        return Cause.CRASH if -code in _FAULTS else Cause.KILL, f"{signal.strsignal(-code)}"
 
     def hang_up(self) -> None:
         self.is_ready = False

@@ -215,7 +215,7 @@ class ProcessPool:
                 await asyncio.sleep(0)  # for the rows that it sent just before
             except (LinkLost, ServerLostError):
                 if (deaths_at_start := deaths_at_start + 1) == DEATHS_AT_START:
-                    ending = process.how_it_ended()
+                    _, ending = process.ending()
                     raise BackendError(f"The task dies as it starts ({ending}).") from None
             finally:
                 process.hang_up()
@@ -236,9 +236,9 @@ class ProcessPool:
             log.warning("A record %s. Trying %d again.", process.timeout, len(tickets))
             self._sort_out(tickets, Cause.TIMEOUT, process.timeout, running or tickets[0])
         else:
-            ending = process.how_it_ended()
+            cause, ending = process.ending()
             log.warning("A task process died (%s). Trying %d records again.", ending, len(tickets))
-            self._sort_out(tickets, Cause.CRASH, f"{ending}: a crash, or out of memory", running)
+            self._sort_out(tickets, cause, f"{ending}: a crash, or out of memory", running)
         self._dispatch()
 
     def _sort_out(
