@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,8 +11,8 @@ from fr_hpc.errors import ServerError, ServerLostError
 from fr_hpc.loops import Slots, all_or_none
 from fr_hpc.models.client import Client, Fault, Reply
 from fr_hpc.models.client.dialects import MAX_QUESTIONS, Api, Call, Dialect, Messages, Schema
-from fr_hpc.servers.health import APIS, WAIT_SCALE, post
-from fr_hpc.servers.keeper import Address, ServerState
+from fr_hpc.servers.health import APIS, WAIT_SCALE, Address, post
+from fr_hpc.servers.keeper import ServerState
 from fr_hpc.servers.spec import ServerSpec
 from fr_hpc.servers.timings import LATEST_API, Meter, ServerTimings
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fr_hpc.models.client.connection import Connection
 
 T = TypeVar("T")
+AskKeeper = Callable[..., Coroutine[Any, Any, Any]]
 
 _ATTEMPTS = 8  # on a server that is well, before the request gets the blame
 _COMPARED_QUESTIONS = 4
@@ -39,14 +40,12 @@ class ServerClient(Client):
     def __init__(self, spec: ServerSpec, name: str, meter: Meter) -> None:
         self.name, self.spec, self._meter = name, spec, meter
         self._state = ServerState(Dialect(spec.model or name))
-        self._found_api: Api | None = None
+        self._api = spec.api
         self._loop: asyncio.AbstractEventLoop | None = None
         self._connections: dict[Address, Connection] = {}  # to the replicas that are well
         self._closing: set[asyncio.Task[None]] = set()
 
-    def attach(
-        self, ask_keeper: Callable[..., Awaitable[Any]], number: int = 0, clients: int = 1
-    ) -> None:
+    def attach(self, ask_keeper: AskKeeper, number: int = 0, clients: int = 1) -> None:
         """Work on this event loop, as one of `clients` that divide the server's slots.
 
         `ask_keeper(method, *arguments)` calls the keeper, wherever that is.
@@ -162,12 +161,8 @@ class ServerClient(Client):
 
     async def api(self) -> Api:
         """What it speaks. Where the spec doesn't say, the first call finds out."""
-        return self.spec.api or self._found_api or await self._on_own_loop(self._find_api)
-
-    async def _find_api(self) -> Api:
-        async with self._finding_out:
-            self._found_api = self._found_api or await self._ask_keeper("find_api")
-        return self._found_api
+        self._api = self._api or await self._on_own_loop(lambda: self._ask_keeper("find_api"))
+        return self._api
 
     async def _on_own_loop(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Do work on the loop that owns the connections."""

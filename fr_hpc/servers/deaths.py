@@ -7,17 +7,13 @@ class Deaths:
     """A suspect is a worker's record, or the request of a `Server` that is used by itself."""
 
     def __init__(self) -> None:
-        self.mended = 0  # the deaths that a restart has followed
-        self._replicas: list[Hashable] = []  # where each death was
+        self.mended: list[Hashable] = []  # the replica of each death, once its restart is over
         self._witnessed: dict[Hashable, set[int]] = {}  # by killers, and suspects not yet cleared
         self._killers = self._innocents = 0
 
-    def note(self, replica: Hashable) -> None:
-        self._replicas.append(replica)
-
     def suspect(self, suspect: Hashable, since: int) -> bool:
-        """Whether a server has been dead since `mended` was `since`. If so, this may be why."""
-        if deaths := range(since, len(self._replicas)):
+        """Whether there were deaths after the first `since`. If so, this may be why."""
+        if deaths := range(since, len(self.mended)):
             self._witnessed.setdefault(suspect, set()).update(deaths)
         return bool(deaths)
 
@@ -29,6 +25,5 @@ class Deaths:
             self._witnessed.pop(suspect, None)
 
     def unexplained(self, replica: Hashable) -> int:
-        """Its deaths before the latest, whose suspects are not known yet."""
-        its = [number for number, where in enumerate(self._replicas) if where == replica]
-        return len(set(its[:-1]).difference(*self._witnessed.values()))
+        its = {number for number, where in enumerate(self.mended) if where == replica}
+        return len(its.difference(*self._witnessed.values()))

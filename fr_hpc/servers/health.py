@@ -7,7 +7,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from fr_hpc.errors import ServerError
 from fr_hpc.models.client import Fault
@@ -37,22 +37,26 @@ async def post(connection: "Connection", call: Call[T]) -> tuple[T, tuple[int, i
         raise Fault(f"a malformed reply: {reply!r:.200}") from None
 
 
+class Address(NamedTuple):
+    """Where a replica listens. A change in any field makes the clients connect anew."""
+
+    replica: int
+    ready_at: float  # tells one start from the next
+    url: str
+    stall_timeout_s: float
+    is_well: bool = True
+    reconnects: int = 0
+
+
 class Health:
     """Watches one instance, from when it is ready until it is found unwell."""
 
-    def __init__(
-        self,
-        instance: Instance,
-        dialect: Dialect,
-        meter: Meter,
-        replica: int,
-        on_change: Callable[["Health"], None],
-    ) -> None:
-        self.instance, self.replica, self.url = instance, replica, instance.connection.url
-        self.ready_at = time.monotonic()
+    def __init__(self, instance: Instance, replica: int, dialect: Dialect, meter: Meter) -> None:
+        self.instance, self.replica, self._dialect, self._meter = instance, replica, dialect, meter
+        url, limit_s = instance.connection.url, instance.stall_timeout_s
+        self.address = Address(replica, time.monotonic(), url, limit_s)
+        self.on_change: Callable[[], None] = lambda: None  # of its address
         self.trouble: str | None = None
-        self.reconnects = 0
-        self._dialect, self._meter, self._on_change = dialect, meter, on_change
         self._canaries: dict[Api, asyncio.Task[Fault | None]] = {}
         self._answers_at_start = self._answers_seen = meter.answers(replica)
         self._silent_s = 0.0  # waited since any answer, a canary's included
@@ -68,14 +72,6 @@ class Health:
             self._condemn("it no longer answers.")
         elif self._silent_s > _QUIET_S and (api := self._api_in_use()):
             await self.canary(api)
-
-    async def note_model(self) -> None:
-        self._digest = await self.instance.connection.find_digest(self._dialect)
-
-    async def has_other_model(self) -> bool:
-        if not self._digest or self.trouble:
-            return False
-        return await self.instance.connection.find_digest(self._dialect) not in (self._digest, None)
 
     async def require_answers(self, count: int) -> None:
         """After a restart, so that a server that dies of anything gets no record blamed."""
@@ -135,8 +131,8 @@ class Health:
 
     def _condemn(self, trouble: str) -> None:
         if not self.trouble:
-            self.trouble = trouble
-            self._on_change(self)
+            self.trouble, self.address = trouble, self.address._replace(is_well=False)
+            self.on_change()
 
     def _api_in_use(self) -> Api | None:
         """None while only tasks with an HTTP client of their own have called the server."""
@@ -185,8 +181,9 @@ class Health:
             self._condemn(self._silence())
         elif self._unanswered_s > 2 * limit_s:
             # Canaries come back, so it is well but has lost these requests. They are sent again.
-            self._unanswered_s, self.reconnects = 0, self.reconnects + 1
-            self._on_change(self)
+            self._unanswered_s = 0
+            self.address = self.address._replace(reconnects=self.address.reconnects + 1)
+            self.on_change()
         elif self._silent_s > limit_s / 2 and (api := self._api_in_use()):
             self._start_canary(api)
 

@@ -32,6 +32,7 @@ class Instance:
         self.connection = Connection(re.sub(r"(/v1)?/*$", "", spec.url or ""), key)
         self.tree: ProcessTree | None = None
         self.gpu_uuids: list[str] | None = None  # None until confirmed
+        self.digest: str | None = None  # of its model at the start, where it tells that
         is_on_cpu = kind.loads_model and not (spec.url or place.gpus)
         self.stall_timeout_s = spec.stall_timeout_s or (600 if is_on_cpu else 120)
         self._kind, self._place, self._key, self._log = kind, place, key, log

@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-import shutil
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
 from fr_hpc.cells import new_cells, open_cells
@@ -17,7 +16,7 @@ from fr_hpc.loops import all_or_none
 from fr_hpc.models.client import Fault
 from fr_hpc.models.client.dialects import Api, Dialect
 from fr_hpc.servers.deaths import Deaths
-from fr_hpc.servers.health import Health
+from fr_hpc.servers.health import Address, Health
 from fr_hpc.servers.instance import Instance
 from fr_hpc.servers.kinds import Place
 from fr_hpc.servers.launch import key_for
@@ -25,17 +24,6 @@ from fr_hpc.servers.spec import ServerSpec
 from fr_hpc.servers.timings import BEGAN_AT, ENDED_AT, READY_AT, RESTARTS, Meter, ServerTimings
 
 _log = logging.getLogger(__name__)
-
-
-class Address(NamedTuple):
-    """Where a replica listens. A change in any field makes the clients connect anew."""
-
-    replica: int
-    ready_at: float  # tells one start from the next
-    url: str
-    is_well: bool
-    reconnects: int
-    stall_timeout_s: float
 
 
 class ServerState(NamedTuple):
@@ -61,7 +49,7 @@ class Keeper:
         self.after_load: Callable[[], None] = lambda: None  # may raise to refuse what was loaded
         self.state = ServerState(Dialect(spec.model or name))
         self.version = "unknown"
-        self._temporary_logs: str | None = None
+        self._temporary_logs = ExitStack()
         self._replicas: dict[int, Health] = {}
         self._keeping: list[asyncio.Task[None]] = []
         self._changed = asyncio.Event()
@@ -77,7 +65,9 @@ class Keeper:
     async def start(self, places: list[Place]) -> None:
         self._places, self._replicas, self._changed = places, {}, asyncio.Event()
         self._announce(key=key_for(self.spec.server_kind), failure=None)
-        self._temporary_logs = None if self._log_stem else tempfile.mkdtemp(prefix="frhpc-log-")
+        self._stem = self._log_stem or Path(
+            self._temporary_logs.enter_context(TemporaryDirectory(prefix="frhpc-log-")), "server"
+        )
         cells = self.meter.cells
         cells[BEGAN_AT], cells[READY_AT], cells[ENDED_AT] = time.monotonic(), 0, 0
         try:
@@ -98,15 +88,12 @@ class Keeper:
             await asyncio.gather(*self._keeping, return_exceptions=True)
         finally:
             await asyncio.gather(*(health.close() for health in self._replicas.values()))
-            if self._temporary_logs:
-                shutil.rmtree(self._temporary_logs, ignore_errors=True)
-
-    async def examine(self) -> None:
-        """Look at every replica now."""
-        await all_or_none(health.examine() for health in list(self._replicas.values()))
+            self._temporary_logs.close()
 
     async def until_well(self) -> None:
-        """Return once every replica is ready, restarted where need be."""
+        """Look at every replica now, and return once all are ready, restarted where need be."""
+        if not self.state.failure:
+            await all_or_none(health.examine() for health in self._replicas.values())
         while not self.state.failure:
             if sum(address.is_well for address in self.state.addresses) == self.spec.replicas:
                 return
@@ -115,36 +102,33 @@ class Keeper:
 
     async def require_same_model(self) -> None:
         """Ollama has no keys, so any user of its node can put another model under the name."""
-        for health in list(self._replicas.values()):
-            if await health.has_other_model():
+        for instance in [each.instance for each in self._replicas.values() if not each.trouble]:
+            now = instance.digest and await instance.connection.find_digest(self.state.dialect)
+            if now not in (None, instance.digest):
                 raise UntrustedError(
-                    f"The model of {self} was replaced or removed while it ran, as any user of its "
-                    "node can do. Put it back, then resume on a node of your own."
+                    f"The model of {self} was replaced or removed while it ran, as any user of "
+                    "its node can do. Put it back, then resume on a node of your own."
                 )
 
-    async def answer(self, question: str, *arguments: Any) -> Any:
-        """All that a client may ask."""
-        return await (self._find_api() if question == "find_api" else self._diagnose(*arguments))
+    async def answer(self, question: Literal["diagnose", "find_api"], *arguments: Any) -> Any:
+        return await getattr(self, question)(*arguments)
 
-    async def _diagnose(self, address: Address, api: Api) -> tuple[bool, Fault | None]:
+    async def diagnose(self, address: Address, api: Api) -> tuple[bool, Fault | None]:
         """Whether the replica at `address` has died, and what was wrong with its canary."""
         health = self._replicas[address.replica]
-        if health.ready_at != address.ready_at or self.state.failure:
+        if health.address.ready_at != address.ready_at or self.state.failure:
             return True, None
         fault = await health.canary(api)
         return bool(health.trouble), fault
 
-    async def _find_api(self) -> Api:
+    async def find_api(self) -> Api:
         while True:
             await self.until_well()
             if api := await self._replicas[0].find_api(self):
                 return api
 
     def _announce(self, **changes: Any) -> None:
-        addresses = tuple(
-            Address(n, h.ready_at, h.url, not h.trouble, h.reconnects, h.instance.stall_timeout_s)
-            for n, h in self._replicas.items()
-        )
+        addresses = tuple(health.address for health in self._replicas.values())
         restarts = int(self.meter.cells[RESTARTS])
         self.state = self.state._replace(addresses=addresses, restarts=restarts, **changes)
         self.on_change(self.state)
@@ -156,9 +140,8 @@ class Keeper:
 
     async def _start_one(self, replica: int) -> None:
         kind, place, dialect = self.spec.server_kind, self._places[replica], self.state.dialect
-        stem = self._log_stem or Path(f"{self._temporary_logs}/server")
         number = f"-{replica + 1}" if self.spec.replicas > 1 else ""
-        log = Path(f"{stem}-{quote(self.name, safe='')}{number}.log")
+        log = Path(f"{self._stem}-{quote(self.name, safe='')}{number}.log")
         instance = Instance(kind, place, self.state.key, log)
         try:
             async with AsyncExitStack() as held:
@@ -168,8 +151,8 @@ class Keeper:
             await asyncio.to_thread(self.after_load)
             if replica not in self._replicas:
                 dialect = await kind.find_dialect(instance.connection, self.name)
-            health = Health(instance, dialect, self.meter, replica, self._note_change)
-            await health.note_model()
+            instance.digest = await instance.connection.find_digest(dialect)
+            health = Health(instance, replica, dialect, self.meter)
             if replica in self._replicas:
                 # Their number alternates, or else a server that always dies at its nth request
                 # would seem to be killed by the same one twice.
@@ -180,14 +163,8 @@ class Keeper:
             if isinstance(error, ServerError):
                 raise ServerError(instance.with_log(error)) from None
             raise
-        self._replicas[replica] = health
+        self._replicas[replica], health.on_change = health, self._announce
         self._announce(dialect=dialect)
-
-    def _note_change(self, health: Health) -> None:
-        if self._replicas.get(health.replica) is health:  # otherwise it is still starting
-            if health.trouble:
-                self._deaths.note((self.name, health.replica))
-            self._announce()
 
     async def _keep(self, replica: int) -> None:
         limit, failed_starts = self.spec.max_restarts, 0
@@ -207,6 +184,6 @@ class Keeper:
                     except ServerError as error:
                         trouble, failed_starts = str(error), failed_starts + 1
                         self.meter.cells[RESTARTS] += 1
-                self._deaths.mended += 1
+                self._deaths.mended.append((self.name, replica))
         except Exception as error:  # whatever it is, callers must not wait for ever
             self._fail(f"failed: {error}")

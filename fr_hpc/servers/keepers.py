@@ -22,37 +22,29 @@ from fr_hpc.servers.timings import BUSY_S, OVERLAP_S, READY_AT
 _SAMPLE_S = 0.05
 
 
-def prepare_for_requests() -> None:
-    """Call it before servers, or processes that will call them, are started."""
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
-        os.environ.update(without_proxy(os.environ))  # for callers that use `url` themselves
-    allow_many_open_files()
-
-
 class Keepers(Lifetime, dict[str, Keeper]):
     """By name. Servers on different GPUs start together, those on the same one in turn."""
 
     def __init__(
         self, specs: Mapping[str, ServerSpec], log_stem: Path | None, clients: int = 1
     ) -> None:
+        """Make it before the processes that will call the servers, which inherit its settings."""
+        allow_many_open_files()
+        if specs and any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+            os.environ.update(without_proxy(os.environ))  # for callers that use `url` themselves
         self.deaths = Deaths()
         self._sampling: asyncio.Task[None] | None = None
         for name, spec in specs.items():
             self[name] = Keeper(spec, name, log_stem, clients, self.deaths)
 
-    async def examine(self) -> None:
-        await all_or_none(keeper.examine() for keeper in self.values())
-
     async def until_well(self) -> None:
-        for keeper in self.values():
-            await keeper.until_well()
+        await all_or_none(keeper.until_well() for keeper in self.values())
 
     async def require_same_models(self) -> None:
         await all_or_none(keeper.require_same_model() for keeper in self.values())
 
     async def _start(self) -> None:
         if self:
-            prepare_for_requests()
             places = _assign_places({name: keeper.spec for name, keeper in self.items()})
             self._sampling = asyncio.create_task(self._sample())
             await all_or_none(self._start_one(self[name], places[name]) for name in self)

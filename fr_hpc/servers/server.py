@@ -57,10 +57,11 @@ class Server(ServerClient, Lifetime):
             for slots, tries in ((1, 1), (min(_THINNING, every), 1), (every, 2)):
                 async with self._slots.hold(slots):
                     for _ in range(tries):
-                        since = deaths.mended
+                        since = len(deaths.mended)
                         try:
                             return await self._retry(partial(self._attempt, call))
                         except ServerLostError:
+                            await self._keeper.until_well()
                             deaths.suspect(suspect, since)
             is_killer = True
             raise FatalRequestError(f"This request killed {self} twice while it ran alone.")

@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections import Counter
-from typing import Any
 
 import msgspec
 
@@ -16,9 +14,9 @@ _BUCKETS = range(-14 * _BUCKETS_PER_DOUBLING, 14 * _BUCKETS_PER_DOUBLING)  # 0.0
 
 # A meter's first cells. The three moments are on the node's monotonic clock.
 BEGAN_AT, READY_AT, ENDED_AT, BUSY_S, OVERLAP_S, RESTARTS, LATEST_API = _HEAD = range(7)
-# Then comes a row for each client: these, the latency buckets, and two cells for each replica.
-_SLOT_S, _PROMPT_TOKENS, _GENERATED_TOKENS, _LATENCIES = range(4)
-_REPLICAS = _LATENCIES + len(_BUCKETS)
+# Then comes a row for each client and replica. Its latency buckets are last.
+_IN_FLIGHT, _ANSWERS, _SLOT_S, _PROMPT_TOKENS, _GENERATED_TOKENS, _LATENCIES = range(6)
+_WIDTH = _LATENCIES + len(_BUCKETS)
 
 
 class ServerTimings(msgspec.Struct):
@@ -35,28 +33,6 @@ class ServerTimings(msgspec.Struct):
     gpus: list[str] = []
     latencies: dict[str, int] = {}
 
-    def __add__(self, other: "ServerTimings") -> "ServerTimings":
-        merged: dict[str, Any] = {
-            "slots": max(self.slots, other.slots),
-            "gpus": sorted({*self.gpus, *other.gpus}),
-            "latencies": dict(Counter(self.latencies) + Counter(other.latencies)),
-        }
-        sums = {
-            name: getattr(self, name) + getattr(other, name)
-            for name in self.__struct_fields__
-            if name not in merged
-        }
-        return ServerTimings(**(sums | merged))
-
-    @property
-    def busy_share(self) -> float:
-        return self.busy_s / self.serving_s if self.serving_s else 0.0
-
-    @property
-    def slot_share(self) -> float:
-        """How full its slots were: near 1, the server or its `concurrency` sets the pace."""
-        return self.slot_s / (self.serving_s * self.slots) if self.serving_s * self.slots else 0.0
-
     def percentile_s(self, q: float) -> float | None:
         """The latency below which a share `q` (0 to 1) of the answers came."""
         if not 0 <= q <= 1:
@@ -72,30 +48,30 @@ class ServerTimings(msgspec.Struct):
 class Meter:
     """One server's figures, in cells that its keeper and its clients share.
 
-    Each client writes only its own row, so nothing needs a lock or a message.
+    Each client writes only its own rows, so nothing needs a lock or a message.
     """
 
     def __init__(self, spec: ServerSpec, cells: Cells) -> None:
         self.cells, self._slots = cells, spec.slots
-        width = _REPLICAS + 2 * spec.replicas
-        self._rows = [cells[at : at + width] for at in range(len(_HEAD), len(cells), width)]
+        self._rows = [cells[at : at + _WIDTH] for at in range(len(_HEAD), len(cells), _WIDTH)]
+        self._at = [self._rows[replica :: spec.replicas] for replica in range(spec.replicas)]
 
     @staticmethod
     def size(spec: ServerSpec, clients: int) -> int:
-        return len(_HEAD) + clients * (_REPLICAS + 2 * spec.replicas)
+        return len(_HEAD) + clients * spec.replicas * _WIDTH
 
     def count_sent(self, client: int, replica: int) -> None:
-        self._rows[client][_REPLICAS + 2 * replica] += 1
+        self._at[replica][client][_IN_FLIGHT] += 1
 
     def count_ended(
         self, client: int, replica: int, seconds: float, tokens: tuple[int, int] | None
     ) -> None:
         """`tokens` are the prompt's and the generated ones, or None if no answer came."""
-        row = self._rows[client]
-        row[_REPLICAS + 2 * replica] -= 1
+        row = self._at[replica][client]
+        row[_IN_FLIGHT] -= 1
         row[_SLOT_S] += seconds
         if tokens:
-            row[_REPLICAS + 2 * replica + 1] += 1
+            row[_ANSWERS] += 1
             row[_PROMPT_TOKENS] += tokens[0]
             row[_GENERATED_TOKENS] += tokens[1]
             bucket = round(math.log2(max(seconds, 1e-6)) * _BUCKETS_PER_DOUBLING) - _BUCKETS.start
@@ -103,24 +79,23 @@ class Meter:
 
     def forget_requests(self, client: int) -> None:
         """Its process has died with them."""
-        for at in range(_REPLICAS, len(self._rows[client]), 2):
-            self._rows[client][at] = 0
+        for rows in self._at:
+            rows[client][_IN_FLIGHT] = 0
 
     @property
     def is_busy(self) -> bool:
-        return any(any(row[_REPLICAS::2]) for row in self._rows)
+        return any(row[_IN_FLIGHT] for row in self._rows)
 
     def in_flight(self, replica: int) -> float:
-        return sum(row[_REPLICAS + 2 * replica] for row in self._rows)
+        return sum(row[_IN_FLIGHT] for row in self._at[replica])
 
     def answers(self, replica: int) -> float:
-        return sum(row[_REPLICAS + 2 * replica + 1] for row in self._rows)
+        return sum(row[_ANSWERS] for row in self._at[replica])
 
     def read(self) -> ServerTimings:
         cells, sums = self.cells, list(map(sum, zip(*self._rows, strict=True)))
         now = cells[ENDED_AT] or time.monotonic()
-        counts = zip(_BUCKETS, sums[_LATENCIES:_REPLICAS], strict=True)
-        latencies = {str(bucket): int(count) for bucket, count in counts if count}
+        counts = zip(_BUCKETS, sums[_LATENCIES:], strict=True)
         return ServerTimings(
             startup_s=(cells[READY_AT] or now) - (cells[BEGAN_AT] or now),
             serving_s=now - (cells[READY_AT] or now),
@@ -128,9 +103,9 @@ class Meter:
             overlap_s=cells[OVERLAP_S],
             slot_s=sums[_SLOT_S],
             slots=self._slots,
-            requests=sum(latencies.values()),
+            requests=int(sums[_ANSWERS]),
             prompt_tokens=int(sums[_PROMPT_TOKENS]),
             generated_tokens=int(sums[_GENERATED_TOKENS]),
             restarts=int(cells[RESTARTS]),
-            latencies=latencies,
+            latencies={str(bucket): int(count) for bucket, count in counts if count},
         )

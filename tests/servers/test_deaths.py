@@ -32,21 +32,18 @@ def test_where_every_request_kills_it_the_fault_is_the_servers():
     deaths = Deaths()
     for request in "abc":
         for _ in range(2):
-            deaths.note("llm")
-            deaths.suspect(request, since=deaths.mended)
-            deaths.mended += 1
+            deaths.mended.append("llm")
+            deaths.suspect(request, since=len(deaths.mended) - 1)
         deaths.settle(request, is_killer=True)
-    assert deaths.unexplained("llm") == 3  # the last is not counted before its restart
+    assert deaths.unexplained("llm") == 4
 
 
 def test_a_suspect_explains_deaths_until_it_is_cleared():
     deaths = Deaths()
-    for record in ("killer", "killer", "innocent"):
-        assert not deaths.suspect(record, since=deaths.mended)
-        deaths.note("llm")
-        assert deaths.suspect(record, since=deaths.mended)
-        deaths.mended += 1
-    deaths.note("llm")
+    for since, record in enumerate(["killer", "killer", "innocent"]):
+        assert not deaths.suspect(record, since)
+        deaths.mended.append("llm")
+        assert deaths.suspect(record, since)
     assert deaths.unexplained("llm") == 0
     deaths.settle("innocent", is_killer=False)
     deaths.settle("killer", is_killer=True)

@@ -67,7 +67,6 @@ async def test_a_dead_server_that_nobody_calls_is_found_and_restarted(tmp_path):
     async with Keepers({"llm": standin("--starts", tmp_path / "starts")}, None) as keepers:
         os.kill(starts(tmp_path)[0]["pids"][0], signal.SIGKILL)
         wait_until(lambda: not survivors(tmp_path))
-        await keepers.examine()
         await keepers.until_well()
         state = keepers["llm"].state
     assert state.restarts == 1

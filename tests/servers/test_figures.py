@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from fr_hpc.cells import new_cells, open_cells
+from fr_hpc.runs.control.timings import summarise_server
 from fr_hpc.servers import Servers
 from fr_hpc.servers.timings import BEGAN_AT, ENDED_AT, READY_AT, Meter, ServerTimings
 from fr_hpc.servers.usage import Sampler
@@ -30,20 +31,20 @@ def test_the_clients_figures_add_up_and_a_dead_ones_requests_are_forgotten():
     shared.forget_requests(0)
     assert (shared.in_flight(1), shared.answers(0)) == (1, 1)
     read = shared.read()
-    assert (read.startup_s, read.serving_s, read.slot_share, read.requests) == (10, 10, 0.25, 1)
+    assert (read.startup_s, read.serving_s, read.slot_s, read.requests) == (10, 10, 10, 1)
 
 
 def test_percentiles_survive_saving_and_adding():
     halves = []
     for latencies_ms in (range(1, 501), range(501, 1001)):
         half = meter(concurrency=8)
+        half.cells[READY_AT] = 1
         for latency_ms in latencies_ms:
             half.count_ended(0, 0, latency_ms / 1000, (3, 1))
         halves.append(msgspec.json.decode(msgspec.json.encode(half.read()), type=ServerTimings))
-    total = halves[0] + halves[1]
-    assert (total.requests, total.prompt_tokens, total.slots) == (1000, 3000, 8)
-    for q in (0.5, 0.9, 0.99):
-        assert total.percentile_s(q) == pytest.approx(q, rel=0.05)
+    total = summarise_server(halves)
+    assert (total.requests, total.prompt_tokens, total.starts) == (1000, 3000, 2)
+    assert total.latency_s == pytest.approx({"p50": 0.5, "p90": 0.9, "p99": 0.99}, rel=0.05)
     assert ServerTimings().percentile_s(0.5) is None
 
 

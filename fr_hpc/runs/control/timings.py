@@ -3,8 +3,6 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -188,23 +186,26 @@ def _servers(reports: Sequence[WorkerReport]) -> dict[str, ServerSummary]:
         for name, timings in report.servers.items():
             if timings.serving_s:
                 by_name.setdefault(name, []).append(timings)
-    return {name: _server(starts) for name, starts in by_name.items()}
+    return {name: summarise_server(starts) for name, starts in by_name.items()}
 
 
-def _server(starts: Sequence[ServerTimings]) -> ServerSummary:
-    total = reduce(add, starts)
+def summarise_server(starts: Sequence[ServerTimings]) -> ServerSummary:
+    def total(figure: str) -> Any:
+        return sum(getattr(start, figure) for start in starts)
+
+    merged = ServerTimings(latencies=sum((Counter(each.latencies) for each in starts), Counter()))
     return ServerSummary(
         starts=len(starts),
-        startup_s=total.startup_s / len(starts),
-        restarts=total.restarts,
-        busy_share=total.busy_share,
-        slot_share=total.slot_share,
-        overlap_share=_share(total.overlap_s, total.busy_s),
-        requests=total.requests,
-        prompt_tokens=total.prompt_tokens,
-        generated_tokens=total.generated_tokens,
-        latency_s={f"p{q}": total.percentile_s(q / 100) or 0.0 for q in (50, 90, 99)},
-        gpus=sorted(total.gpus),
+        startup_s=total("startup_s") / len(starts),
+        restarts=total("restarts"),
+        busy_share=total("busy_s") / total("serving_s"),
+        slot_share=_share(total("slot_s"), sum(each.serving_s * each.slots for each in starts)),
+        overlap_share=_share(total("overlap_s"), total("busy_s")),
+        requests=total("requests"),
+        prompt_tokens=total("prompt_tokens"),
+        generated_tokens=total("generated_tokens"),
+        latency_s={f"p{q}": merged.percentile_s(q / 100) or 0.0 for q in (50, 90, 99)},
+        gpus=sorted({gpu for start in starts for gpu in start.gpus}),
     )
 
 

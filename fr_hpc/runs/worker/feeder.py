@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
+from fr_hpc.clock import BusyClock
 from fr_hpc.runs.blame import SuspectGroup, after_worker_deaths
 from fr_hpc.runs.worker.attempt import Attempt
 from fr_hpc.runs.worker.handle import Ticket
@@ -28,11 +28,7 @@ class Feeder:
         self._errors = 0
         self._with_held_errors: set[Attempt] = set()
         self._room = asyncio.Event()
-        self._busy_s = self._busy_since = 0.0
-
-    @property
-    def busy_s(self) -> float:
-        return self._busy_s + (time.monotonic() - self._busy_since if self.in_flight else 0.0)
+        self.clock = BusyClock()  # runs while a record is in flight
 
     @property
     def free_share(self) -> float:
@@ -76,8 +72,8 @@ class Feeder:
 
     def _start(self, attempt: Attempt, position: int) -> Ticket:
         ticket = _ticket(attempt, position)
-        self._count(+1)
-        self._tasks.create_task(self._save(attempt, position, ticket))
+        self.in_flight += 1
+        self._tasks.create_task(self._hold_place(attempt, position, ticket))
         return ticket
 
     async def _has_room(self, count: int) -> bool:
@@ -86,35 +82,33 @@ class Feeder:
             await self._room.wait()
         return not self._pool.is_closed
 
-    def _count(self, change: int) -> None:
-        self._busy_s, self._busy_since = self.busy_s, time.monotonic()
-        self.in_flight += change
+    async def _hold_place(self, attempt: Attempt, position: int, ticket: Ticket) -> None:
+        with self.clock.running():
+            await self._save(attempt, position, ticket)
+        self.in_flight -= 1
         self._room.set()
 
     async def _save(self, attempt: Attempt, position: int, ticket: Ticket) -> None:
-        try:
+        result = await ticket.result
+        for wait_s in RETRY_WAITS_S:
+            if not (isinstance(result, Failure) and result.may_pass):
+                break
+            await asyncio.sleep(wait_s)
+            self._pool.submit(ticket := _ticket(attempt, position))
             result = await ticket.result
-            for wait_s in RETRY_WAITS_S:
-                if not (isinstance(result, Failure) and result.may_pass):
-                    break
-                await asyncio.sleep(wait_s)
-                self._pool.submit(ticket := _ticket(attempt, position))
-                result = await ticket.result
-            if isinstance(result, bytes):
-                self._streak.note_success(ticket)
+        if isinstance(result, bytes):
+            self._streak.note_success(ticket)
+            self.save_held_errors()
+            attempt.save_replies(position, *ticket.replies)
+            attempt.save_row(position, result)
+            self._close_if_whole(attempt)
+        elif result:
+            self._log(attempt.history.id_at(position), result)
+            attempt.hold_error(position, result.message, result.reply)
+            self._with_held_errors.add(attempt)
+            if await self._streak.note_failure(result):
                 self.save_held_errors()
-                attempt.save_replies(position, *ticket.replies)
-                attempt.save_row(position, result)
-                self._close_if_whole(attempt)
-            elif result:
-                self._log(attempt.history.id_at(position), result)
-                attempt.hold_error(position, result.message, result.reply)
-                self._with_held_errors.add(attempt)
-                if await self._streak.note_failure(result):
-                    self.save_held_errors()
-            self.ended += result is not None
-        finally:
-            self._count(-1)
+        self.ended += result is not None
 
     def _close_if_whole(self, attempt: Attempt) -> None:
         if not attempt.left:

@@ -31,7 +31,6 @@ from fr_hpc.runs.task import load_task
 from fr_hpc.runs.worker.task_process import EXIT, PID, TaskProcess
 from fr_hpc.schedulers.environment import THREAD_VARIABLES
 from fr_hpc.servers import guardian
-from fr_hpc.servers.keepers import prepare_for_requests
 
 WARNINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
 _GPU_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
@@ -43,8 +42,6 @@ class Forker:
 
     def __init__(self, job: Job, processes: int) -> None:
         self.job, self.processes = job, processes
-        if job.servers:
-            prepare_for_requests()  # which the task processes inherit
         # A program that calls fr_hpc.Worker may have threads, or have used torch's.
         self._launch(can_fork=threading.active_count() == 1 and "torch" not in sys.modules)
 

@@ -44,7 +44,7 @@ class ProcessHandle:
         self.tickets: dict[Ticket, None] = {}  # in the order of their sending
         self.group: SuspectGroup[Ticket] | None = None  # the suspects that have it to themselves
         self.is_ready = False
-        self.stages: dict[str, float] = {}
+        self.spent: dict[str, float] = {}  # as its latest record told
         self.timeout: str | None = None  # in words, once it was killed for one
 
     async def fork(self, forker: Forker, meters: Sequence[int], handlers: Handlers) -> None:

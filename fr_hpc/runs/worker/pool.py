@@ -17,7 +17,7 @@ from fr_hpc.runs.blame import Cause, Isolation, SuspectGroup, is_cleared, killed
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.handle import ProcessHandle, Ticket
 from fr_hpc.runs.worker.link import Handlers, LinkLost
-from fr_hpc.runs.worker.task_process import ITEMS, MODELS_S, OPEN_ITEMS, RUNNING, Failure
+from fr_hpc.runs.worker.task_process import ITEMS, OPEN_ITEMS, RUNNING, Failure
 from fr_hpc.runs.worker.timeouts import TICK_S, Timeouts
 from fr_hpc.servers.keeper import ServerState
 from fr_hpc.servers.keepers import Keepers
@@ -43,8 +43,7 @@ class ProcessPool:
         self._groups: list[SuspectGroup[Ticket]] = []
         self._lost_with_server: list[Ticket] = []
         self._timeouts = Timeouts(self._job.timeout_s, self._processes, keepers)
-        self._past_stages: Counter[str] = Counter()
-        self._past_models_s = 0.0
+        self._spent: list[dict[str, float]] = []  # of every process so far
         self._one_is_ready = asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         for name, keeper in keepers.items():
@@ -88,22 +87,17 @@ class ProcessPool:
     def ready(self) -> list[ProcessHandle]:
         return [process for process in self._processes if process.is_ready]
 
-    def model_seconds(self) -> float:
-        """For how long the mean process has run models of its own."""
-        own_s = sum(process.status[MODELS_S] for process in self._processes)
-        return (self._past_models_s + own_s) / self._count
-
     def items_done(self) -> tuple[int, int]:
         """By the processes that are alive: in all, and of the records under way."""
         cells = [process.status for process in self.ready]
         return int(sum(c[ITEMS] for c in cells)), int(sum(c[OPEN_ITEMS] for c in cells))
 
-    def stage_seconds(self) -> dict[str, float]:
-        """Those of the mean process."""
-        stages = self._past_stages.copy()
-        for process in self._processes:
-            stages.update(process.stages)
-        return {stage: seconds / self._count for stage, seconds in stages.items()}
+    def seconds_spent(self) -> dict[str, float]:
+        """By the mean process: in each of the task's stages, and on its OWN_MODELS."""
+        total: Counter[str] = Counter()
+        for spent in self._spent:
+            total.update(spent)
+        return {part: seconds / self._count for part, seconds in total.items()}
 
     # Who gets what
 
@@ -155,10 +149,10 @@ class ProcessPool:
 
     async def _do(self, ticket: Ticket, process: ProcessHandle) -> None:
         ticket.on_start(ticket.isolation)
-        since = self._keepers.deaths.mended
+        since = len(self._keepers.deaths.mended)
         try:
             order = (ticket.number, ticket.line, ticket.reused, self.earlier_replies)
-            result, ticket.replies, stages = await process.link.call("do", *order)
+            result, ticket.replies, spent = await process.link.call("do", *order)
         except LinkLost:
             return  # `_keep` sorts out all of the process's records at once
         is_doubtful = isinstance(result, Failure) and not result.is_certain
@@ -166,7 +160,8 @@ class ProcessPool:
         if ticket not in process.tickets:
             return
         del process.tickets[ticket]
-        process.stages, process.group = stages, process.group if process.tickets else None
+        process.spent |= spent
+        process.group = process.group if process.tickets else None
         if is_lost or (is_doubtful and self.is_closed):
             self._lost_with_server.append(ticket)
         else:
@@ -183,10 +178,8 @@ class ProcessPool:
         await asyncio.sleep(SIGNAL_LAG_S)
         if self.is_closed:
             return False
-        await self._keepers.examine()
-        if has_died := self._keepers.deaths.suspect(ticket, since):
-            await self._keepers.until_well()
-        return has_died
+        await self._keepers.until_well()
+        return self._keepers.deaths.suspect(ticket, since)
 
     def _tell_all(self, server: str, state: ServerState) -> None:
         for process in self._processes:
@@ -204,6 +197,7 @@ class ProcessPool:
             process = ProcessHandle()
             await process.fork(self._forker, meters, handlers)
             self._processes.append(process)
+            self._spent.append(process.spent)
             try:
                 servers = {name: (keeper.spec, keeper.state) for name, keeper in keepers.items()}
                 await process.link.call("start", number, servers, is_replacement)
@@ -220,8 +214,6 @@ class ProcessPool:
             finally:
                 process.hang_up()
                 self._processes.remove(process)
-                self._past_stages.update(process.stages)
-                self._past_models_s += process.status[MODELS_S]
             for keeper in keepers.values():
                 keeper.meter.forget_requests(number)
             is_replacement = True

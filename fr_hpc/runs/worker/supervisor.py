@@ -27,10 +27,9 @@ from fr_hpc.runs.worker.feeder import Feeder
 from fr_hpc.runs.worker.forker import Forker
 from fr_hpc.runs.worker.pool import ProcessPool
 from fr_hpc.runs.worker.streak import EveryRecordFails, Streak
-from fr_hpc.runs.worker.task_process import count_processes
+from fr_hpc.runs.worker.task_process import OWN_MODELS, count_processes
 from fr_hpc.runs.worker.waits import Waits
 from fr_hpc.servers.keepers import Keepers
-from fr_hpc.servers.process import allow_many_open_files
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -46,13 +45,12 @@ class Supervisor:
     def __init__(self, run: Run, round_: int, index: int) -> None:
         self.run = run
         self.task = load_task(run.job)
-        allow_many_open_files()
-        self.forker = Forker(run.job, count_processes(run.job))
+        processes = count_processes(run.job)
+        self.keepers = Keepers(run.job.servers, run.log_stem(round_, f"worker-{index}"), processes)
+        self.forker = Forker(run.job, processes)
         self.heartbeat = Heartbeat(run, round_, index)
         self.report = self.heartbeat.report
         self.leases = Leases(run, self.report)
-        log_stem = run.log_stem(round_, f"worker-{index}")
-        self.keepers = Keepers(run.job.servers, log_stem, self.forker.processes)
         self.pool = ProcessPool(self.forker, self.keepers, self._require_unchanged)
         self.pool.earlier_replies = run.earlier_replies if run.job.reuse else None
         self._basis = ""
@@ -220,9 +218,10 @@ class Supervisor:
         report = self.report
         report.elapsed_s = self.heartbeat.age_s()
         report.servers = {name: keeper.timings() for name, keeper in self.keepers.items()}
-        report.stages, report.waits = self.pool.stage_seconds(), self.waits.seconds()
+        spent = self.pool.seconds_spent()
+        report.waits, report.stages = self.waits.seconds(spent.pop(OWN_MODELS, 0)), spent
         report.open_slices = {attempt.slice: attempt.progress() for attempt in self.attempts}
-        report.records, report.busy_s = self.feeder.ended, self.feeder.busy_s
+        report.records, report.busy_s = self.feeder.ended, self.feeder.clock.busy_s
         report.items, report.open_items = self.pool.items_done()
 
     def _fail(self, error: BaseException) -> None:

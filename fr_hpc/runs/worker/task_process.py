@@ -48,9 +48,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # The cells of a process's status: its pid, its exit status plus 256 once it has one, the number of
-# the record whose code is running just now, the time for which its own models have run, and the
-# items that its task has done: in all, and of the record under way.
-PID, EXIT, RUNNING, MODELS_S, ITEMS, OPEN_ITEMS, STATUS_CELLS = range(7)
+# the record whose code is running just now, and its task's items done: in all, and of open records.
+PID, EXIT, RUNNING, ITEMS, OPEN_ITEMS, STATUS_CELLS = range(6)
+OWN_MODELS = "own models"  # beside the task's stages: the time for which they have run
 _KEPT_KINDS = (UntrustedError, TurnedAwayError, ServerLostError)  # the supervisor tells them apart
 NICENESS = 5
 SWITCH_S = 0.1
@@ -159,9 +159,10 @@ class TaskProcess:
             failure = _failure(error)
         if running.lost_server:
             failure = Failure("Its server died.", is_certain=False, lost_server=True)
-        self._status[MODELS_S], self._status[OPEN_ITEMS] = shared.busy_s(), 0
+        self._status[OPEN_ITEMS] = 0
         said = replies.reused, msgspec.json.encode(replies.by_key, order="deterministic")
-        return failure or _row(record_id, fields), said, self._task.stage_seconds()
+        spent = self._task.stage_seconds() | {OWN_MODELS: shared.busy_s()}
+        return failure or _row(record_id, fields), said, spent
 
     def _count_items(self, more: int) -> None:
         self._status[ITEMS] += more

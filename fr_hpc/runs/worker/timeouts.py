@@ -22,7 +22,7 @@ class Timeouts:
 
     async def enforce(self) -> None:
         """Runs until it is cancelled."""
-        mended = self._keepers.deaths.mended
+        deaths = 0
         batches_s: dict[tuple[str, int], float] = {}
         while True:
             began = time.monotonic()
@@ -33,10 +33,9 @@ class Timeouts:
             batches_s = {b: batches_s.get(b, 0) + passed_s for b in shared.batches_under_way()}
             if any(map(self._is_late, self._processes)):
                 _require_moving(batches_s, self.limit_s / 2)
-                await self._keepers.examine()
                 await self._keepers.until_well()
             # Waiting for a server's restart is not a record's own time either.
-            if mended != (mended := self._keepers.deaths.mended):
+            if deaths != (deaths := len(self._keepers.deaths.mended)):
                 for process in self._processes:
                     for ticket in process.tickets:
                         ticket.sent_at = self.clock_s

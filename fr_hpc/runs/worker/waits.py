@@ -29,10 +29,10 @@ class Waits:
         self._seconds: Counter[str] = Counter()
         self._device_before_s = shared.busy_s()
 
-    def seconds(self) -> dict[str, float]:
+    def seconds(self, own_models_s: float) -> dict[str, float]:
         """Out of "measured", for how long each part of the worker was fully taken."""
         shared_s = shared.busy_s() - self._device_before_s
-        return {**self._seconds, "device": max(shared_s, self._pool.model_seconds())}
+        return {**self._seconds, "device": max(shared_s, own_models_s)}
 
     async def measure(self) -> None:
         """Runs until it is cancelled."""
