@@ -69,8 +69,8 @@ def second_run(folder, options, embedder):
     def run(name, answers, **told):
         write_jsonl(folder / "docs.jsonl", corpus)
         file, path = write_jsonl(folder / "answers.jsonl", answers), folder / name
-        told |= {"scheduler": "local", "settings": {"factcheck": settings}, "wait": True}
-        fr_hpc.submit(input=file, run=path, **told)
+        told |= {"scheduler": "local", "factcheck": settings}
+        fr_hpc.submit(input=file, run=path, settings=told, wait=True)
         timings = [json.loads(file.read_text()) for file in path.glob("**/timings.json")]
         return 3600 * sum(each["worker_hours"]["useful"] for each in timings)
 

@@ -108,7 +108,7 @@ def print_summary(run: Run, summary: Summary, results: Path) -> None:
     for line in task.describe(summary):
         click.echo(line)
     if reused := summary.reused:
-        which = "unflagged" if run.manifest.only_flagged else "unchanged"
+        which = "unflagged" if run.job.only else "unchanged"
         click.echo(f"Reused from {short(str(run.job.reuse))}:")
         if reused.rows:
             click.echo(f"  Rows of {which} {task.unit}: {reused.rows:,}.")

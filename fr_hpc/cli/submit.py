@@ -28,8 +28,6 @@ from fr_hpc.runs.submit.submission import submit
 @fail_under_option
 def command(
     run: Path | None,
-    reuse: Path | None,
-    only: str | None,
     dry_run: bool,
     wait: bool,
     as_json: bool,
@@ -49,8 +47,8 @@ def command(
     """
     if fail_under is not None and not (wait or dry_run):
         raise UsageError("--fail-under needs the result. Add --wait, or give it to `frhpc report`.")
-    job, overrides = options.job_from(**flags)
-    path = submit(job, overrides, run, dry_run=dry_run, reuse=reuse, only=only, note=note)
+    flags["reuse"] = flags["reuse"] and str(flags["reuse"].absolute())
+    path = submit(*options.job_from(**flags), run, dry_run=dry_run, note=note)
     if as_json:
         runs = with_needs(open_runs(path))
         jobs = [job for each in runs for job in rounds.job_ids(rounds.read_rounds(each))]

@@ -29,8 +29,6 @@ def submit(
     input: str | Path | None = None,
     scheduler: str | None = None,
     settings: Mapping[str, Any] | None = None,
-    reuse: str | Path | None = None,
-    only: str | None = None,
     dry_run: bool = False,
     wait: bool = False,
 ) -> Path:
@@ -44,10 +42,7 @@ def submit(
     if scheduler:
         overrides["scheduler"] = scheduler
     file, path = Path(job) if job else None, Path(run) if run else None
-    earlier = Path(reuse) if reuse else None
-    path = submission.submit(
-        file, overrides, path, dry_run=dry_run, reuse=earlier, only=only, note=log_note
-    )
+    path = submission.submit(file, overrides, path, dry_run=dry_run, note=log_note)
     if wait:
         for _ in until_at_rest(with_needs(open_runs(path))):
             pass

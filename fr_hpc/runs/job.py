@@ -41,6 +41,10 @@ class JobFile(Settings, frozen=True, kw_only=True):
     turns: Literal["all", "last"] = "all"
     # Take only the first records. Each checked turn of a chat is one. Default: all.
     limit: Count | None = None
+    # An earlier run, whose rows and whose models' replies needn't be paid for again.
+    reuse: str | None = None
+    # Keep that run's rows of the answers that had no flag.
+    only: Literal["flagged"] | None = None
     # An installed task, or your own function as "module:function".
     task: str = "factcheck"
     # Records that one worker has under way. Default: by its task and servers.
@@ -71,7 +75,6 @@ class Job(JobFile, frozen=True, kw_only=True):
     folder: str  # what the task's own paths and module are relative to
     where: str  # how errors name the job file
     is_light: bool = False  # calls no model, so it runs where gather does
-    reuse: str | None = None  # the run that `--reuse` named, which only a submission reads
 
     def reading(self) -> dict[str, Any]:
         """How `input` is read."""

@@ -41,6 +41,10 @@ def load_job(file: Path | None, overrides: Mapping[str, Any], site: Site) -> Job
         table["task"] = chosen
     fields = msgspec.structs.asdict(parse(JobFile, table, where))
     fields["input"] = absolute(fields["input"], folder)
+    if fields["reuse"]:
+        (fields["reuse"],) = absolute([fields["reuse"]], folder)
+    elif fields["only"]:
+        raise SettingsError("--only flagged needs the run with the flags: --reuse RUN.")
     if fields["record_timeout_s"] == math.inf:  # which run.json could not hold
         fields["record_timeout_s"] = 0
     job = Job(**fields, tables=tables, folder=str(folder), where=where)

@@ -14,6 +14,7 @@ import msgspec
 Question = TypeVar("Question")
 T = TypeVar("T")
 
+_REPLY = "SELECT reply FROM replies WHERE key = ? LIMIT 1"
 _encode = msgspec.json.Encoder(order="deterministic").encode
 
 
@@ -43,10 +44,12 @@ async def reuse_or_ask(
     replies, earlier = noting.get((Replies(), None))
     keys = [digest(model, in_full(question)) for question in questions]
     known = replies.by_key
-    for key in keys if earlier else ():
-        if key not in known and (reply := _look_up(earlier, key)):
-            known[key] = msgspec.json.decode(reply, type=kind)
-            replies.reused += 1
+    for key in keys:
+        if earlier and key not in known:
+            with suppress(sqlite3.Error):  # the model can still answer
+                for (reply,) in _open(earlier).execute(_REPLY, [bytes.fromhex(key)]):
+                    known[key] = msgspec.json.decode(reply, type=kind)
+                    replies.reused += 1
     if new := {key: each for key, each in zip(keys, questions, strict=True) if key not in known}:
         known.update(zip(new, await ask(list(new.values())), strict=True))
     return [known[key] for key in keys]
@@ -56,11 +59,3 @@ async def reuse_or_ask(
 def _open(path: Path) -> sqlite3.Connection:
     # Nothing writes to it any more, so it needs no locks.
     return sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)
-
-
-def _look_up(path: Path | None, key: str) -> bytes | None:
-    with suppress(sqlite3.Error):  # the model can still answer
-        query = "SELECT reply FROM replies WHERE key = ? LIMIT 1"
-        for (reply,) in _open(path).execute(query, [bytes.fromhex(key)]) if path else ():
-            return bytes(reply)
-    return None

@@ -138,8 +138,8 @@ class Task:
         servers = {name: spec.basis() for name, spec in self.job.servers.items()}
         return [self.settings(), self.versions(), servers]
 
-    def would_fail_again(self, row: Row) -> bool:
-        """Whether it is an error that its record causes under any settings."""
+    def is_hopeless(self, record: Record) -> bool:
+        """Whether it fails under any settings."""
         return False
 
     def keeper_of_unflagged(self, earlier: Run) -> Callable[[Row], Row | None]:

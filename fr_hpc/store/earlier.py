@@ -22,12 +22,10 @@ _SEGMENTS_SEARCHED = 3
 class Earlier:
     """What they hold of one shard's documents."""
 
-    def __init__(
-        self, folders: Iterable[StoreFolder], maker: str, shard: Sequence[Document]
-    ) -> None:
+    def __init__(self, stores: Iterable[StoreFolder], maker: str, shard: list[Document]) -> None:
         self._by_id: dict[str, tuple[Segment, int]] = {}
         ids, held = hashes(each.id for each in shard), Counter[Segment]()
-        for folder in folders:
+        for folder in stores:
             with suppress(StoreError):  # then it is all embedded
                 for view in Snapshot.newest(folder).views:
                     if (segment := view.segment).maker == maker:
@@ -45,9 +43,7 @@ class Earlier:
             before = segment.entry(position)
             chunks = cut(before.document.content, before.document.title or "", embedder)
             if [chunk[:2] for chunk in chunks] == list(map(tuple, before.spans)):
-                known |= dict(
-                    zip((chunk.embedded for chunk in chunks), before.vectors, strict=True)
-                )
+                known.update(zip((each.embedded for each in chunks), before.vectors, strict=True))
         new = iter(embed(changed, embedder, known) if changed else ())
         return [entry or next(new) for entry in same]
 
@@ -56,9 +52,8 @@ class Earlier:
         if not place or _words(place[0].document(place[1])) != _words(document):
             while self._near:
                 near = self._near.pop()
-                self._by_words |= {
-                    _words(near.document(n)): (near, n) for n in range(near.documents)
-                }
+                for position in range(near.documents):
+                    self._by_words[_words(near.document(position))] = near, position
             place = self._by_words.get(_words(document))
         return place and place[0].entry(place[1])._replace(document=document, indexed_in=place)
 

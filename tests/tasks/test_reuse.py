@@ -87,9 +87,7 @@ class Desk:
             input=write_jsonl(self.folder / "answers.jsonl", self.answers),
             run=self.folder / name,
             scheduler="local",
-            settings=self.settings,
-            reuse=reuse and self.folder / reuse,
-            only=only,
+            settings=self.settings | {"reuse": reuse and self.folder / reuse, "only": only},
             dry_run=dry_run,
         )
 
@@ -282,7 +280,7 @@ def test_generated_answers_are_reused_by_real_workers(tmp_path):
     def run(name, count, **told):
         path = tmp_path / name
         file = write_jsonl(tmp_path / "prompts.jsonl", prompts[:count])
-        fr_hpc.submit(run=path, input=file, scheduler="local", settings=settings, wait=True, **told)
+        fr_hpc.submit(run=path, input=file, scheduler="local", settings=settings | told, wait=True)
         requests = json.loads((path / "timings.json").read_text())["servers"]["writer"]["requests"]
         return list(fr_hpc.results(path)), requests
 
@@ -301,7 +299,7 @@ def test_the_new_run_is_as_closed_as_the_earlier_one(desk):
 
 def test_what_cannot_be_reused_is_refused_with_the_reason(desk):
     desk.run("first")
-    with pytest.raises(UsageError, match="needs the run with the flags"):
+    with pytest.raises(fr_hpc.SettingsError, match="needs the run with the flags"):
         desk.submit("second", only="flagged")
     with pytest.raises(UsageError, match="not a run's folder"):
         desk.submit("second", reuse="judge")

@@ -197,7 +197,10 @@ def is_run(path: Path) -> bool:
 
 def is_unsubmitted(top: Path) -> bool:
     """A dry run or a refused submission, in which no worker has done anything after all."""
-    return (top / UNSUBMITTED).exists() and not any(top.glob("**/slices/*.started"))
+    traces = (
+        file for name in ("slices/*.started", "summary.json") for file in top.glob(f"**/{name}")
+    )
+    return (top / UNSUBMITTED).exists() and not any(traces)
 
 
 def save(path: Path, value: Any, *, durable: bool = True) -> None:

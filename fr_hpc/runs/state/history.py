@@ -38,9 +38,9 @@ class Provenance(msgspec.Struct, array_like=True, gc=False):
     """What a row was made from, beside its record. It is a line of an attempt's `replies`."""
 
     position: int
-    basis: str  # a digest of the settings, weights and stores
-    reused: int  # how many of the replies came from an earlier run
-    replies: msgspec.Raw  # of models, by key
+    basis: str = ""  # a digest of the settings, weights and stores
+    reused: int = 0  # how many of the replies came from an earlier run
+    replies: msgspec.Raw = msgspec.Raw(b"{}")  # of models, by key
 
     def line(self) -> bytes:
         return msgspec.json.encode(self) + b"\n"

@@ -46,7 +46,6 @@ class RunManifest(msgspec.Struct, frozen=True, kw_only=True):
     top: str = "."  # the folder that the user named: ".." for a sweep's variant or an index
     needs: list[str] = []  # runs that must finish first, relative to this one
     reuses: str | None = None  # the one of them whose rows the task is given
-    only_flagged: bool = False  # rows without a flag are those of `job.reuse`, as it judged them
     input_bytes: int | None = None  # of the user's files
     records: int
     slice_size: int

@@ -35,7 +35,7 @@ from fr_hpc.runs.state.manifest import (
 from fr_hpc.runs.state.versions import pin_versions
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import RunPlan, with_in_flight
-from fr_hpc.runs.submit.reuse import Reuse
+from fr_hpc.runs.submit.reuse import reuse, runs_to_reuse
 from fr_hpc.runs.submit.site_choice import find_profile, overruled_in
 from fr_hpc.runs.task import Note, Task, files_in, load_task
 from fr_hpc.schedulers import Scheduler
@@ -58,17 +58,13 @@ def require_free(top: Path) -> None:
 
 
 def create_runs(
-    top: Path,
-    plans: Sequence[RunPlan],
-    scheduler: Scheduler,
-    note: Note,
-    interrupts: Interrupts,
-    reuse: Reuse | None = None,
+    top: Path, plans: Sequence[RunPlan], scheduler: Scheduler, note: Note, interrupts: Interrupts
 ) -> None:
     """Everything is drafted first, so that bad input or Ctrl-C leaves nothing behind.
 
     It returns with `interrupts` held.
     """
+    earlier = runs_to_reuse(plans[0].job)
     new_folders = [folder for folder in (top, *top.parents) if not folder.exists()]
     try:
         top.mkdir(parents=True, exist_ok=True)
@@ -81,13 +77,13 @@ def create_runs(
             draft = Path(name)
             written: dict[object, Run] = {}
             for plan in plans:
-                _write_run(draft, plan, scheduler, written, note, reuse)
+                _write_run(draft, plan, scheduler, written, note)
             if variants := [plan.name for plan in plans if plan.variant]:
                 save(draft / SWEEP_MANIFEST, SweepManifest(variants=variants))
             sources = {file for plan in plans for file in load_task(plan.given).sources()}
-            if reuse:
-                reuse.fill([Run.open(draft / plan.name) for plan in plans if plan.job.reuse], draft)
-                sources.update(reuse.sources())
+            if earlier:
+                reuse(earlier, [Run.open(draft / plan.name) for plan in plans if plan.job.reuse])
+                sources.update(run.input for run in earlier)
             keep_within(top, readers_of(sources, top))
             interrupts.hold()
             _move_in(draft, top)
@@ -98,12 +94,7 @@ def create_runs(
 
 
 def _write_run(
-    draft: Path,
-    plan: RunPlan,
-    scheduler: Scheduler,
-    written: dict[object, Run],
-    note: Note,
-    reuse: Reuse | None,
+    draft: Path, plan: RunPlan, scheduler: Scheduler, written: dict[object, Run], note: Note
 ) -> None:
     job, task, folder = plan.job, load_task(plan.job), draft / plan.name
     folder.mkdir(exist_ok=True)
@@ -131,7 +122,6 @@ def _write_run(
         top=".." if up else ".",
         needs=[up + name for name in plan.needs],
         reuses=plan.reuses and up + plan.reuses,
-        only_flagged=bool(job.reuse and reuse and reuse.only_flagged),
         input_bytes=input_bytes,
         records=records,
         slice_size=size,

@@ -39,12 +39,7 @@ def with_in_flight(job: Job, records: int) -> Job:
 
 
 def plan_runs(
-    file: Path | None,
-    overrides: Mapping[str, Any],
-    site: Site,
-    shared: Path,
-    note: Note,
-    reuse: Path | None = None,
+    file: Path | None, overrides: Mapping[str, Any], site: Site, shared: Path, note: Note
 ) -> list[RunPlan]:
     """The user's own runs come first, so that a mistake in them needn't wait for a corpus."""
     variants = sweeps.variants_of(file, overrides)
@@ -54,8 +49,7 @@ def plan_runs(
     plans: list[RunPlan] = []
     for number, variant in enumerate(variants, 1):
         plan = _plan(file, {**overrides, **variant}, site)
-        job = msgspec.structs.replace(plan.job, reuse=str(reuse) if reuse else None)
-        plan.job, first = load_task(job).prepare(shared, note)
+        plan.job, first = load_task(plan.job).prepare(shared, note)
         if first:
             plan.needs.append(_prerequisite(first, plan, prerequisites).name)
         if variant:

@@ -2,16 +2,15 @@
 
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import msgspec
 import orjson
 
-from fr_hpc.errors import SchedulerError, UsageError
+from fr_hpc.errors import UsageError
 from fr_hpc.files import link_or_copy, publish
-from fr_hpc.runs.control import recovery, rounds
+from fr_hpc.runs.job import Job
 from fr_hpc.runs.replies import digest
 from fr_hpc.runs.state.directory import Run, open_runs, with_needs
 from fr_hpc.runs.state.history import REUSED, Provenance, read_history, read_provenance
@@ -19,133 +18,100 @@ from fr_hpc.runs.state.leases import take_lease
 from fr_hpc.runs.state.versions import basis_of
 from fr_hpc.runs.task import Record, Row, Task, load_task
 
-# Each file has one writer, and is thrown away after a failure.
-_SETUP = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -16000;"
+# The file has one writer, and is thrown away after a failure.
+_TABLES = """PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000;
+CREATE TABLE IF NOT EXISTS replies (key, reply); DROP INDEX IF EXISTS by_key;
+DROP TABLE IF EXISTS rows; CREATE TABLE rows (record, basis, may_stay, row, replies)"""
+_INDEXES = "CREATE INDEX by_record ON rows (record); CREATE INDEX by_key ON replies (key)"
+_ROWS_OF = "SELECT basis, may_stay, row, replies FROM rows WHERE record = ? ORDER BY basis != ?"
 
 
-class Reuse:
-    def __init__(self, path: Path, *, only_flagged: bool) -> None:
-        self.path, self.only_flagged = path.absolute(), only_flagged
-        self._named = [Run.open(path)] if only_flagged else open_runs(path)
-        # A sweep's variant may have its claims or its evidence from another.
-        self._runs = [run for run in with_needs(self._named) if not run.is_prerequisite]
-        for run in self._runs:
-            has_rows = run.results.exists() or any(run.path.glob("slices/*.jsonl"))
-            if has_rows and not any(run.path.glob("slices/*.replies")):
-                raise UsageError(
-                    f"{path} holds no replies of models to reuse: an earlier release or another "
-                    "task made it, or its slices/ are gone. Submit without --reuse."
-                )
-
-    def check(self, task: Task) -> None:
-        if not task.can_reuse:
+def runs_to_reuse(job: Job) -> list[Run]:
+    """Those that it names, after the variants that they have their claims or evidence from."""
+    if not job.reuse:
+        return []
+    if not (task := load_task(job)).can_reuse:
+        raise UsageError(f"--reuse can't tell what decides the rows of the task {job.task}.")
+    named = [Run.open(job.reuse)] if job.only else open_runs(job.reuse)
+    runs = [run for run in with_needs(named) if not run.is_prerequisite]
+    for run in runs:
+        has_rows = run.results.exists() or any(run.path.glob("slices/*.jsonl"))
+        if has_rows and not any(run.path.glob("slices/*.replies")):
             raise UsageError(
-                f"--reuse can't tell what decides the rows of the task {task.job.task}. Drop it."
+                f"{job.reuse} holds no replies of models to reuse: an earlier release or another "
+                "task made it, or its slices/ are gone. Submit without --reuse."
             )
-        if self.only_flagged and not (
-            task.has_verdicts and load_task(self._named[0].job).has_verdicts
-        ):
-            raise UsageError(f"--only flagged needs both {self.path} and this job to fact-check.")
-
-    def sources(self) -> list[Path]:
-        return [run.input for run in self._runs]
-
-    def fill(self, runs: Sequence[Run], scratch: Path) -> None:
-        """The runs are yet to be submitted. Afterwards they need nothing of the earlier ones."""
-        bases = [basis_of(run) for run in runs]
-        rows_file, replies_file = scratch / "rows", scratch / "replies"
-        # Those that it had yet to use.
-        for left in [run.earlier_replies for run in self._runs if run.earlier_replies.exists()][:1]:
-            shutil.copyfile(left, replies_file)
-        try:
-            with closing(_create(rows_file)) as rows, closing(_create(replies_file)) as replies:
-                self._collect(rows, replies, set(bases), load_task(runs[0].job))
-                for run, basis in zip(runs, bases, strict=True):
-                    self._copy_rows(run, basis, rows)
-                    link_or_copy(replies_file, run.earlier_replies)
-        except sqlite3.Error as error:
-            raise UsageError(
-                f"Can't copy what {self.path} holds: {error}. Is there room, also in $TMPDIR?"
-            ) from None
-        rows_file.unlink()
-        replies_file.unlink()
-
-    def _collect(
-        self, rows: sqlite3.Connection, replies: sqlite3.Connection, bases: set[str], task: Task
-    ) -> None:
-        rows.execute("CREATE TABLE rows (record, basis, may_stay, row, replies)")
-        replies.executescript("CREATE TABLE IF NOT EXISTS replies (key, reply)")
-        for run in self._runs:
-            may_stay = self.only_flagged and run.path == self._named[0].path
-            for line, row, source in _trusted_rows(run):
-                said = msgspec.json.decode(source.replies, type=dict[str, msgspec.Raw])
-                pairs = [(bytes.fromhex(key), bytes(reply)) for key, reply in said.items()]
-                replies.executemany("INSERT INTO replies VALUES (?, ?)", pairs)
-                # An error has no basis.
-                if row and (may_stay or source.basis in bases or not source.basis):
-                    key = _key(orjson.loads(line), task)
-                    values = key, source.basis, may_stay, row, bytes(source.replies)
-                    rows.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
-        rows.executescript("CREATE INDEX by_record ON rows (record)")
-        replies.executescript("CREATE INDEX IF NOT EXISTS by_key ON replies (key)")
-
-    def _copy_rows(self, run: Run, basis: str, rows: sqlite3.Connection) -> None:
-        """They become the first attempt at each slice."""
-        task = load_task(run.job)
-        unflagged = task.keeper_of_unflagged(self._named[0]) if self.only_flagged else None
-
-        def find(record: Record) -> tuple[Row, str, bytes] | None:
-            query = "SELECT * FROM rows WHERE record = ? ORDER BY basis != ?"
-            for _, its_basis, may_stay, line, said in rows.execute(
-                query, [_key(record, task), basis]
-            ):
-                row = orjson.loads(line) | {"id": record["id"]}
-                if its_basis == basis or task.would_fail_again(row):
-                    return row, basis, said
-                if may_stay and unflagged and (kept := unflagged(row)):
-                    return kept, "", said  # no later run may take it for one of this job
-            return None
-
-        for slice_ in range(run.slices):
-            lines, sources, failed = [], [], 0
-            for position, line in enumerate(run.input_lines(slice_)):
-                if found := find(orjson.loads(line)):
-                    row, its_basis, said = found
-                    lines.append(orjson.dumps(row) + b"\n")
-                    sources.append(Provenance(position, its_basis, 0, msgspec.Raw(said)).line())
-                    failed += row["status"] != "ok"
-            if lines:
-                publish(run.attempt_file(slice_, 1, "jsonl"), b"".join(lines))
-                publish(run.attempt_file(slice_, 1, "replies"), b"".join(sources), durable=False)
-                take_lease(run, slice_, 1, REUSED)
-            if len(lines) == run.size_of(slice_):
-                run.mark_done(slice_, failed)
+    if job.only and not (task.has_verdicts and load_task(runs[-1].job).has_verdicts):
+        raise UsageError(f"--only flagged needs both {job.reuse} and this job to fact-check.")
+    return runs
 
 
-def _create(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(f"{path.as_uri()}?nolock=1", uri=True)
-    database.executescript(_SETUP)
-    return database
+def reuse(earlier: Sequence[Run], runs: Sequence[Run]) -> None:
+    """The runs are yet to be submitted. Afterwards they need nothing of the earlier ones."""
+    file, task = runs[0].earlier_replies, load_task(runs[0].job)
+    bases = [basis_of(run) for run in runs]
+    if earlier[0].earlier_replies.exists():  # it has yet to use some of them
+        shutil.copyfile(earlier[0].earlier_replies, file)
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?nolock=1", uri=True)) as held:
+            held.executescript(_TABLES)
+            for run in earlier:
+                _collect(run, held, task, bases, bool(task.job.only) and run is earlier[-1])
+            held.executescript(_INDEXES)
+            for run, basis in zip(runs, bases, strict=True):
+                _copy_rows(held, run, basis, earlier[-1])
+    except sqlite3.Error as error:
+        raise UsageError(f"Can't copy {task.job.reuse}: {error}. Has $TMPDIR room too?") from None
+    for run in runs[1:]:
+        link_or_copy(file, run.earlier_replies)
 
 
 def _key(record: Record, task: Task) -> str:
     return digest(record if task.reads_id else record | {"id": None})
 
 
-def _trusted_rows(run: Run) -> Iterator[tuple[bytes, bytes | None, Provenance]]:
-    """Each record's line, its row and where that came from.
-
-    An unfinished slice lends only replies, so that the judge must pass again before they count.
-    """
+def _collect(run: Run, held: sqlite3.Connection, task: Task, bases: list[str], stays: bool) -> None:
+    """An unfinished slice lends only replies, so that the judge must pass before they count."""
     done, attempts = run.done(), run.latest_attempts()
-    try:
-        is_moving = not run.is_over and recovery.is_moving(run, rounds.read_rounds(run))
-    except SchedulerError:
-        is_moving = True
-    for slice_ in done if is_moving or run.distrusted.exists() else attempts:
+    for slice_ in done if run.distrusted.exists() else attempts:
         history = read_history(run, slice_, attempts.get(slice_, 0))
         sources = read_provenance(run, slice_, history)
         for position, row in history.rows.items():
-            source = sources.get(position) or Provenance(position, "", 0, msgspec.Raw(b"{}"))
-            is_vouched = slice_ in done or history.is_copied(position)
-            yield history.inputs[position], row.line if is_vouched else None, source
+            source = sources.get(position) or Provenance(position)
+            said = msgspec.json.decode(source.replies, type=dict[str, msgspec.Raw])
+            pairs = [(bytes.fromhex(key), bytes(reply)) for key, reply in said.items()]
+            held.executemany("INSERT INTO replies VALUES (?, ?)", pairs)
+            is_wanted = stays or source.basis in bases or not row.ok
+            if is_wanted and (slice_ in done or history.is_copied(position)):
+                key = _key(orjson.loads(history.inputs[position]), task)
+                values = key, source.basis, stays, row.line, bytes(source.replies)
+                held.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
+
+
+def _copy_rows(held: sqlite3.Connection, run: Run, basis: str, earlier: Run) -> None:
+    """They become the first attempt at each slice."""
+    task = load_task(run.job)
+    if_unflagged = task.keeper_of_unflagged(earlier) if run.job.only else lambda _: None
+
+    def find(record: Record) -> tuple[Row, str, bytes] | None:
+        for its_basis, stays, line, said in held.execute(_ROWS_OF, [_key(record, task), basis]):
+            row = orjson.loads(line) | {"id": record["id"]}
+            if its_basis == basis or (row["status"] != "ok" and task.is_hopeless(record)):
+                return row, basis, said
+            if stays and (kept := if_unflagged(row)):
+                return kept, "", said  # no later run may take it for one of this job
+        return None
+
+    for slice_ in range(run.slices):
+        rows, sources = [], []
+        for position, line in enumerate(run.input_lines(slice_)):
+            if found := find(orjson.loads(line)):
+                rows.append(found[0])
+                sources.append(Provenance(position, found[1], 0, msgspec.Raw(found[2])).line())
+        if rows:
+            lines = b"".join(orjson.dumps(row) + b"\n" for row in rows)
+            publish(run.attempt_file(slice_, 1, "jsonl"), lines)
+            publish(run.attempt_file(slice_, 1, "replies"), b"".join(sources), durable=False)
+            take_lease(run, slice_, 1, REUSED)
+        if len(rows) == run.size_of(slice_):
+            run.mark_done(slice_, sum(row["status"] != "ok" for row in rows))

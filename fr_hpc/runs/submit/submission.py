@@ -21,7 +21,6 @@ from fr_hpc.runs.state.versions import as_submitted
 from fr_hpc.runs.submit.creation import create_runs, require_free
 from fr_hpc.runs.submit.interrupts import Interrupts
 from fr_hpc.runs.submit.planning import RunPlan, plan_runs
-from fr_hpc.runs.submit.reuse import Reuse
 from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.submit.site_limits import fit_to_site, require_places
 from fr_hpc.runs.task import Note, load_task
@@ -37,26 +36,21 @@ def submit(
     path: Path | None,
     *,
     dry_run: bool = False,
-    reuse: Path | None = None,
-    only: str | None = None,
     note: Note,
 ) -> Path:
     """Returns the folder of the run or sweep."""
-    if reuse and not file and "input" not in overrides:
-        file, flags = as_submitted(open_runs(reuse)[0])
-        overrides = {**flags, **overrides}
+    if "reuse" in overrides and not file and "input" not in overrides:
+        file, flags = as_submitted(open_runs(overrides["reuse"])[0])
+        overrides = {key: flags[key] for key in flags if key != "only"} | dict(overrides)
     path = path or _new_path(file)
     top = Path(os.path.abspath(path))  # noqa: PTH100
     _require_utf8(top, Path.cwd(), file, *overrides.values())
     require_free(top)
-    if only and (only != "flagged" or not reuse):
-        raise UsageError("--only takes `flagged`, and needs the run with the flags: --reuse RUN.")
-    earlier = Reuse(reuse, only_flagged=bool(only)) if reuse else None
     note = cache(note)  # each remark once: a sweep's variants would repeat each other's
     with Interrupts(note) as interrupts:
         try:
-            scheduler, plans = _plan(file, overrides, top, dry_run, note, earlier)
-            create_runs(top, plans, scheduler, note, interrupts, earlier)
+            scheduler, plans = _plan(file, overrides, top, dry_run, note)
+            create_runs(top, plans, scheduler, note, interrupts)
         except KeyboardInterrupt:
             note("Interrupted. Nothing was submitted and no run was made, so submit again.")
             raise
@@ -83,20 +77,11 @@ def submit(
 
 
 def _plan(
-    file: Path | None,
-    overrides: Mapping[str, Any],
-    top: Path,
-    dry_run: bool,
-    note: Note,
-    reuse: Reuse | None,
+    file: Path | None, overrides: Mapping[str, Any], top: Path, dry_run: bool, note: Note
 ) -> tuple[Scheduler, list[RunPlan]]:
     """Refuses whatever can be known to fail, before a long input is read."""
     scheduler = get_scheduler(*choose_cluster(file, overrides, note), top / "scheduler")
-    plans = plan_runs(
-        file, overrides, scheduler.site, top.parent, note, reuse.path if reuse else None
-    )
-    if reuse:
-        reuse.check(load_task(plans[0].job))
+    plans = plan_runs(file, overrides, scheduler.site, top.parent, note)
     for plan in [] if dry_run else plans:
         scheduler.check(plan.job.resources)
     for key in overrides:

@@ -12,7 +12,7 @@ from fr_hpc.runs.job_file import read_table
 
 MAX_VARIANTS = 200
 # Variants are cut alike and share one scheduler.
-SHARED_KEYS = ("slice_size", "scheduler", "site", "task")
+SHARED_KEYS = ("slice_size", "scheduler", "site", "task", "reuse", "only")
 
 
 def variants_of(file: Path | None, overrides: Mapping[str, Any]) -> list[dict[str, Any]]:

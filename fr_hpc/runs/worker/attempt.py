@@ -60,9 +60,8 @@ class Attempt:
 
     def save_replies(self, position: int, reused: int, replies: bytes) -> None:
         if self._replies:
-            self._replies.write(
-                Provenance(position, self._basis, reused, msgspec.Raw(replies)).line()
-            )
+            source = Provenance(position, self._basis, reused, msgspec.Raw(replies))
+            self._replies.write(source.line())
 
     def save_row(self, position: int, line: bytes) -> None:
         self._rows.write(line)

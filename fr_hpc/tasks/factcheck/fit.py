@@ -33,21 +33,16 @@ def judge_models_of(run: Run) -> dict[str, str]:
 
 def names_for_other_judges(earlier: Run, job: Job) -> dict[str, str]:
     """New names for those of that run's judges which go by the name of another in this job."""
-    ours = judge_models(job)
-    return {
-        name: f"{name} ({earlier.path.name})"
-        for name, model in judge_models_of(earlier).items()
-        if ours.get(name, model) != model
-        or (
-            name in ours
-            and (was := weights_version(earlier, model))
-            and was != weights.version(model)
-        )
-    }
+    ours, renamed = judge_models(job), {}
+    for name, model in judge_models_of(earlier).items():
+        is_retrained = (was := weights_version(earlier, model)) and was != weights.version(model)
+        if name in ours and (ours[name] != model or is_retrained):
+            renamed[name] = f"{name} ({earlier.path.name})"
+    return renamed
 
 
 def require_one_judge(run: Run) -> None:
-    if run.manifest.only_flagged:
+    if run.job.only:
         raise UsageError(
             f"A fit is for one judge, and {run.path} has the claims of {run.job.reuse} too. "
             "Submit it with --reuse and without --only."

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ class Judging:
         self._job, self._options = job, options
         self.installed: dict[str, BaseJudge] = {}
         self._watches: list[Watch] = []
-        self._bases: dict[str, str] = {}
+        self.basis = cache(self._basis)  # first asked once the weights are there
         # The job's own servers and providers come first, so a new judge never takes their names.
         for name in options.judges:
             is_served = name in job.servers
@@ -70,29 +70,19 @@ class Judging:
             return precision
         return "a CPU's" if device == "cpu" else "a GPU's"
 
-    def basis(self, name: str) -> str:
+    def _basis(self, name: str, is_judge: bool = True) -> str:
         """A digest of all that decides the replies of a judge, server or provider."""
-        if name not in self._bases:
-            parts: list[Any] = [RULES_VERSION]
-            if spec := self._job.servers.get(name):
-                parts += spec.basis()
-            if provider := self._options.providers.get(name):
-                parts.append(provider.identity())
-            if judge := self.installed.get(name):
-                # Its module holds its prompt. A plug-in's may read any setting.
-                parts += [name, digest_of_file(Path(inspect.getfile(type(judge))))]
-                parts += [weights.version(model) or model for model in judge.weights()]
-                parts.append(judge.is_embedded and self.precision)
-                if not type(judge).__module__.startswith("fr_hpc."):
-                    parts.append(self._options.check_settings())
-            else:
-                parts.append(prompts.digest())
-            self._bases[name] = digest(*parts)
-        return self._bases[name]
-
-    def judges_basis(self, name: str) -> str:
-        """A judge that was never tried on the known pairs may not answer for one that is."""
-        return f"{self.basis(name)} {self._options.known_pairs}"
+        spec, provider = self._job.servers.get(name), self._options.providers.get(name)
+        parts: list[Any] = [RULES_VERSION, spec and spec.basis(), provider and provider.identity()]
+        # A judge that was never tried on the known pairs may not answer for one that is.
+        parts.append(is_judge and self._options.known_pairs)
+        if not (judge := self.installed.get(name)):
+            return digest(*parts, prompts.digest())
+        parts += [weights.version(model) or model for model in judge.weights()]
+        if not type(judge).__module__.startswith("fr_hpc."):  # a plug-in may read any setting
+            parts.append(self._options.check_settings())
+        module = digest_of_file(Path(inspect.getfile(type(judge))))  # which holds its prompt
+        return digest(*parts, name, module, judge.is_embedded and self.precision)
 
     def check_served(self) -> None:
         from fr_hpc.validation.judges.served import check_can_judge
@@ -122,7 +112,7 @@ class Judging:
         if options.known_pairs:
             self._watches = [Watch(judge, servers.get(judge.name), processes) for judge in judges]
         for judge in judges:
-            judge.memory = ReusingMemory(judge.memory, partial(self.judges_basis, judge.name))
+            judge.memory = ReusingMemory(judge.memory, partial(self.basis, judge.name))
         large = {name: servers[name] for name in self.installed if name in servers}
         return {"judge": judges, "judge_servers": large}
 

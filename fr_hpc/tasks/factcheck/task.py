@@ -132,11 +132,10 @@ class FactCheckTask(Task):
 
     def basis(self) -> list[Any]:
         judges = () if self.job.is_light else self.options.judges
-        return [*super().basis(), self._built_stores(), *map(self._judging.judges_basis, judges)]
+        return [*super().basis(), self._built_stores(), *map(self._judging.basis, judges)]
 
-    def would_fail_again(self, row: Row) -> bool:
-        is_blank = row["status"] == "error" and row.get("input", {}).get("text", "?").strip() == ""
-        return is_blank and not row["input"].get("claims")
+    def is_hopeless(self, record: Record) -> bool:
+        return record.get("text", "?").strip() == "" and not record.get("claims")
 
     def keeper_of_unflagged(self, earlier: Run) -> Callable[[Row], Row | None]:
         renamed = names_for_other_judges(earlier, self.job)
@@ -228,7 +227,9 @@ class FactCheckTask(Task):
 
         scorer = partial(part, served=ServedJudge, hosted=LLMJudge)
         if extractor := part(options.claims, served_extractor, LLMExtractor):
-            extractor = ReusingExtractor(extractor, partial(self._judging.basis, options.claims))
+            extractor = ReusingExtractor(
+                extractor, partial(self._judging.basis, options.claims, False)
+            )
         checker = FactChecker(
             [LocalVectorDB(path, device=options.device, create=False) for path in options.stores],
             extractor=extractor,

@@ -214,9 +214,6 @@ class GenerateAndCheck(FactCheckTask):
     def versions(self) -> dict[str, str | None]:
         return super().versions() | self._writing.versions()
 
-    def would_fail_again(self, row: Row) -> bool:
-        return False
-
     def in_sweep(self, variants: Variants) -> tuple[Job, int | None]:
         """Only variants that differ in nothing but a verdict's thresholds share their answers."""
         job, reused = super().in_sweep(variants)
