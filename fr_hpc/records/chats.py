@@ -52,16 +52,26 @@ def turns_of(value: Any) -> list[JsonObject]:
     return [_turn(*each) for each in zip(roles, logged, followers, strict=False) if each[0]]
 
 
-def question_in(value: Any) -> JsonObject:
+def question_in(value: Any, *, is_answered: bool = False) -> JsonObject:
     """The `question` and any `earlier_turns` in a text, a request or a chat."""
     value = opened(value)
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
         value = opened(value[0])
-    turns = turns_of(value)
-    if (last := last_of(turns, "user")) < 0:
-        return {"question": value} if isinstance(value, str) and value else {}
-    earlier = recent(turns[:last])
-    return {"question": turns[last]["content"]} | ({"earlier_turns": earlier} if earlier else {})
+    if turns := up_to_question(value, is_answered=is_answered):
+        return _asked(turns[-1], recent(turns[:-1]))
+    return {"question": value} if isinstance(value, str) and value and not is_chat(value) else {}
+
+
+def up_to_question(chat: Any, *, is_answered: bool = False) -> list[JsonObject]:
+    """Up to the user's last turn; if the answer is in the chat, the last one before that."""
+    turns = turns_of(chat)
+    if is_answered and (answer := last_of(turns, "assistant")) >= 0:
+        turns = turns[:answer]
+    return turns[: last_of(turns, "user") + 1]
+
+
+def _asked(turn: JsonObject, earlier: list[JsonObject]) -> JsonObject:
+    return {"question": turn["content"]} | ({"earlier_turns": earlier} if earlier else {})
 
 
 def parts_of(turn: Any) -> list[Any]:
@@ -94,7 +104,7 @@ def earlier_answers(chat: Any) -> list[JsonObject]:
     before: list[JsonObject] = []
     for turn in filter(_is_said, turns[: max(last_of(turns, "assistant"), 0)]):
         if turn["role"] == "user":
-            asked = {"question": turn["content"]} | ({"earlier_turns": before} if before else {})
+            asked = _asked(turn, before)
         else:
             answers.append({"text": turn["content"]} | asked)
         before = recent([*before, turn])

@@ -57,8 +57,6 @@ class Form:
     `container` is "json", "table" or "parquet".
     """
 
-    shape: Any = None  # of rows that are in normal form already
-
     def __init__(self, columns: Columns, container: str, source: Source) -> None:
         self.columns, self.container, self.source = columns, container, source
 
@@ -68,28 +66,7 @@ class Form:
 
     def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         """`first` is the position of the first row."""
-        return self.all_at_once(rows, first) or self.converted(rows, first)
-
-    def converted(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
         return map(self.normal, map(self.columns.lift, rows), count(first))
-
-    def all_at_once(self, rows: Sequence[JsonObject], first: int) -> Sequence[JsonObject]:
-        """The rows, if they need no more than other names; otherwise none. It is much quicker."""
-        if self.shape is None or self.columns.is_adapted:
-            return []
-        fields = tuple(set().union(*rows))
-        if self.columns.needs_renaming(fields):
-            is_uniform = sum(map(len, rows)) == len(rows) * len(fields)
-            rows = self._renamed(rows, tuple(rows[0]), first) if is_uniform else []
-        with suppress(msgspec.ValidationError):
-            msgspec.convert(rows, self.shape)
-            return rows
-        return []
-
-    def _renamed(
-        self, rows: Sequence[JsonObject], fields: tuple[str, ...], first: int
-    ) -> list[JsonObject]:
-        return []
 
     def normal(self, row: JsonObject, position: int) -> JsonObject:
         """`position` counts from 1 over all files, and is the id where there is none."""
@@ -140,11 +117,25 @@ class Form:
         claims = as_claims(value)
         return claims if claims or field.lower() != "atoms" else None  # not yet atomised
 
+    def _with_the_rest(
+        self, record: JsonObject, row: JsonObject, found: dict[str, str]
+    ) -> JsonObject:
+        for role, field in found.items():
+            if role not in ("id", "text"):
+                try:
+                    if (value := self._optional(row, role, field)) is not None:
+                        record[role] = value
+                except BadRow as problem:
+                    if field.lower() in _LOOSE_NAMES and role not in self.columns.told:
+                        continue
+                    raise BadRow(f"{field!r} {problem}") from None
+            if field.lower() != "atoms":  # they hold labels too
+                del row[field]
+        return joined(record, row, _CHECKED)
+
 
 class RecordForm(Form):
     """A record to check."""
-
-    shape: Any = list[_NormalRecord]
 
     def describe(self, first_row: JsonObject) -> str:
         if self.columns.text is None:
@@ -163,10 +154,18 @@ class RecordForm(Form):
         }
         return self._with_the_rest(record, row, found)
 
-    def _renamed(
-        self, rows: Sequence[JsonObject], fields: tuple[str, ...], first: int
-    ) -> list[JsonObject]:
-        found = self.columns.of(fields)
+    def all_at_once(self, rows: Sequence[JsonObject], first: int) -> Sequence[JsonObject]:
+        """The rows, if they need no more than other names; otherwise none. It is much quicker."""
+        if self.columns.is_adapted:
+            return []
+        fields = tuple(set().union(*rows))
+        if self.columns.needs_renaming(fields):
+            is_uniform = sum(map(len, rows)) == len(rows) * len(fields)
+            rows = self._renamed(rows, first) if is_uniform else []
+        return rows if _are_all(_NormalRecord, rows) else []
+
+    def _renamed(self, rows: Sequence[JsonObject], first: int) -> list[JsonObject]:
+        found = self.columns.of(fields := tuple(rows[0]))
         renamed = {field: role for role, field in found.items() if role != field}
         rest = [field for field in fields if field not in found.values()]
         if (
@@ -184,30 +183,9 @@ class RecordForm(Form):
         }
         return list(map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))))
 
-    def _with_the_rest(
-        self, record: JsonObject, row: JsonObject, found: dict[str, str]
-    ) -> JsonObject:
-        for role, field in found.items():
-            if role not in ("id", "text"):
-                try:
-                    if (value := self._optional(row, role, field)) is not None:
-                        record[role] = value
-                except BadRow as problem:
-                    if field.lower() in _LOOSE_NAMES and role not in self.columns.told:
-                        continue
-                    raise BadRow(f"{field!r} {problem}") from None
-            if field.lower() != "atoms":  # they hold labels too
-                del row[field]
-        return joined(record, row, _CHECKED)
 
-
-class PromptForm(RecordForm):
+class PromptForm(Form):
     """A record whose answer is yet to be written."""
-
-    shape = None
-
-    def describe(self, first_row: JsonObject) -> str:
-        return self.columns.describe()
 
     def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))
@@ -220,10 +198,10 @@ class PromptForm(RecordForm):
 class TaskForm(Form):
     """A record for a user's task, which may want a column under its own name, or of any type."""
 
-    shape = list[_HasId]
-
-    def all_at_once(self, rows: Sequence[JsonObject], first: int) -> Sequence[JsonObject]:
-        return [] if self.container == "table" else super().all_at_once(rows, first)
+    def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
+        is_plain = self.container != "table" and not self.columns.is_adapted
+        is_named = is_plain and not self.columns.needs_renaming(tuple(set().union(*rows)))
+        return rows if is_named and _are_all(_HasId, rows) else super().normal_rows(rows, first)
 
     def normal(self, row: JsonObject, position: int) -> JsonObject:
         found = self.columns.of(tuple(row))
@@ -238,6 +216,13 @@ class TaskForm(Form):
             if role in record and field.strip().lower() == role:
                 del row[field]
         return joined(record, row)
+
+
+def _are_all(shape: Any, rows: Sequence[JsonObject]) -> bool:
+    try:
+        return bool(msgspec.convert(rows, list[shape]))
+    except msgspec.ValidationError:
+        return False
 
 
 def joined(record: JsonObject, others: JsonObject, reserved: Container[str] = ()) -> JsonObject:

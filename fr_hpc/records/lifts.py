@@ -19,14 +19,8 @@ from fr_hpc.records.rows import JsonObject
 # Gives the fields to add to a row.
 Lift = Callable[[JsonObject], JsonObject]
 
-_ASKED_IN = (
-    "user_input",
-    "prompt",
-    "input",
-    "request.messages",
-    "body.messages",
-    "request.contents",
-)
+_REQUESTS = ("request.messages", "body.messages", "request.contents")
+_ASKED_IN = ("user_input", "prompt", "input", *_REQUESTS)
 _REPLY, _TURNS = "the reply", "the turns so far"
 
 
@@ -47,7 +41,7 @@ class Lifting:
         elif wanted.need_text:
             self._find_passages(wanted.need_contexts)
             self.answered_in = self._find_answer()
-            self._find_question(self.answered_in)
+            self._find_question()
 
     def _has(self, *names: str) -> list[str]:
         return matching(names, self.row)
@@ -90,24 +84,27 @@ class Lifting:
                 return fields[0]
         return None
 
-    def _find_question(self, answered_in: str | None) -> None:
+    def _find_question(self) -> None:
+        answered_in = self.answered_in
         if told := self.told.get("question"):
             chat = self._chat(told)
-        elif answered_in and _turns_to_question(self.row[answered_in], True):
+        elif answered_in and chats.up_to_question(self.row[answered_in], is_answered=True):
             chat = answered_in
         elif any(self._is_text(field) for field in self._has(*self.usual["question"])):
             chat = None
         else:
             chat = self._chat(*CHATS, *_ASKED_IN)
         if chat:
-            label = f"{chat}: the user's turn"
-            self._add(partial(_lift_question, chat, label, chat == answered_in), question=label)
+            self._add_question(chat)
+
+    def _add_question(self, chat: str) -> None:
+        label = f"{chat}: the user's turn"
+        self._add(partial(_lift_question, chat, label, chat == self.answered_in), question=label)
 
     def _find_prompt(self) -> None:
         told = self.told.get("question")
         if chat := self._chat(told) if told else self._chat(*CHATS, *_ASKED_IN):
-            label = f"{chat}: the user's turn"
-            self._add(partial(_lift_question, chat, label, False), question=label)
+            self._add_question(chat)
             self._add(partial(_lift_turns, chat), turns=_TURNS)
         elif not self._has(*self.usual["contexts"]) and _are_passages(self.row.get("docs")):
             self.usual["contexts"] = ("docs",)
@@ -151,23 +148,11 @@ def _lift_answer(field: str, label: str, row: JsonObject) -> JsonObject:
     return replies.LoggedAnswer(error=error).as_fields(label)
 
 
-def _turns_to_question(chat: object, is_answered: bool) -> list[JsonObject]:
-    """Up to the user's last turn; if the answer is in the chat, the last one before that."""
-    turns = chats.turns_of(chat)
-    if is_answered and (answer := chats.last_of(turns, "assistant")) >= 0:
-        turns = turns[:answer]
-    return turns[: chats.last_of(turns, "user") + 1]
-
-
 def _lift_question(path: str, label: str, is_answered: bool, row: JsonObject) -> JsonObject:
-    turns = _turns_to_question(follow(row, path), is_answered)
-    earlier = row.get("earlier_turns") or chats.recent(turns[:-1])
-    if not turns and isinstance(plain := follow(row, path), str) and not chats.is_chat(plain):
-        return {label: plain}
-    asked = {label: turns[-1]["content"] if turns else None}
-    return asked | {"earlier_turns": earlier} if earlier else asked
+    asked = chats.question_in(follow(row, path), is_answered=is_answered)
+    question = {label: asked.pop("question", None)}
+    return question if row.get("earlier_turns") else question | asked
 
 
 def _lift_turns(path: str, row: JsonObject) -> JsonObject:
-    turns = _turns_to_question(follow(row, path), False)
-    return {_TURNS: [turn for turn in turns if turn["content"]]}
+    return {_TURNS: [turn for turn in chats.up_to_question(follow(row, path)) if turn["content"]]}

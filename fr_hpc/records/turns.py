@@ -51,9 +51,11 @@ class TurnsForm(RecordForm):
     def _is_blank(self, value: object) -> bool:
         return value is None or (value == "" and self.container == "table")
 
-    def converted(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
+    def normal_rows(self, rows: Sequence[JsonObject], first: int) -> Iterable[JsonObject]:
+        if ready := self.all_at_once(rows, first):
+            return ready
         if not self.columns.answered_in and all(map(methodcaller("get", self.columns.text), rows)):
-            return super().converted(rows, first)
+            return super().normal_rows(rows, first)
         return chain.from_iterable(map(self._records, rows, count(first)))
 
     def _records(self, row: JsonObject, position: int) -> list[JsonObject]:

@@ -1,6 +1,5 @@
 import copy
 import itertools
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 from fr_hpc.errors import InputError
 from fr_hpc.records import read_records, seen
 from fr_hpc.records.columns import Columns
-from fr_hpc.records.forms import TaskForm
+from fr_hpc.records.forms import Form, TaskForm
 from fr_hpc.records.names import RECORD_COLUMNS, Wanted
 from fr_hpc.records.rows import BadRow
 from fr_hpc.records.turns import TurnsForm
@@ -163,7 +162,11 @@ FIELDS = st.sampled_from(["question", "prompt", "sources", "claims", "atoms", "c
 def test_the_fast_path_gives_what_the_slow_one_would(names, extras, form, told):
     rows = [{names[0]: n, names[1]: "a", **extra} for n, extra in enumerate(extras)]
     wanted = Wanted(RECORD_COLUMNS, need_text=form is TurnsForm, **told)
-    with suppress(BadRow):
-        form = form(Columns(wanted, rows[0]), "json", None)
-    if not isinstance(form, type) and (quick := form.all_at_once(rows, 1)):
-        assert list(form.converted(copy.deepcopy(rows), 1)) == quick
+    outcomes = []
+    for normal_rows in (form.normal_rows, Form.normal_rows):
+        try:
+            made = form(Columns(wanted, rows[0]), "json", None)
+            outcomes.append(list(normal_rows(made, copy.deepcopy(rows), 1)))
+        except BadRow as problem:
+            outcomes.append(str(problem))
+    assert outcomes[0] == outcomes[1]
