@@ -74,7 +74,7 @@ def read_print(page: Any, left_out: LeftOut) -> tuple[list[Line], list[Box]]:
             lines[-1].append(word)
         else:
             lines.append([word])
-    marks = list(_strike_marks(page, upright))
+    marks = list(_strike_marks(page, upright, left_out))
     kept = [_unstruck(line, marks, across) for line in lines]
     left_out.count("struck-out word", sum(not word.text for line in kept for word in line))
     return kept, rules
@@ -179,12 +179,14 @@ def _outlines(shape: Any) -> list[list[tuple[float, float]]]:
     return outlines
 
 
-def _strike_marks(page: Any, upright: Upright) -> Iterator[Box]:
-    """What a reader struck out with a PDF viewer's pen."""
+def _strike_marks(page: Any, upright: Upright, left_out: LeftOut) -> Iterator[Box]:
+    """What a reader struck out with a PDF viewer's pen. What they typed in a form is no print."""
     rect, quad = pdfium.FS_RECTF(), pdfium.FS_QUADPOINTSF()
     for number in range(pdfium.FPDFPage_GetAnnotCount(page)):
         mark = pdfium.FPDFPage_GetAnnot(page, number)
-        if pdfium.FPDFAnnot_GetSubtype(mark) == pdfium.FPDF_ANNOT_STRIKEOUT:
+        kind = pdfium.FPDFAnnot_GetSubtype(mark)
+        left_out.count("form field", kind == pdfium.FPDF_ANNOT_WIDGET)
+        if kind == pdfium.FPDF_ANNOT_STRIKEOUT:
             for line in range(lines := pdfium.FPDFAnnot_CountAttachmentPoints(mark)):
                 pdfium.FPDFAnnot_GetAttachmentPoints(mark, line, quad)
                 xs, ys = (quad.x1, quad.x2, quad.x3), (quad.y1, quad.y2, quad.y3)
