@@ -105,7 +105,7 @@ class _Stream:
                 is_bracket = text.startswith("]" if self.in_list else "[", start)
                 value, end = (None, start + 1) if is_bracket else decoder.raw_decode(text, start)
             except json.JSONDecodeError as error:
-                self._check_size(len(text) - start)
+                self._check_size(len(text) - at)
                 if _may_go_on(error) and (more := self._read(len(text) - at)):
                     text, at = text[at:] + more, 0
                     continue
