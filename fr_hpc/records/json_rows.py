@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from fr_hpc.errors import InputError
 from fr_hpc.records.chats import is_chat
 from fr_hpc.records.names import Wanted
 from fr_hpc.records.rows import (
@@ -86,6 +87,8 @@ def json_rows(path: Path, pieces: Iterator[bytes], wanted: Wanted) -> NumberedRo
             [(stream.line, whole)] = first
             first = [(stream.line, row) for row in rows_in(whole, wanted)]
         yield from chain(first, rows)
+    except InputError:
+        raise
     except (BadRow, ValueError, RecursionError) as error:
         raise _explained(error).at(path, stream.line) from None
 

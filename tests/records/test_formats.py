@@ -119,6 +119,10 @@ REFUSED = {
         JSONL.encode() + b"\n" * 2**18 + '{"id": 4, "text": "é"}'.encode("cp1252"),
         f"line {2**18 + 4}: not UTF-8",
     ),
+    "mixed.json": (
+        b"[" + b"\n" * 2**18 + b'{"text": "\xe9"}]',
+        f"^[^,]*, line {2**18 + 1}: not UTF",
+    ),
     "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-9], "cut short"),
     "cut.jsonl.zst": (zstandard.compress(JSONL.encode())[:-9], "cut short"),
     "cut.parquet": (parquet(BY_COLUMN)[:-9], "can't be read as Parquet"),
