@@ -28,7 +28,7 @@ from fr_hpc.validation.judges.llm import LLMJudge
 from fr_hpc.validation.roles import Claim, Pair
 from tests.standins.hosted_api import HANGS, Fails, HostedAPI, Says
 from tests.standins.rule_llm import ScriptedLLM
-from tests.support import ROOT, frhpc, read_jsonl, write_jsonl
+from tests.support import ROOT, call, read_jsonl, write_jsonl
 
 KINDS = ["anthropic", "openai", "gemini", "ollama"]
 
@@ -396,7 +396,7 @@ def test_a_run_uses_its_provider_and_stores_no_key(api, tmp_path, monkeypatch):
         judge = "hosted"
         providers.hosted = {{ kind = "openai", url = "{api.url}", key_env = "OUR_KEY" }}
     """)
-    frhpc("submit", "job.toml", "--run", "run", "--scheduler", "local", "--wait", cwd=tmp_path)
+    call("submit", "job.toml", "--run", "run", "--scheduler", "local", "--wait", cwd=tmp_path)
     assert read_jsonl(tmp_path / "run" / "results.jsonl")[0]["overall_score"] == 0.9
     assert {sent["headers"]["Authorization"] for sent in api.requests} == {"Bearer s3cret"}
     for path in (tmp_path / "run").rglob("*"):
@@ -426,7 +426,7 @@ def test_a_spending_cap_stops_a_run_at_once_and_blames_no_record(api, tmp_path):
         factcheck.providers.hosted = {{ kind = "openai", url = "{api.url}" }}
     """)
     flags = ["--run", "run", "--scheduler", "local", "--wait"]
-    done = frhpc("submit", "job.toml", *flags, cwd=tmp_path, expect=1)
+    done = call("submit", "job.toml", *flags, cwd=tmp_path, expect=1)
     assert "spending cap" in done.stdout + done.stderr
     assert status(tmp_path / "run").failed == 0
     assert not list(tmp_path.glob("run/logs/round2*"))

@@ -9,7 +9,7 @@ from fr_hpc.schedulers import Site, get_scheduler, load_site
 from fr_hpc.schedulers.base import Queue
 from fr_hpc.schedulers.cluster import Cluster
 from fr_hpc.schedulers.site import user_profiles
-from tests.support import frhpc
+from tests.support import call
 
 
 def start(folder):
@@ -19,8 +19,8 @@ def start(folder):
 
 
 def test_an_empty_folder_becomes_a_job_that_can_be_submitted(cluster, tmp_path):
-    assert "frhpc submit" in frhpc("init", cwd=tmp_path).stdout
-    frhpc("submit", "--dry-run", "--run", "run", cwd=tmp_path)
+    assert "frhpc submit" in call("init", cwd=tmp_path).stdout
+    call("submit", "--dry-run", "--run", "run", cwd=tmp_path)
     (script,) = (tmp_path / "run" / "scripts").glob("*worker*")
     expected = {"local": "By hand: bash", "slurm": "--partition=gpu\n", "lsf": "#BSUB -q normal\n"}
     assert expected[cluster] in script.read_text()

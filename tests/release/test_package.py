@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from fr_hpc.cli import COMMANDS, main
-from tests.support import ROOT, frhpc, read_jsonl
+from tests.support import ROOT, call, frhpc, read_jsonl
 from tools import job_file_page
 
 
@@ -87,11 +87,11 @@ def test_a_run_of_format_1_opens_whole(tmp_path):
     """The sample is as the first release wrote it: never regenerate it."""
     run = shutil.copytree(ROOT / "tests/release/run-format-1", tmp_path / "run")
     rows = read_jsonl(run / "results.jsonl")
-    status = json.loads(frhpc("status", run, "--json", expect=1).stdout)
+    status = json.loads(call("status", run, "--json", expect=1).stdout)
     assert (status["state"], status["done"], status["failed"]) == ("finished", 2, 1)
-    frhpc("report", run, "--out", tmp_path / "report.html", expect=None)
+    call("report", run, "--out", tmp_path / "report.html", expect=None)
     assert "ferry" in (tmp_path / "report.html").read_text()
     (run / "results.jsonl").unlink()
-    frhpc("gather", run, expect=1)
+    call("gather", run, expect=1)
     assert read_jsonl(run / "results.jsonl") == rows
     assert json.loads((run / "timings.json").read_text())["workers"][0]["records"] == 3

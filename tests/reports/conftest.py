@@ -1,7 +1,7 @@
 import pytest
 
 from fr_hpc.runs.state.directory import open_runs
-from tests.support import frhpc, write_jsonl
+from tests.support import call, write_jsonl
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +12,7 @@ def planned(tmp_path_factory):
     (folder / "job.toml").write_text(
         'input = "answers.jsonl"\n[sweep]\n"factcheck.min_grounding_score" = [0.7, 0.75]\n'
     )
-    frhpc("submit", "job.toml", "--run", "sweep", "--scheduler", "local", "--dry-run", cwd=folder)
+    call("submit", "job.toml", "--run", "sweep", "--scheduler", "local", "--dry-run", cwd=folder)
     return folder / "sweep"
 
 

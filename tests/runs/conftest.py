@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from fr_hpc.schedulers.local import Local
-from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
+from tests.support import call, read_jsonl, wait_until, write_jsonl
 
 
 class Bench:
@@ -27,10 +27,10 @@ class Bench:
         )
 
     def submit(self, *args, expect=0):
-        return frhpc("submit", self.job, "--run", self.run, *args, expect=expect)
+        return call("submit", self.job, "--run", self.run, *args, expect=expect)
 
     def call(self, command, *args, expect=0):
-        return frhpc(command, self.run, *args, expect=expect)
+        return call(command, self.run, *args, expect=expect)
 
     def status(self):
         return json.loads(self.call("status", "--json", expect=None).stdout)

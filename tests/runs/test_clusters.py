@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
+from tests.support import call, read_jsonl, wait_until, write_jsonl
 
 # Ids out of order, so that input order can't be had by sorting.
 IDS = [f"r{number * 37 % 60}" for number in range(60)]
@@ -48,7 +48,7 @@ class Trial:
             (self.folder / "hold").touch()
         (self.folder / "site.toml").write_text(site)
         flags = ("--scheduler", scheduler, "--site", "site.toml", "--workers", workers, *flags)
-        return frhpc("submit", "job.toml", "--run", self.run, *flags, cwd=self.folder, **options)
+        return call("submit", "job.toml", "--run", self.run, *flags, cwd=self.folder, **options)
 
     def workers_job(self):
         return json.loads((self.run / "rounds" / "1.json").read_text())["workers_job"]
@@ -73,7 +73,7 @@ class Trial:
         (self.folder / "hold").unlink()
 
     def status(self):
-        return json.loads(frhpc("status", self.run, "--json", expect=None).stdout)
+        return json.loads(call("status", self.run, "--json", expect=None).stdout)
 
     def whole_result(self, timeout_s=90):
         wait_until(lambda: any(map(self.has, ("summary.json", "stopped"))), timeout_s)
@@ -198,7 +198,7 @@ def test_rounds_queued_beforehand_need_no_submission_from_a_node(daemons, trial)
 def test_cancel_is_final(daemons, trial):
     trial.submit(daemons.name, workers=2, hold=True)
     trial.wait_for_hold(1)
-    frhpc("cancel", trial.run)
+    call("cancel", trial.run)
     wait_until(lambda: not daemons.jobs())
     assert trial.status()["state"] == "cancelled"
     assert not trial.has("results.jsonl")

@@ -21,7 +21,7 @@ from fr_hpc.runs.state.heartbeat import Heartbeat, report_path
 from fr_hpc.runs.state.leases import Leases
 from fr_hpc.runs.task import load_task
 from fr_hpc.servers.timings import ServerTimings
-from tests.support import ROOT, frhpc, read_jsonl, wait_until
+from tests.support import ROOT, call, frhpc, read_jsonl, wait_until
 
 GATED = {"wait_for": "go"}
 COMMAND = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
@@ -151,7 +151,7 @@ def test_cancel_is_final_and_resume_is_safe_at_any_time_and_twice(bench):
     wait_until(lambda: has_ended(worker))
     assert (bench.status()["state"], bench.status()["round"]) == ("cancelled", 1)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: bench.call("resume"), range(2)))
+        list(pool.map(lambda _: frhpc("resume", bench.run), range(2)))
     bench.open_gate()
     assert not bench.errors()
     assert len(list(bench.run.glob("rounds/*.json"))) == 2
@@ -268,9 +268,9 @@ def test_a_copy_has_no_hold_on_the_originals_jobs_and_can_be_moved_and_resumed(b
     bench.worker_of("r1")
     drafts = shutil.ignore_patterns("*.tmp")
     copy = shutil.copytree(bench.run, bench.folder / "copy", ignore=drafts)
-    status = json.loads(frhpc("status", copy, "--json", expect=1).stdout)
+    status = json.loads(call("status", copy, "--json", expect=1).stdout)
     assert (status["state"], status["workers"][0]["state"]) == ("stalled", "gone")
-    frhpc("cancel", copy)
+    call("cancel", copy)
     bench.open_gate()
     assert not bench.errors()
     assert bench.starts()["r1"] == 1
@@ -283,7 +283,7 @@ def test_resume_refuses_where_the_jobs_folder_has_gone(bench, tmp_path_factory):
     bench.write(1, {0: {"do": "raise"}})
     bench.submit("--wait", expect=1)
     moved = bench.folder.rename(tmp_path_factory.mktemp("elsewhere") / "project")
-    assert "which is gone" in frhpc("resume", moved / "run", "--retry-failed", expect=2).stderr
+    assert "which is gone" in call("resume", moved / "run", "--retry-failed", expect=2).stderr
     assert (moved / "run/results.jsonl").exists()
 
 

@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from fr_hpc.schedulers import BatchJob, Resources, Site, get_scheduler, log_path
-from tests.support import frhpc, read_jsonl, wait_until, write_jsonl
+from tests.support import call, read_jsonl, wait_until, write_jsonl
 
 
 class Desk:
@@ -96,7 +96,7 @@ class User:
         (self.folder / "job.toml").write_text(f"{keys}\nstale_after_s = 3\n{job}")
 
     def type(self, line, expect=0):
-        done = frhpc(*line.split(), expect=expect, cwd=self.folder, timeout=90)
+        done = call(*line.split(), expect=expect, cwd=self.folder)
         return done.stderr + done.stdout
 
     def rows(self):

@@ -6,7 +6,7 @@ from fr_hpc.errors import FatalRequestError, ServerError
 from fr_hpc.servers import Server
 from fr_hpc.servers.deaths import Deaths
 from tests.servers.launching import say, standin, table, write_job
-from tests.support import frhpc, read_jsonl, write_jsonl
+from tests.support import call, read_jsonl, write_jsonl
 
 
 def ask_all(server, texts):
@@ -65,7 +65,7 @@ def test_a_task_that_catches_every_error_makes_no_row_of_a_servers_death(tmp_pat
     servers = {"llm": table("--delay-s", 0.02, max_restarts=1)}
     keys = {"task": "mine:run", "in_flight": 8, "processes": 2, "servers": servers}
     job = write_job(tmp_path, input="in.jsonl", **keys)
-    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
+    call("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
     rows = read_jsonl(tmp_path / "run/results.jsonl")
     assert "killed its server twice" in rows.pop(9)["error"]
     assert {row["said"] for row in rows} == {"hi"}
@@ -84,7 +84,7 @@ def test_records_beside_a_killer_with_its_own_client_are_never_blamed(tmp_path):
     write_jsonl(tmp_path / "in.jsonl", records)
     servers = {"llm": table("--delay-s", 0.02)}
     job = write_job(tmp_path, input="in.jsonl", task="mine:run", in_flight=16, servers=servers)
-    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
+    call("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
     rows = read_jsonl(tmp_path / "run/results.jsonl")
     assert (len(rows), [row["id"] for row in rows if row["status"] != "ok"]) == (40, [9])
 
@@ -95,7 +95,7 @@ def test_a_record_that_kills_its_server_is_the_runs_one_error_row(tmp_path):
     write_jsonl(tmp_path / "in.jsonl", records)
     factcheck = {"claims": "llm", "judge": "llm", "search_type": "keyword"}
     job = write_job(tmp_path, input="in.jsonl", factcheck=factcheck, servers={"llm": table()})
-    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
+    call("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait", expect=1)
     rows = read_jsonl(tmp_path / "run/results.jsonl")
     assert (len(rows), [row["id"] for row in rows if row["status"] != "ok"]) == (200, [120])
     assert "killed its server twice" in rows[120]["error"]

@@ -18,7 +18,7 @@ from tests.servers.launching import (
     write_answers,
     write_job,
 )
-from tests.support import frhpc, read_jsonl, wait_until
+from tests.support import call, read_jsonl, wait_until
 
 TEXTS = [str(number) for number in range(20)]
 
@@ -133,5 +133,5 @@ def test_a_task_with_its_own_client_loses_no_record_to_a_dying_server(tmp_path):
         in_flight=8,
         servers={"llm": dying},
     )
-    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")
+    call("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")
     assert [row["status"] for row in read_jsonl(tmp_path / "run/results.jsonl")] == ["ok"] * 60

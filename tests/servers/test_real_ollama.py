@@ -13,7 +13,7 @@ from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.servers.guardian import living
 from fr_hpc.servers.keepers import Keepers
 from tests.servers.launching import SMOL, assert_judged_by_a_model, say, write_answers, write_job
-from tests.support import frhpc, read_jsonl, wait_until
+from tests.support import call, read_jsonl, wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("ollama"), reason="needs `ollama` on PATH")
 TABLE = {"kind": "ollama", "model": SMOL, "gpus": [], "variables": {"OMP_NUM_THREADS": 1}}
@@ -80,7 +80,7 @@ def test_a_fact_check_run_goes_through_it(tmp_path):
         factcheck={"judge": "llm", "search_type": "keyword", "known_pairs": False},
         servers={"llm": TABLE | {"context_tokens": 1024, "concurrency": 1}},
     )
-    frhpc("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")
+    call("submit", job, "--scheduler", "local", "--run", tmp_path / "run", "--wait")
     for row in read_jsonl(tmp_path / "run/results.jsonl"):
         assert_judged_by_a_model(row)
     timings = json.loads((tmp_path / "run/timings.json").read_text())

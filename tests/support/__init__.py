@@ -4,7 +4,9 @@ import json
 import subprocess
 import sys
 import time
+from contextlib import chdir
 from pathlib import Path
+from unittest.mock import patch
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,13 +19,16 @@ def frhpc(*args, expect=0, **options):
     return done
 
 
-def call(*args, expect=0, **options):
+def call(*args, expect=0, cwd=".", **options):
     """Run a command in this process, which is quicker, and check its exit status."""
     from click.testing import CliRunner
 
     from fr_hpc.cli import main
 
-    done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
+    # A command may add its job's folder to the path, where the next test would find its modules.
+    with chdir(cwd), patch.object(sys, "path", list(sys.path)):
+        words = list(map(str, args))
+        done = CliRunner().invoke(main, words, catch_exceptions=False, prog_name="frhpc", **options)
     assert expect is None or done.exit_code == expect, done.output
     return done
 

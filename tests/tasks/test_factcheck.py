@@ -22,7 +22,7 @@ from fr_hpc.tasks.factcheck.sharing import share
 from fr_hpc.validation.judges.llm import LLMJudge
 from tests.standins.nvml import Card, Nvml
 from tests.standins.rule_llm import RuleLLM
-from tests.support import ROOT, call, frhpc, read_jsonl, write_jsonl
+from tests.support import ROOT, call, read_jsonl, write_jsonl
 
 EXAMPLE = ROOT / "jobs/example"
 COMMAND = [sys.executable, f"{ROOT}/tests/standins/model_server.py", "--port", "{port}"]
@@ -53,7 +53,7 @@ def test_the_main_job_builds_its_store_once_and_gives_all_three_verdicts(tmp_pat
 
     def submit(name, flag, expect=0):
         run = ["--run", tmp_path / name, "--scheduler", "local"]
-        return frhpc("submit", *files, *run, flag, expect=expect)
+        return call("submit", *files, *run, flag, expect=expect)
 
     shown = submit("first", "--wait", expect=1).stdout
     assert "Claims: 1 grounded, 1 contradicted, 1 ungrounded.\nEmpty answers" in shown
@@ -73,15 +73,15 @@ def test_the_main_job_builds_its_store_once_and_gives_all_three_verdicts(tmp_pat
 
     (store,) = tmp_path.glob("stores/*/docs")
     LocalVectorDB(store).delete("museum")
-    refusal = frhpc("resume", tmp_path / "first", "--retry-failed", expect=2).stderr
+    refusal = call("resume", tmp_path / "first", "--retry-failed", expect=2).stderr
     assert f"the store {store}" in refusal
     assert (tmp_path / "first/results.jsonl").exists()
 
 
 def test_a_store_built_as_a_run_equals_one_built_here(tmp_path):
-    frhpc("index", EXAMPLE / "docs.jsonl", "--store", tmp_path / "here")
+    call("index", EXAMPLE / "docs.jsonl", "--store", tmp_path / "here")
     flags = ["--scheduler", "local", "--run", tmp_path / "run", "--wait"]
-    frhpc("index", EXAMPLE / "docs.jsonl", "--store", tmp_path / "there", *flags)
+    call("index", EXAMPLE / "docs.jsonl", "--store", tmp_path / "there", *flags)
     here, there = (
         LocalVectorDB(tmp_path / name).query("When do terns nest?", search_type="keyword")
         for name in ("here", "there")
@@ -92,7 +92,7 @@ def test_a_store_built_as_a_run_equals_one_built_here(tmp_path):
 
 def test_an_index_run_is_kept_out_of_its_store(tmp_path):
     flags = ["--store", tmp_path / "kb", "--run", tmp_path / "kb/run"]
-    assert "outside" in frhpc("index", EXAMPLE / "docs.jsonl", *flags, expect=2).stderr
+    assert "outside" in call("index", EXAMPLE / "docs.jsonl", *flags, expect=2).stderr
 
 
 @pytest.fixture
@@ -107,13 +107,13 @@ def job(tmp_path):
 
 def test_gather_derives_other_verdicts_beside_the_originals(job):
     run = job.parent / "run"
-    frhpc("submit", job, "--run", run, "--wait")
+    call("submit", job, "--run", run, "--wait")
     assert verdicts(run / "results.jsonl") == [["supports"], ["contradicts"]]
-    frhpc("gather", run, "--set", "factcheck.min_grounding_score=0.99")
+    call("gather", run, "--set", "factcheck.min_grounding_score=0.99")
     derived = run / "results.min_grounding_score=0.99.jsonl"
     assert verdicts(derived) == [["unrelated"], ["contradicts"]]
     assert verdicts(run / "results.jsonl") == [["supports"], ["contradicts"]]
-    assert "needs a new run" in frhpc("gather", run, "--set", "factcheck.top_k=1", expect=2).stderr
+    assert "needs a new run" in call("gather", run, "--set", "factcheck.top_k=1", expect=2).stderr
 
 
 def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
@@ -122,7 +122,7 @@ def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
         job.read_text() + '[sweep]\n"factcheck.judge" = ["chat", "decider"]\n'
         '"factcheck.min_grounding_score" = [0.7, 0.99]\n'
     )
-    table = frhpc("submit", job, "--run", run, "--wait").stdout
+    table = call("submit", job, "--run", run, "--wait").stdout
     variants = sorted(run.glob("[1-4]-*"))
     # A decision model is first tried: two questions, together and each alone.
     assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 2}, {}, {"decider": 2 + 3}]
@@ -151,7 +151,7 @@ def test_a_wrong_earlier_turn_fails_the_gate_unless_only_the_last_is_asked_for(j
     write_jsonl(job.parent / "in.jsonl", [CHAT])
     job.write_text(job.read_text() + '[sweep]\nturns = ["all", "last"]\n')
     run = job.parent / "run"
-    said = frhpc("submit", job, "--run", run, "--wait", "--fail-under", 1, expect=3).stderr
+    said = call("submit", job, "--run", run, "--wait", "--fail-under", 1, expect=3).stderr
     assert "Failed: 1 of 2 claims" in said
     assert "Passed: 1 of 1 claims" in said
     assert [row["id"] for row in read_jsonl(run / "1-all/results.jsonl")] == ["c#1", "c"]
@@ -228,7 +228,7 @@ def test_a_variant_gives_back_the_gpus_of_servers_that_it_does_not_call(job):
 )
 def test_a_bad_setting_is_refused_before_anything_is_submitted(job, setting, message):
     run = job.parent / "run"
-    assert message in frhpc("submit", job, "--run", run, "--set", setting, expect=2).stderr
+    assert message in call("submit", job, "--run", run, "--set", setting, expect=2).stderr
     assert not run.exists()
 
 
@@ -238,9 +238,9 @@ def test_a_providers_key_is_needed_at_submission_and_never_stored(job, monkeypat
         'url = "http://127.0.0.1:1/v1"\nkey_env = "MY_KEY"\n'
     )
     submit = ["submit", job, "--run", job.parent / "run", "--set", "factcheck.judge=hosted"]
-    assert "export MY_KEY" in frhpc(*submit, "--dry-run", expect=2).stderr
+    assert "export MY_KEY" in call(*submit, "--dry-run", expect=2).stderr
     monkeypatch.setenv("MY_KEY", "sk-very-secret")
-    frhpc(*submit, "--dry-run")
+    call(*submit, "--dry-run")
     files = [path for path in job.parent.glob("run/**/*") if path.is_file()]
     assert files
     assert not any(b"very-secret" in path.read_bytes() for path in files)
@@ -249,7 +249,7 @@ def test_a_providers_key_is_needed_at_submission_and_never_stored(job, monkeypat
 def test_a_cluster_job_without_its_weights_is_refused_before_the_queue(job, lsf, monkeypatch):
     monkeypatch.setenv("HF_HUB_CACHE", str(job.parent / "empty"))
     flags = ["--run", job.parent / "run", "--scheduler", "lsf", "--set", "factcheck.judge=nli"]
-    assert f"frhpc stage {job}" in frhpc("submit", job, *flags, expect=2).stderr
+    assert f"frhpc stage {job}" in call("submit", job, *flags, expect=2).stderr
     assert not lsf.submitted()
 
 
@@ -260,7 +260,7 @@ def unstarted(job, monkeypatch):
     def submit(toml=""):
         job.write_text(job.read_text() + toml)
         run = job.parent / "run"
-        frhpc("submit", job, "--run", run, "--corpus", EXAMPLE / "docs.jsonl", "--dry-run")
+        call("submit", job, "--run", run, "--corpus", EXAMPLE / "docs.jsonl", "--dry-run")
         (run / "dry-run").unlink()
         return run
 
@@ -289,7 +289,7 @@ def test_a_failed_shard_starts_no_worker_and_resume_redoes_it_on_new_resources(j
     assert (index.job.resources.memory, index.job.in_flight) == ("99GB", 1)
 
     shutil.rmtree(index.path)
-    assert "2 left" in frhpc("status", run.path, expect=1).stdout
+    assert "2 left" in call("status", run.path, expect=1).stdout
 
 
 def test_cancelling_one_variant_spares_what_it_shares_with_the_others(unstarted):

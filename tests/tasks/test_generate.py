@@ -10,7 +10,7 @@ from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import Variants, load_task
 from fr_hpc.schedulers import Site
 from tests.servers.launching import table, write_job
-from tests.support import frhpc, read_jsonl, write_jsonl
+from tests.support import call, read_jsonl, write_jsonl
 
 
 def task_for(folder, *prompts, **keys):
@@ -38,7 +38,7 @@ def test_answers_are_written_and_only_a_failed_one_is_asked_for_again(tmp_path):
     task_for(tmp_path, *prompts, generate={"samples": 2, "max_tokens": 4})
     run = tmp_path / "run"
     flags = ["--scheduler", "local", "--run", run, "--wait"]
-    shown = frhpc("submit", tmp_path / "job.toml", *flags, expect=1).stdout
+    shown = call("submit", tmp_path / "job.toml", *flags, expect=1).stdout
     assert "cut off at their token limit (`cut_off`): 2." in shown
     rows = read_jsonl(run / "results.jsonl")
     assert [(row["id"], row["status"], row["text"], row.get("cut_off")) for row in rows[1::2]] == [
@@ -49,7 +49,7 @@ def test_answers_are_written_and_only_a_failed_one_is_asked_for_again(tmp_path):
     first = next(read_records([run / "results.jsonl"]))
     assert (first["text"], first["question"], first["model"]) == ("Short.", "Short.", "llm")
 
-    frhpc("resume", run, "--retry-failed", "--wait", expect=1)
+    call("resume", run, "--retry-failed", "--wait", expect=1)
     saved = [row["id"] for file in run.glob("slices/*.jsonl") for row in read_jsonl(file)]
     assert [saved.count(row["id"]) for row in rows] == [1, 1, 1, 1, 2, 2]
 

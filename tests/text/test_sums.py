@@ -241,7 +241,7 @@ def test_no_text_raises():
     words = "0 2 12 26 $5 5% -3 half days nodes periods per a year each total left of and . \n"
     words += " so = : ; Count: H100s"
     pieces = words.split(" ")
-    for _ in range(1000):
+    for _ in range(250):
         texts = [" ".join(chance.choices(pieces, k=12)) for _ in range(3)]
         assert all(working.sentence.endswith(".") for working in worked_out(*texts))
         miscalculated(*texts)

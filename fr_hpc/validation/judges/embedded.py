@@ -3,6 +3,7 @@
 import asyncio
 from array import array
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,17 +41,10 @@ class EmbeddedModel:
         self._is_loaded = False
 
     def load(self) -> None:
-        from transformers import AutoTokenizer
-
         if self._is_loaded:
             return
-        tokenizer = load_weights(
-            lambda **options: pretrained(AutoTokenizer, self._tokenizer_name, **options),
-            f"the tokenizer of '{self._tokenizer_name}'",
-        )
+        tokenizer = _read_tokenizer(self._tokenizer_name)
         self.inspect(tokenizer)
-        tokenizer.backend_tokenizer.no_truncation()
-        tokenizer.backend_tokenizer.no_padding()
         self._tokenizer = WordByWord(tokenizer.backend_tokenizer)
         self._defuse = defuser_for(tokenizer.backend_tokenizer)
         self._runner.load()
@@ -93,3 +87,16 @@ class EmbeddedModel:
         length = len(passage) * 3 // 5
         first, second = self.encode([Pair(passage[:length], claim), Pair(passage[-length:], claim)])
         return first + second
+
+
+@cache
+def _read_tokenizer(name: str) -> Any:
+    """Once for each process, as the weights are: it would cost each new checker over a second."""
+    from transformers import AutoTokenizer
+
+    tokenizer = load_weights(
+        lambda **options: pretrained(AutoTokenizer, name, **options), f"the tokenizer of '{name}'"
+    )
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.backend_tokenizer.no_padding()
+    return tokenizer

@@ -19,7 +19,7 @@ from tests.reports.rows import (
     found_in,
     result_row,
 )
-from tests.support import call, frhpc, write_jsonl
+from tests.support import call, write_jsonl
 
 MARKUP = '</script><img src=x onerror="document.title=1"> {{ 7*7 }} &amp;'
 ROWS = [
@@ -143,13 +143,13 @@ def test_a_users_task_gets_summary_errors_and_timeline(tmp_path, page_of):
     (tmp_path / "mine.py").write_text("def f(r, servers):\n    return {'claims': 1 / r['n']}")
     write_jsonl(tmp_path / "in.jsonl", [{"n": n} for n in range(3)])
     job = ["--input", "in.jsonl", "--set", "task=mine:f", "--scheduler", "local"]
-    frhpc("submit", *job, "--run", "run", "--wait", cwd=tmp_path, expect=1)
-    written = frhpc("report", "run", cwd=tmp_path).stdout.strip()
+    call("submit", *job, "--run", "run", "--wait", cwd=tmp_path, expect=1)
+    written = call("report", "run", cwd=tmp_path).stdout.strip()
     page = LexborHTMLParser((tmp_path / written).read_text("utf-8"))
     assert texts(page, ".tiles div")[:2] == ["2records done", "1error"]
     assert "ZeroDivisionError" in texts(page, "#run1-errors")[0]
     assert page.css("rect.working") and not page.css("polyline, article")
-    assert "no verdicts" in frhpc("eval", tmp_path / "run", expect=2).stderr
+    assert "no verdicts" in call("eval", tmp_path / "run", expect=2).stderr
 
     timings = json.loads((tmp_path / "run/timings.json").read_text()) | {"wall_s": 10}
     timings["workers"][0] |= {"start_s": 2, "gpu_use": [[1, 0], [3, 0.75]]}

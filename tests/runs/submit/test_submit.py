@@ -8,7 +8,7 @@ import fr_hpc
 from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.task import load_task
 from fr_hpc.schedulers import Site
-from tests.support import frhpc, read_jsonl
+from tests.support import call, read_jsonl
 
 
 def test_a_plain_function_runs_in_slices_and_imports_nothing_heavy(bench):
@@ -104,7 +104,7 @@ def test_a_dry_run_may_be_replaced_and_a_submitted_run_never(bench):
 
 def test_a_folder_of_other_files_is_refused(bench):
     bench.write(1)
-    assert "not empty" in frhpc("submit", bench.job, "--run", bench.folder, expect=2).stderr
+    assert "not empty" in call("submit", bench.job, "--run", bench.folder, expect=2).stderr
 
 
 def test_flags_beat_the_job_file_which_beats_the_site(bench):
@@ -159,9 +159,9 @@ def test_a_sweep_is_one_thing_to_status_cancel_and_resume(bench):
     assert (bench.status()["state"], bench.status()["done"]) == ("finished", 8)
     for name in ("1-in_flight-1", "2-in_flight-2"):
         assert [row["id"] for row in read_jsonl(bench.run / name / "results.jsonl")] == bench.ids
-    alone = json.loads(frhpc("status", bench.run / name, "--json").stdout)
+    alone = json.loads(call("status", bench.run / name, "--json").stdout)
     assert (alone["run"], alone["done"], alone["variants"]) == (str(bench.run / name), 4, [])
-    assert "run  finished" in frhpc("status", cwd=bench.folder).stdout
+    assert "run  finished" in call("status", cwd=bench.folder).stdout
 
 
 def test_a_newer_run_format_is_refused_with_the_reason(bench):

@@ -18,7 +18,7 @@ from fr_hpc.runs.worker import attempt
 from fr_hpc.runs.worker.task_process import count_processes
 from fr_hpc.schedulers import Site
 from fr_hpc.schedulers.environment import THREAD_VARIABLES
-from tests.support import ROOT, frhpc, wait_until, write_jsonl
+from tests.support import ROOT, call, wait_until, write_jsonl
 
 COMMAND = [sys.executable, str(ROOT / "tests/standins/model_server.py"), "--port", "{port}"]
 SERVER = f"""
@@ -151,7 +151,7 @@ def test_a_fact_check_gives_the_same_rows_on_any_number_of_cores(tmp_path):
     rows = []
     for cpus in (1, 3):
         job.write_text(f"{keys}\nresources.cpus = {cpus}\n{server}")
-        frhpc("submit", job, "--run", run := tmp_path / str(cpus), "--wait")
+        call("submit", job, "--run", run := tmp_path / str(cpus), "--wait")
         assert count_processes(Run.open(run).job) == cpus
         rows.append((run / "results.jsonl").read_bytes())
     assert rows[0] == rows[1] and b"contradicts" in rows[0]
