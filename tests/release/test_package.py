@@ -77,7 +77,8 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path, monkeypatch)
     assert (packages / "fr_hpc/py.typed").exists()
 
     run(home / "bin/frhpc", "init")
-    shown = run(home / "bin/frhpc", "submit", "--scheduler", "local", "--limit", "2", "--wait")
+    flags = ["--scheduler", "local", "--limit", "2", "--set", "factcheck.preset=fast", "--wait"]
+    shown = run(home / "bin/frhpc", "submit", *flags)
     assert "Answers checked: 2 of 2." in shown
     run(home / "bin/frhpc", "report", next(work.glob("runs/job-*")), "--out", "page.html")
     assert "Skarvik" in (work / "page.html").read_text()

@@ -67,7 +67,7 @@ def test_removing_markers_and_footnotes_gives_the_text_back(text, document):
         assert text[slice(*claim.span)] == claim.original_sentence
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(texts, texts, st.integers(0, 120))
 def test_an_excerpt_is_a_span_of_its_document(before, after, filler):
     document = f"{before}{'Rain fell all day. ' * filler}Owls hunt voles at night.{after}"

@@ -19,7 +19,7 @@ from tests.servers.launching import (
     write_answers,
     write_job,
 )
-from tests.support import frhpc, read_jsonl, write_jsonl
+from tests.support import call, frhpc, read_jsonl, write_jsonl
 
 TOWER = "The tower is 31 metres tall."
 
@@ -74,7 +74,7 @@ def test_a_cascade_from_a_large_judge_to_a_served_one(tmp_path):
             "llm": table(api="chat"),
         },
     )
-    frhpc("submit", job, "--run", tmp_path / "run", "--scheduler", "local", "--wait")
+    call("submit", job, "--run", tmp_path / "run", "--scheduler", "local", "--wait")
     claims = [row["claims"][0] for row in read_jsonl(tmp_path / "run/results.jsonl")]
     assert [(claim["polarity"], claim["evidence"][-1]["judge"]) for claim in claims[:3]] == [
         ("supports", "granite-guardian"),
@@ -113,9 +113,9 @@ def test_a_judge_that_turns_to_yes_stops_the_run_and_grounds_no_false_claim(tmp_
             factcheck={"judge": "llm"},
             servers={"llm": {"url": server.url, "api": "chat"}},
         )
-        done = frhpc("submit", job, "--run", run, "--scheduler", "local", "--wait", expect=1)
+        done = call("submit", job, "--run", run, "--scheduler", "local", "--wait", expect=1)
         assert stats(server.url)["requests"] < 150 + 300
     assert "says yes to everything" in done.stdout + done.stderr
-    frhpc("gather", run, "--partial", expect=None)
+    call("gather", run, "--partial", expect=None)
     rows = [row for file in run.glob("results*.jsonl") for row in read_jsonl(file)]
     assert not any(row["claims"][0]["grounded"] for row in rows)
