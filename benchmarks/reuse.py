@@ -71,8 +71,13 @@ def second_run(folder, options, embedder):
         file, path = write_jsonl(folder / "answers.jsonl", answers), folder / name
         told |= {"scheduler": "local", "factcheck": settings}
         fr_hpc.submit(input=file, run=path, settings=told, wait=True)
-        timings = [json.loads(file.read_text()) for file in path.glob("**/timings.json")]
-        return 3600 * sum(each["worker_hours"]["useful"] for each in timings)
+        timings = [
+            json.loads(file.read_text())
+            for file in (path / "timings.json", path / "index/timings.json")
+        ]
+        useful = [3600 * each["worker_hours"]["useful"] for each in timings]
+        print(f"The {name} run: {useful[0]:.1f} s to check, and {useful[1]:.1f} s to index.")
+        return sum(useful)
 
     first_s = run("first", answers[: options.answers])
     edit_one(corpus)

@@ -291,9 +291,10 @@ def test_generated_answers_are_reused_by_real_workers(tmp_path):
     assert (second[0]["topic"], requests) == ("bridges", 2)
 
 
-def test_the_new_run_is_as_closed_as_the_earlier_one(desk):
+@pytest.mark.parametrize("closed", ["first", "first/results.jsonl"])
+def test_the_new_run_is_as_closed_as_the_earlier_one(desk, closed):
     desk.run("first")
-    (desk.folder / "first").chmod(0o700)
+    (desk.folder / closed).chmod(0o700)
     assert stat.S_IMODE(desk.submit("second", reuse="first").stat().st_mode) == 0o700
 
 

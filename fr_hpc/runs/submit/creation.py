@@ -83,7 +83,8 @@ def create_runs(
             sources = {file for plan in plans for file in load_task(plan.given).sources()}
             if earlier:
                 reuse(earlier, [Run.open(draft / plan.name) for plan in plans if plan.job.reuse])
-                sources.update(run.input for run in earlier)
+                held = (file for run in earlier for file in (run.input, run.results))
+                sources.update(filter(Path.exists, held))
             keep_within(top, readers_of(sources, top))
             interrupts.hold()
             _move_in(draft, top)

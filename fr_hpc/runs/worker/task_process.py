@@ -160,9 +160,10 @@ class TaskProcess:
         if running.lost_server:
             failure = Failure("Its server died.", is_certain=False, lost_server=True)
         self._status[OPEN_ITEMS] = 0
-        said = replies.reused, msgspec.json.encode(replies.by_key, order="deterministic")
+        row = failure or _row(record_id, fields)
+        said = msgspec.json.encode(replies.by_key if isinstance(row, bytes) else {})
         spent = self._task.stage_seconds() | {OWN_MODELS: shared.busy_s()}
-        return failure or _row(record_id, fields), said, spent
+        return row, (replies.reused, said), spent
 
     def _count_items(self, more: int) -> None:
         self._status[ITEMS] += more
