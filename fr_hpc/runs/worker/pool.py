@@ -24,7 +24,7 @@ from fr_hpc.servers.keepers import Keepers
 
 log = logging.getLogger(__name__)
 
-DEATHS_AT_START = 3
+IDLE_DEATHS = 3  # in a row, of processes that never had a record
 SIGNAL_LAG_S = 0.05
 
 
@@ -187,7 +187,7 @@ class ProcessPool:
 
     async def _keep(self, number: int) -> None:
         """Keep one of the processes running, for as long as the pool does."""
-        keepers, deaths_at_start, is_replacement = self._keepers, 0, False
+        keepers, idle_deaths, is_replacement = self._keepers, 0, False
         meters = [keeper.meter_file.fileno() for keeper in keepers.values()]
         handlers: Handlers = {
             "model": shared.serve,
@@ -202,18 +202,20 @@ class ProcessPool:
                 servers = {name: (keeper.spec, keeper.state) for name, keeper in keepers.items()}
                 await process.link.call("start", number, servers, is_replacement)
                 await asyncio.to_thread(self._after_load)
-                deaths_at_start, process.is_ready = 0, True
+                process.is_ready = True
                 self._one_is_ready.set()
                 self._dispatch()
                 await asyncio.shield(process.link.listening)
                 await asyncio.sleep(0)  # for the rows that it sent just before
             except (LinkLost, ServerLostError):
-                if (deaths_at_start := deaths_at_start + 1) == DEATHS_AT_START:
-                    _, ending = process.ending()
-                    raise BackendError(f"The task dies as it starts ({ending}).") from None
+                pass  # it has died as it started, or its server has
             finally:
                 process.hang_up()
                 self._processes.remove(process)
+            idle_deaths = 0 if process.tickets or process.spent else idle_deaths + 1
+            if idle_deaths == IDLE_DEATHS:
+                _, ending = process.ending()
+                raise BackendError(f"The task dies as it starts, before any record ({ending}).")
             for keeper in keepers.values():
                 keeper.meter.forget_requests(number)
             is_replacement = True

@@ -31,6 +31,7 @@ class Timeouts:
             passed_s = min(time.monotonic() - began, 4 * TICK_S)
             self.clock_s += passed_s
             batches_s = {b: batches_s.get(b, 0) + passed_s for b in shared.batches_under_way()}
+            _require_moving(batches_s, self.limit_s)  # it may hang on the known pairs too
             if any(map(self._is_late, self._processes)):
                 _require_moving(batches_s, self.limit_s / 2)
                 await self._keepers.until_well()

@@ -7,12 +7,15 @@ from importlib.metadata import version
 import pytest
 
 from fr_hpc import Worker
-from fr_hpc.errors import RunError, ServerError, UntrustedError
+from fr_hpc.errors import BackendError, RunError, ServerError, UntrustedError
+from fr_hpc.models import shared
 from fr_hpc.runs.control.recovery import settle
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.heartbeat import read_reports, software_used
 from fr_hpc.runs.task import UserTask
 from fr_hpc.runs.worker.pool import ProcessPool
+from fr_hpc.runs.worker.timeouts import Timeouts
+from fr_hpc.servers.keepers import Keepers
 from tests.servers.launching import command
 
 
@@ -55,6 +58,24 @@ def test_a_whole_slice_stays_open_until_a_judge_has_passed(bench, monkeypatch):
     faults.clear()
     Worker(bench.run)()
     assert (bench.errors(), bench.starts()) == ({}, {"r0": 1, "r1": 1})
+
+
+def test_a_judge_that_crashes_on_its_known_pairs_ends_the_worker(bench, monkeypatch):
+    bench.write(1)
+    with (bench.folder / "mine.py").open("a") as module:
+        module.write("from fr_hpc.runs.task import Task\nTask.vouch = lambda _: os._exit(3)\n")
+    bench.submit("--dry-run")
+    monkeypatch.chdir(bench.folder)
+    monkeypatch.setattr(UserTask, "vouches", True)
+    with pytest.raises(RunError):
+        Worker(bench.run)()
+    assert "before any record (exit status 3)" in read_reports(Run.open(bench.run))[0].reason
+
+
+async def test_a_shared_model_that_hangs_with_no_record_in_flight_ends_the_worker(monkeypatch):
+    monkeypatch.setattr(shared, "batches_under_way", lambda: {("judge", 7)})
+    with pytest.raises(BackendError, match="judge has been on one batch"):
+        await asyncio.wait_for(Timeouts(0.1, [], Keepers({}, None)).enforce(), 30)
 
 
 def test_a_replaced_process_gets_no_record_if_the_weights_have_changed(bench, monkeypatch):
