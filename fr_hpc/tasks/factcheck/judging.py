@@ -79,7 +79,7 @@ class Judging:
         if not (judge := self.installed.get(name)):
             return digest(*parts, prompts.digest())
         parts += [weights.version(model) or model for model in judge.weights()]
-        if not type(judge).__module__.startswith("fr_hpc."):  # a plug-in may read any setting
+        if type(judge).__module__.partition(".")[0] != "fr_hpc":  # a plug-in may read any setting
             parts.append(self._options.check_settings())
         module = digest_of_file(Path(inspect.getfile(type(judge))))  # which holds its prompt
         return digest(*parts, name, module, judge.is_embedded and self.precision)
