@@ -14,6 +14,7 @@ BENCHMARKS = {
     "reading": [""],
     "sweeps": [""],
     "growth": [""],
+    "reuse": [""],
     "search": [""],
     "balance": [""],
     "faults": [""],
