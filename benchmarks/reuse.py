@@ -149,7 +149,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--tiny", action="store_true")
     parser.add_argument("--preset", default="default")
-    for name, count in {"answers": 100, "documents": 5000, "records": 1_000_000}.items():
+    for name, count in {"answers": 200, "documents": 5000, "records": 1_000_000}.items():
         parser.add_argument(f"--{name}", type=int, default=count)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
