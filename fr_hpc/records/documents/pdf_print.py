@@ -3,7 +3,8 @@
 import math
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from ctypes import c_float, c_int, create_string_buffer
+from ctypes import c_float, c_int, c_uint, create_string_buffer
+from functools import cache
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
@@ -66,9 +67,10 @@ def read_print(page: Any, left_out: LeftOut) -> tuple[list[Line], list[Box]]:
     upright = _upright(characters)
     paper, rules = upright(*page.get_bbox()), list(_rules(page, upright))
     across = [rule for rule in rules if rule.height == 0]
+    painted = cache(lambda: list(_painted(page, upright)))
     lines: list[Line] = []
-    for word in _words(characters, upright, across):
-        if not paper.holds(word):
+    for word, is_white in _words(characters, upright, across):
+        if not paper.holds(word) or (is_white and not any(box.holds(word) for box in painted())):
             left_out.count("hidden word")
         elif lines and word.left > lines[-1][-1].left and word.is_level_with(lines[-1][-1]):
             lines[-1].append(word)
@@ -78,6 +80,20 @@ def read_print(page: Any, left_out: LeftOut) -> tuple[list[Line], list[Box]]:
     kept = [_unstruck(line, marks, across) for line in lines]
     left_out.count("struck-out word", sum(not word.text for line in kept for word in line))
     return kept, rules
+
+
+def _painted(page: Any, upright: Upright) -> Iterator[Box]:
+    """Wherever white letters may show: on a picture, or on a shape in another colour."""
+    for each in page.get_objects(max_depth=1):
+        is_blank = each.type == pdfium.FPDF_PAGEOBJ_PATH and _is_white(each)
+        if each.type != pdfium.FPDF_PAGEOBJ_TEXT and not is_blank:
+            yield upright(*each.get_bounds())
+
+
+def _is_white(drawn: Any) -> bool:
+    channels = [c_uint() for _ in "rgba"]
+    is_known = pdfium.FPDFPageObj_GetFillColor(drawn, *channels)
+    return bool(is_known) and all(channel.value >= 250 for channel in channels[:3])
 
 
 def _upright(characters: Any) -> Upright:
@@ -95,7 +111,8 @@ def _upright(characters: Any) -> Upright:
     return ways[max(range(4), key=turns.count)]
 
 
-def _words(characters: Any, upright: Upright, across: list[Box]) -> Iterator[Box]:
+def _words(characters: Any, upright: Upright, across: list[Box]) -> Iterator[tuple[Box, bool]]:
+    """Each with whether it is printed in white."""
     raw, rect = characters.raw, pdfium.FS_RECTF()
     ends = sorted((rule.top, x) for rule in across for x in (rule.left, rule.right))
 
@@ -109,14 +126,16 @@ def _words(characters: Any, upright: Upright, across: list[Box]) -> Iterator[Box
         return Box(first.left, first.top, max(first.right, last.right), first.bottom, text)
 
     for letters in _letters(characters, box):
-        whole = word(letters)
+        whole, text = word(letters), pdfium.FPDFText_GetTextObject(raw, letters[0][0])
+        is_filled = pdfium.FPDFTextObj_GetTextRenderMode(text) == pdfium.FPDF_TEXTRENDERMODE_FILL
+        is_white = is_filled and _is_white(text)
         # A tracked change prints the old word, struck, and the new one with no space between.
         low, high = (bisect(ends, (whole.middle + n * whole.height / 5,)) for n in (-1, 1))
         if cuts := sorted(x for _, x in ends[low:high] if whole.left + 2 < x < whole.right - 2):
             parts = groupby(letters, lambda letter: bisect(cuts, box(letter[0]).left + 1))
-            yield from (word(list(part)) for _, part in parts)
+            yield from ((word(list(part)), is_white) for _, part in parts)
         else:
-            yield whole
+            yield whole, is_white
 
 
 def _letters(characters: Any, box: Callable[[int], Box]) -> Iterator[list[tuple[int, str]]]:

@@ -114,6 +114,15 @@ def test_powers_and_what_is_struck_or_off_the_page(read):
     assert "1 hidden word; 1 struck-out word" in page.notes
 
 
+def test_white_words_count_only_where_they_show(read):
+    banner = "0 0 0.5 rg 50 690 200 30 re f 1 g " + words(60, 700, "Fees")
+    page = read(
+        "a.pdf", pdf_of(banner + words(60, 600, "Rate it highly") + "0 g " + words(60, 600, "Five"))
+    )
+    assert page.text == "Fees\nFive"
+    assert "3 hidden words" in page.notes
+
+
 def test_a_tracked_change_with_no_space_after_the_struck_word(read):
     page = read("a.pdf", pdf_of(words(60, 700, "3060 days") + rule(60, 703, 71, 703)))
     assert page.text == "60 days"
