@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fr_hpc.errors import UsageError
+from fr_hpc.records.names import TURN_OF
 from fr_hpc.reports.bootstrap import MAX_GROUPS, Figure, Floats, draws_of, ratio
 from fr_hpc.reports.comparing.method import judged_differently, method_record
 from fr_hpc.reports.finished import Finished
@@ -99,6 +100,7 @@ def _read_groups(
         unit = "sentences" if is_split else "atomic facts"
         found: dict[str, Group] = defaultdict(Group)
         fields: set[str] = set()
+        last_id, question = None, ""
         for row in results.rows():
             record = row.input
             values = dict(plain_fields(record)) if by else {}
@@ -108,9 +110,12 @@ def _read_groups(
             group = found[" / ".join(parts)]
             group.within = " / ".join(parts[1:]) if parts[1:] else None
             group.units.add("given claims" if record.get("claims") else unit)
-            id_ = record.get("prompt_id", row.id)  # generated samples share their prompt's
+            # Generated samples share their prompt's id, and the turns of a chat share its.
+            id_ = record.get("prompt_id", record.get(TURN_OF, row.id))
+            if id_ != last_id:  # A long chat's later turns have lost its opening.
+                last_id, question = id_, _opening_question(record)
             hallucinated = labels.of(results, row).hallucinated if labels else None
-            group.add(row.counts, hallucinated, str(record.get("question") or ""), str(id_))
+            group.add(row.counts, hallucinated, question, str(id_))
             if len(groups) + len(found) > MAX_COMPARED:
                 raise UsageError(
                     f"That makes over {MAX_COMPARED} groups. Name fewer runs, or a field with "
@@ -122,6 +127,14 @@ def _read_groups(
             raise UsageError(f"No record of {results.name} has '{name}'. {suggest(name, fields)}")
         groups |= sorted(found.items())
     return groups
+
+
+def _opening_question(record: dict[str, Any]) -> str:
+    """A chat's turns tend to fail together, so they count as answers to one question."""
+    asked = (
+        turn["content"] for turn in record.get("earlier_turns") or () if turn["role"] == "user"
+    )
+    return str(next(asked, record.get("question") or ""))
 
 
 class Resampled(NamedTuple):

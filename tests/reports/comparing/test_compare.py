@@ -69,6 +69,10 @@ def test_more_claims_or_samples_of_a_question_do_not_narrow_the_interval(finish)
     for number, row in enumerate(samples):
         row["input"]["question"] = f"Question {number % 100}?"
     assert width(interval(samples)["factscore"]) == pytest.approx(0.196, abs=0.02)
+    for number, row in enumerate(samples[100:]):  # now the later turns of 100 chats
+        opening = {"role": "user", "content": row["input"]["question"]}
+        row["input"] |= {"question": f"And {number}?", "earlier_turns": [opening]}
+    assert width(interval(samples)["factscore"]) == pytest.approx(0.196, abs=0.02)
 
 
 def test_a_difference_is_paired_where_questions_are_shared(finish):
