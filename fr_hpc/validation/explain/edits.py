@@ -17,6 +17,7 @@ MOST_CUT = 0.6  # of a claim's words. Any claim passes once enough of it is gone
 
 _CLAUSE_OPENERS = english.CONJUNCTIONS | english.word_set("which who where when including as")
 _BEFORE_A_VERB = english.AUXILIARIES | english.word_set("be been being still also always")
+_LOOSE_ENDS, _BETWEEN = english.FUNCTION_WORDS - english.NEGATIONS, " ,;:(–—-"
 _NOT = frozenset({"not"})  # the stem of every negation
 
 # The words that change, each with its replacement or with None, in the claim's order.
@@ -42,12 +43,12 @@ def edited(claim: str, edit: Edit) -> str:
 
 def replacements(claim: str, passage: str) -> Iterator[Edit]:
     """The claim with a number, or a few words, of the passage in place of its own."""
-    yield from _for_numbers(claim, passage)
+    yield from for_numbers(claim, passage)
     yield from _for_negations(claim, passage)
     yield from _for_words(claim, passage)
 
 
-def _for_numbers(claim: str, passage: str) -> Iterator[Edit]:
+def for_numbers(claim: str, passage: str) -> Iterator[Edit]:
     own, lacking = stated(claim), missing(claim, passage)
     theirs = [each for each in quantities(passage) if each.is_stated]
     unclaimed = [other for other in theirs if not any(each.agrees_with(other) for each in own)]
@@ -183,14 +184,21 @@ def _for_words(claim: str, passage: str) -> Iterator[Edit]:
 def _words(text: str) -> tuple[Word, ...]:
     found, clause, end = [], 0, 0
     for match in english.WORD.finditer(text):
-        word, gap = match[0].lower(), text[end : match.start()]
-        is_a_pause = "—" in gap or (" " in gap and not set(gap).isdisjoint(",;:.?!()–"))
-        clause += is_a_pause or word in _CLAUSE_OPENERS
-        spelled = english.words(word)
-        stems = _NOT if english.is_negated(word) else terms(spelled[0] if spelled else word)
-        found.append(Word(match.span(), word, frozenset(stems), clause))
-        end = match.end()
+        word, span = match[0].lower(), match.span()
+        gap, end = text[end : span[0]], span[1]
+        clause += word in _CLAUSE_OPENERS or (gap != " " and _is_a_pause(gap))
+        found.append(Word(span, word, _stems(word), clause))
     return tuple(found)
+
+
+def _is_a_pause(gap: str) -> bool:
+    return "—" in gap or (" " in gap and not set(gap).isdisjoint(",;:.?!()–"))
+
+
+@lru_cache(maxsize=50_000)
+def _stems(word: str) -> frozenset[str]:
+    spelled = english.words(word) or (word,)
+    return _NOT if english.is_negated(word) else frozenset(terms(spelled[0]))
 
 
 def _lacking_runs(said: Sequence[Word], known: frozenset[str]) -> list[Sequence[Word]]:
@@ -225,7 +233,7 @@ def _within(inner: Span, outer: Span) -> bool:
 
 def _without_loose_end(text: str) -> str:
     """Without the "for a" or ", and" that led up to what is cut."""
-    said = list(_words(text))
-    while said and said[-1].text in english.FUNCTION_WORDS - english.NEGATIONS:
-        said.pop()
-    return text[: said[-1].span[1]] + "%" * text.startswith("%", said[-1].span[1]) if said else ""
+    kept = text.rstrip(_BETWEEN)
+    while (parts := kept.rpartition(" "))[2].lower() in _LOOSE_ENDS:
+        kept = parts[0].rstrip(_BETWEEN)
+    return kept

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from fr_hpc.errors import CheckError
+from fr_hpc.text.terms import term_set
 from fr_hpc.validation.evidence.chunks import Chunk
 from fr_hpc.validation.evidence.passages import FoundUnit, Passage
 from fr_hpc.validation.evidence.quoting import excerpt_for
@@ -81,7 +82,9 @@ class _Inquiry:
         if not close.key_lines:
             return
         self._quote(close.key_lines)
-        mended = edits.replacements(claim, close.text)
+        # One other word wins no support for a claim that lacks many.
+        is_near = len(term_set(claim) - term_set(close.text)) <= edits.LONGEST_REPLACEMENT
+        mended = (edits.replacements if is_near else edits.for_numbers)(claim, close.text)
         for edit in _first_few(chain(islice(mended, 1), edits.cuts(claim, close.text))):
             answer = await self._ask(close.text, edits.edited(claim, edit))
             if answer and answer.supports > self._judge.threshold:

@@ -71,7 +71,7 @@ REFUSED = {
     "factcheck.search_type": "keyword", "generate.search_type": "keyword",
     "generate.server": "own", "generate.request.top_p": 0.5, "generate.temperature": 0.5,
     "generate.system": "Be brief.", "generate.prompt": "{question}", "generate.passages": 2,
-    "sweep.limit": [1, 2],
+    "sweep.limit": [1, 2], "reuse": "other",
 }  # fmt: skip
 # Any other number or switch of a task decides its results.
 for table, kind in (("factcheck", FactCheckOptions), ("generate", GenerateOptions)):
@@ -110,7 +110,7 @@ def test_the_lists_above_hold_every_key():
     tried |= {key.split(".")[-2] for key in TAKEN | REFUSED if "." in key}
     kinds = (JobFile, Resources, ServerSpec, ProviderSpec, FactCheckOptions, GenerateOptions)
     keys = {key for kind in kinds for key in kind.__struct_fields__}
-    assert keys - tried == {"servers", "providers", "calibration"}  # the last is tried by itself
+    assert keys - tried == {"servers", "providers", "calibration", "only"}  # tried by themselves
 
 
 def test_each_key_that_decides_the_results_is_named_in_a_refusal(submit, queue):
@@ -125,6 +125,12 @@ def test_each_key_that_decides_the_results_is_named_in_a_refusal(submit, queue):
         )
     assert not queue
     assert Path("run/run.json").read_bytes() == before
+
+
+def test_only_is_refused_with_the_run_that_it_needs(submit):
+    submit()
+    write("job.toml", JOB | {"reuse": "other", "only": "flagged"})
+    assert "only (None, now 'flagged')" in call("resume", "run", expect=None).stderr
 
 
 def test_each_other_key_is_taken_up_and_can_be_taken_back(submit):
