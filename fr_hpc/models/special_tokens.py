@@ -28,7 +28,8 @@ _TOKEN_SHAPE = re.compile(
 
 def defuse(text: str) -> str:
     """For any model: break whatever has the shape of a special token, in any family."""
-    return _TOKEN_SHAPE.sub(r"\g<0> ", text)
+    may_have_one = any(bracket in text for bracket in "<＜〈◁[［]>")  # far quicker than the pattern
+    return _TOKEN_SHAPE.sub(r"\g<0> ", text) if may_have_one else text
 
 
 def defuser_for(tokenizer: Any) -> Defuse:

@@ -180,7 +180,7 @@ def _for_words(claim: str, passage: str) -> Iterator[Edit]:
             yield [Difference(_span(here), passage[slice(*_span(there))])]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=2048)
 def _words(text: str) -> tuple[Word, ...]:
     found, clause, end = [], 0, 0
     for match in english.WORD.finditer(text):
