@@ -12,6 +12,7 @@ from fr_hpc.validation.evidence.quoting import excerpt_for
 from fr_hpc.validation.evidence.reading import Reading
 from fr_hpc.validation.explain import edits
 from fr_hpc.validation.explain.edits import Edit
+from fr_hpc.validation.explain.reasons import deciding_doubt
 from fr_hpc.validation.judges import BaseJudge
 from fr_hpc.validation.judges.doubts import DOUBTS
 from fr_hpc.validation.results import ClaimResult, Difference, Evidence
@@ -25,9 +26,8 @@ async def probe(result: ClaimResult, chunks: Iterable[Chunk], judge: BaseJudge) 
     """Give the closest evidence its `differences`, and a contradiction the line that makes it."""
     if not (evidence := result.closest):
         return
-    is_by_rule = "denied field" in evidence.doubts if result.contradiction else evidence.doubts
-    if is_by_rule:
-        evidence.differences = _by_rule(Pair(evidence.passage, result.claim), evidence.doubts)
+    if doubt := deciding_doubt(evidence):
+        evidence.differences = _by_rule(Pair(evidence.passage, result.claim), doubt)
         return
     own = [chunk for chunk in chunks if _gave(chunk, evidence)]
     member = next((each for each in judge.members if each.name == evidence.judge), None)
@@ -44,10 +44,10 @@ def _gave(chunk: Chunk, evidence: Evidence) -> bool:
     return is_its_source and chunk.document[slice(*evidence.excerpt_span)] == evidence.excerpt
 
 
-def _by_rule(pair: Pair, doubts: Sequence[str]) -> Edit:
-    if "missing words" in doubts:
+def _by_rule(pair: Pair, name: str) -> Edit:
+    if name == "missing words":
         return edits.lacking_words(pair.claim, pair.passage)
-    rule = next((doubt for doubt in DOUBTS if doubt.name == doubts[0]), None)
+    rule = next((doubt for doubt in DOUBTS if doubt.name == name), None)
     return sorted({each.span: each for each in rule.finds(pair)}.values()) if rule else []
 
 
@@ -57,6 +57,10 @@ class _Inquiry:
     def __init__(self, reading: Reading, evidence: Evidence, judge: BaseJudge) -> None:
         self._reading, self._evidence, self._judge = reading, evidence, judge
         self._claim, self._chars_left = reading.claim, MOST_CHARS
+        # A change must take the judge at least half of the way, or it shows nothing.
+        supports, contradicts, _ = evidence.raw or (evidence.supports, evidence.contradicts, 0)
+        self._least_support = max(judge.threshold, (1 + supports) / 2)
+        self._most_contradiction = contradicts / 2
 
     async def into_conflict(self) -> None:
         """Which unit contradicts the claim alone, and which change to the claim ends that?"""
@@ -69,7 +73,7 @@ class _Inquiry:
         changes = chain(edits.replacements(claim, text), edits.cuts_of_conflict(claim, text, read))
         for edit in _first_few(changes):
             answer = await self._ask(text, edits.edited(claim, edit))
-            if answer and answer.contradicts < 0.5:
+            if answer and answer.contradicts < self._most_contradiction:
                 # Other words end a contradiction too where they only make the claim a stranger.
                 is_mended = answer.supports > 0.5 or edits.is_like_for_like(claim, edit)
                 found = edit if is_mended else [Difference(each.span) for each in edit]
@@ -87,7 +91,7 @@ class _Inquiry:
         mended = (edits.replacements if is_near else edits.for_numbers)(claim, close.text)
         for edit in _first_few(chain(islice(mended, 1), edits.cuts(claim, close.text))):
             answer = await self._ask(close.text, edits.edited(claim, edit))
-            if answer and answer.supports > self._judge.threshold:
+            if answer and answer.supports > self._least_support:
                 self._settle(edit, self._reading.singles(self._evidence.excerpt_spans))
                 break
 

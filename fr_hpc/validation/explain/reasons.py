@@ -21,6 +21,14 @@ BY_DOUBT = {doubt.name: doubt.reason for doubt in DOUBTS} | {
 }
 
 
+def deciding_doubt(evidence: Evidence) -> str:
+    """The rule that overruled the judge. Only a denied field can also speak against a claim."""
+    rules = (
+        name for name in evidence.doubts if name == "denied field" or not evidence.leans_against
+    )
+    return next(rules, "")
+
+
 def reason_for(result: ClaimResult, unsupportive: Sequence[str], settings: CheckSettings) -> str:
     """`unsupportive` are the cited sources that don't support the claim."""
     if result.grounded:
@@ -33,10 +41,9 @@ def reason_for(result: ClaimResult, unsupportive: Sequence[str], settings: Check
         return NOTHING_FOUND
     faulty = [result.claim[slice(*each.span)] for each in evidence.differences]
     own, theirs = _quoted(faulty, [each.instead for each in evidence.differences if each.instead])
-    rules = [name for name in evidence.doubts if name == "denied field" or not result.contradiction]
-    if rules and rules[0] in BY_DOUBT and (own or "{" not in BY_DOUBT[rules[0]]):
+    if (wording := BY_DOUBT.get(deciding_doubt(evidence))) and (own or "{" not in wording):
         verb = "is" if len(set(own)) == 1 else "are"
-        return BY_DOUBT[rules[0]].format(words=_listed(own), instead=_listed(theirs), are=verb)
+        return wording.format(words=_listed(own), instead=_listed(theirs), are=verb)
     if theirs and set(theirs) == set(own):
         return f"The passage has {_listed(own)} the other way round."
     if theirs:

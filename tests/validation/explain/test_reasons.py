@@ -159,6 +159,18 @@ def test_other_thresholds_keep_what_was_found_and_mark_a_new_flag_whole():
     assert (new.unsupported_spans, old) == ([new.span], result.claims[1])
 
 
+@pytest.mark.parametrize("answer", [(0.6, 0, 0.4), (0, 0.4, 0.6)])
+def test_a_change_that_leaves_the_judge_as_it_was_blames_no_words(answer):
+    class Unmoved(Literal):
+        def _answer(self, *pair):
+            return answer
+
+    text = "Staff may add a partner, children, pet rabbits and parents."
+    [claim] = check(text, judge=Unmoved()).claims
+    assert marked(text, claim) == [text]
+    assert "too weakly" in claim.reason
+
+
 def test_a_miscited_claim_says_which_source_does_support_it():
     [claim] = check("Cover starts on the first day [1].", ["Bears sleep.", HANDBOOK]).claims
     assert claim.reason == "It cites context-1, which doesn't support it, though context-2 does."
