@@ -148,6 +148,7 @@ def gold_options(command: F) -> F:
         "hallucinated, faithful or skip.",
     )(command)
     for name, meaning in (
+        ("spans", "The stretches of the answer that are unfounded."),
         ("hallucinated", "Whether the answer holds a hallucination."),
         ("sources", "The ids of the documents that hold the evidence."),
         ("labels", "One label for each of a record's claims."),

@@ -55,7 +55,7 @@ class GivenLabels:
                         f"{person} labels {entry.id!r}, but the runs have different answers under "
                         f"that id. Put the run's name before each id, as in {within_run!r}."
                     )
-                entry.answer, given[person] = answer, entry.labels
+                entry.answer, given[person] = answer, entry.labels.on(row)
                 if not row.claims and len(entry.labels.claims) == 1:  # it is the whole answer's
                     given[person] = entry.labels._replace(claims=[])
         if len(given) > 1 and row.ok:
@@ -89,8 +89,9 @@ def _entries(path: Path, gold: Gold) -> dict[str, _Entry]:
                 raise InputError(f"{path} labels {record['id']!r} twice. Give each person a file.")
     if not entries:
         raise InputError(
-            f"{path} holds no labels. Each row needs `id`, and `{gold.labels_field}` "
-            f"or `{gold.hallucinated_field}`; a sheet needs its `{SHEET_LABEL}` column filled."
+            f"{path} holds no labels. Each row needs `id`, and `{gold.labels_field}`, "
+            f"`{gold.spans_field}` or `{gold.hallucinated_field}`; a sheet needs its "
+            f"`{SHEET_LABEL}` column filled."
         )
     return entries
 

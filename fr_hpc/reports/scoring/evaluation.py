@@ -57,8 +57,8 @@ def _refuse(results: Finished, accuracy: Accuracy, gold: Gold) -> NoReturn:
     fields = ", ".join(next(results.rows()).input)
     raise InputError(
         f"No record of {results.name} has labels in {', '.join(gold.fields)}. The first has the "
-        f"fields {fields}. Name yours with --labels-field, --sources-field or "
-        "--hallucinated-field, or a file of them with --labels."
+        f"fields {fields}. Name yours with --labels-field, --sources-field, "
+        "--hallucinated-field or --spans-field, or a file of them with --labels."
     )
 
 

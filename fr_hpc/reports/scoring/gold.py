@@ -10,6 +10,7 @@ from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.records.lists import as_list, as_sources
 from fr_hpc.records.names import TURN_OF
 from fr_hpc.records.rows import BadRow
+from fr_hpc.reports.scoring.spans import GoldSpan, claim_labels, read_spans
 from fr_hpc.settings import suggest
 from fr_hpc.tasks.factcheck.rows import ResultRow
 
@@ -28,6 +29,17 @@ class Labels(NamedTuple):
     claims: list[str | None]
     sources: set[str]
     hallucinated: bool | None
+    spans: Sequence[GoldSpan] | None = None  # where they stand in for labels of claims
+    is_random: bool = True  # False for the claims that `label --uncertain` picked
+
+    def on(self, row: ResultRow) -> "Labels":
+        """With the labels that the spans give to this row's claims."""
+        if self.spans is None or not row.ok:
+            return self
+        try:
+            return self._replace(claims=claim_labels(self.spans, row))
+        except BadRow as problem:
+            raise InputError(f"A gold field of record {row.id!r} {problem}") from None
 
 
 NO_LABELS = Labels([], set(), None)
@@ -47,6 +59,7 @@ class Gold:
     labels_field: str = "gold_labels"
     sources_field: str = "gold_sources"
     hallucinated_field: str = "gold_hallucinated"
+    spans_field: str = "gold_spans"
     spellings: Mapping[str, str] = field(default_factory=dict)  # the user's word to ours
     encoding: str | None = None  # of the files of labels that aren't Unicode
 
@@ -57,28 +70,30 @@ class Gold:
                 raise SettingsError(f"Unknown label '{meaning}'. {suggest(meaning, meanings)}")
 
     @property
-    def fields(self) -> tuple[str, str, str]:
-        return self.labels_field, self.sources_field, self.hallucinated_field
+    def fields(self) -> tuple[str, ...]:
+        return self.labels_field, self.sources_field, self.hallucinated_field, self.spans_field
 
     def of_row(self, row: ResultRow) -> Labels:
-        return self.of(row.id, row.input) if row.ok else NO_LABELS
+        return self.of(row.id, row.input).on(row) if row.ok else NO_LABELS
 
     def of(self, id_: Any, record: dict[str, Any]) -> Labels:
         if self._outer_names.isdisjoint(map(str.lower, record)):  # as in most large runs
             return NO_LABELS
         if TURN_OF in record:  # labels under the user's own names were copied from the last turn
             record = {name: value for name, value in record.items() if name.startswith("gold_")}
-        labels, sources, answer = (_find(record, name) for name in self.fields)
+        labels, sources, answer, marked = (_find(record, name) for name in self.fields)
         if labels is None and self.labels_field == Gold.labels_field:
             labels = _find(record, "atoms.label")  # FactReasoner's
         try:
             claims = [self._read(label, "claim") for label in as_list(labels, split=True)]
             verdict = self._read(answer, "answer")
-            return Labels(
-                claims,
-                set(as_sources(sources, split=True)),
-                None if verdict is None else verdict == "hallucinated",
-            )
+            hallucinated = None if verdict is None else verdict == "hallucinated"
+            spans = None if any(claims) else read_spans(marked)
+            if spans is not None and hallucinated is None:
+                hallucinated = bool(spans)
+            if hallucinated and not spans:  # the fault may lie in any claim
+                spans = None
+            return Labels(claims, set(as_sources(sources, split=True)), hallucinated, spans)
         except BadRow as problem:
             raise InputError(f"A gold field of record {id_!r} {problem}") from None
 
