@@ -53,7 +53,8 @@ def command(
     from fr_hpc.runs.task import files_in
 
     finished = open_finished(runs, note)
-    gains = fit_runs(finished, GivenLabels(label_files, gold_from(**fields)), max_false_pass, note)
+    labels = GivenLabels(label_files, gold_from(**fields), need_random=True)
+    gains = fit_runs(finished, labels, max_false_pass, note)
     out.parent.mkdir(parents=True, exist_ok=True)
     with made_from([*(results.file for results in finished), *files_in(map(str, label_files))]):
         save(out, gains.fit)

@@ -20,7 +20,15 @@ _PROMPT = "[s]upported  [c]ontradicted  [u]nsupported  s[k]ip  [b]ack  [q]uit: "
 @click.command("label")
 @runs_argument
 @click.option(
-    "--sample", type=COUNT, default=100, show_default=True, metavar="N", help="Answers to draw."
+    "--sample",
+    type=COUNT,
+    default=100,
+    show_default=True,
+    metavar="N",
+    help="Answers to draw; with --uncertain, claims.",
+)
+@click.option(
+    "--uncertain", is_flag=True, help="Pick the claims that would teach most, for `train` alone."
 )
 @click.option("--seed", default=0, show_default=True, help="Another seed draws another sample.")
 @click.option(
@@ -28,11 +36,16 @@ _PROMPT = "[s]upported  [c]ontradicted  [u]nsupported  s[k]ip  [b]ack  [q]uit: "
     "-o",
     type=PATH,
     metavar="FILE",
-    help="By default labels.jsonl: in the run's folder, or here for several runs.",
+    help="By default labels.jsonl or uncertain.jsonl: in the run's folder, or here for several.",
 )
 @click.option("--sheet", type=PATH, metavar="FILE", help="Write a .csv to fill in elsewhere.")
 def command(
-    runs: tuple[Path, ...], sample: int, seed: int, out: Path | None, sheet: Path | None
+    runs: tuple[Path, ...],
+    sample: int,
+    uncertain: bool,
+    seed: int,
+    out: Path | None,
+    sheet: Path | None,
 ) -> None:
     """Label a random sample of answers, one key a claim, for `eval`, `compare` and `calibrate`.
 
@@ -43,34 +56,42 @@ def command(
     Examples:
       frhpc label runs/first --sample 300
       frhpc label runs/first --sheet to-label.csv
+      frhpc label runs/first --uncertain --sample 200
     """
     from fr_hpc.reports.finished import open_finished
     from fr_hpc.reports.labelling.sample import LabelsSoFar, draw, write_sheet
+    from fr_hpc.reports.labelling.uncertain import pick
 
     finished = open_finished(runs, note)
-    drawn, sources = draw(finished, sample, seed), [results.file for results in finished]
+    drawn = (pick if uncertain else draw)(finished, sample, seed)
+    sources = [results.file for results in finished]
     if sheet:
         with made_from(sources):
             write_sheet(drawn, sheet)
         note(
-            f"Wrote {len(drawn):,} answers to {sheet}. In its first column, write supports, "
-            "contradicts or unrelated for each claim, and save it as CSV."
+            f"Wrote {sum(len(each.asked) for each in drawn):,} claims of {len(drawn):,} answers to "
+            f"{sheet}. In its first column, write supports, contradicts or unrelated for each "
+            "claim, and save it as CSV."
         )
     else:
-        out = out or (runs[0] if len(runs) == 1 and runs[0].is_dir() else Path()) / "labels.jsonl"
+        folder = runs[0] if len(runs) == 1 and runs[0].is_dir() else Path()
+        out = out or folder / ("uncertain.jsonl" if uncertain else "labels.jsonl")
         if out.suffix != ".jsonl":
             raise UsageError(f"--out {out} must end in .jsonl. For a spreadsheet, use --sheet.")
         with made_from(sources):
-            left = _ask(drawn, LabelsSoFar(out))
+            left = _ask(drawn, LabelsSoFar(out, is_uncertain=uncertain))
         note(f"\nClaims left to label: {left:,}." + " The same command carries on." * bool(left))
     if (written := sheet or out) and written.exists():
-        words = ["frhpc", "eval", *map(str, runs), "--labels", str(written)]
-        note(f"To score the judge: {shlex.join(words)}")
+        words = shlex.join([*map(str, runs), "--labels", str(written)])
+        if uncertain:
+            note(f"To train a judge: frhpc train {words} --out FOLDER")
+        else:
+            note(f"To score the judge: frhpc eval {words}")
 
 
 def _ask(sample: list["Drawn"], progress: "LabelsSoFar") -> int:
     """Returns how many claims are still without a label."""
-    claims = [(n, answer, at) for n, answer in enumerate(sample) for at in range(len(answer.items))]
+    claims = [(n, answer, at) for n, answer in enumerate(sample) for at in answer.asked]
 
     def unlabelled() -> list[int]:
         return [place for place, (_, a, at) in enumerate(claims) if not progress.label_of(a, at)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from fr_hpc.errors import InputError
 from fr_hpc.reports.finished import Finished
+from fr_hpc.reports.labelling.labels import GivenLabels
 from fr_hpc.reports.scoring.accuracy import Scorer
 from fr_hpc.reports.scoring.gold import Gold
 from fr_hpc.reports.totals import Totals
@@ -28,7 +29,7 @@ class Digest:
         self.error_kinds: Counter[str] = Counter()
         self.first_errors: list[tuple[Any, str]] = []
         self.label_problem: str | None = None
-        scorer, gold = Scorer(), Gold()
+        scorer, labels = Scorer(), GivenLabels((), Gold(), need_random=True)
         for offset, row in results.rows_with_offsets():
             self.totals.add(row)
             also(offset, row)
@@ -36,7 +37,7 @@ class Digest:
                 self._add_error(row)
             if self.label_problem is None:
                 try:
-                    scorer.add(row, gold.of_row(row))
+                    scorer.add(row, labels.of(results, row))
                 except InputError as error:  # the rest of the report doesn't rest on labels
                     self.label_problem = str(error)
         accuracy = scorer.finish()

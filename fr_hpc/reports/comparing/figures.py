@@ -74,7 +74,7 @@ def compare_runs(
     runs: Sequence[Finished], by: Sequence[str], label_files: Sequence[Path], gold: Gold
 ) -> dict[str, Any]:
     """All that `frhpc compare --json` prints."""
-    labels = GivenLabels(label_files, gold) if label_files else None
+    labels = GivenLabels(label_files, gold, need_random=True) if label_files else None
     groups = _read_groups(runs, list(dict.fromkeys(by)), labels)
     comparison = compare(groups)
     comparison["claims_are"] = {name: " and ".join(sorted(g.units)) for name, g in groups.items()}

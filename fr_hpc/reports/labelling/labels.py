@@ -12,7 +12,7 @@ from fr_hpc.errors import InputError
 from fr_hpc.records import read_records
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.labelling.votes import Agreement, Votes
-from fr_hpc.reports.scoring.gold import NO_LABELS, Gold, Labels, is_hallucinated
+from fr_hpc.reports.scoring.gold import NO_LABELS, UNCERTAIN, Gold, Labels, is_hallucinated
 from fr_hpc.runs.task import files_in
 from fr_hpc.tasks.factcheck.rows import ResultRow
 
@@ -26,6 +26,12 @@ def checksum(row: ResultRow) -> str:
     return "c" + hashlib.sha256(answer).hexdigest()[:15]
 
 
+def uncertain_checksum(row: ResultRow) -> str:
+    """It covers the claims too, since a few labels can't show by their number that they fit."""
+    claims = orjson.dumps([checksum(row), *(claim.claim for claim in row.claims)])
+    return UNCERTAIN + hashlib.sha256(claims).hexdigest()[:15]
+
+
 @dataclass
 class _Entry:
     id: str
@@ -36,16 +42,30 @@ class _Entry:
 class GivenLabels:
     """The labels in some files, each one person's, or without files the records' own."""
 
-    def __init__(self, paths: Sequence[Path], gold: Gold) -> None:
+    def __init__(self, paths: Sequence[Path], gold: Gold, *, need_random: bool = False) -> None:
         self._gold, self._names, self._votes = gold, ", ".join(map(str, paths)), Votes()
         files = {file.resolve(): file for file in files_in(map(str, paths)) or paths}
         self._people = {str(file): _entries(file, gold) for file in files.values()}
+        self._need_random = need_random
+        for person, entries in self._people.items():
+            for entry in entries.values():
+                self._allowed(entry.labels, person)
+
+    def _allowed(self, labels: Labels, where: str) -> Labels:
+        if self._need_random and not labels.is_random:
+            raise InputError(
+                f"{where} has labels from `frhpc label --uncertain`. Those are the judge's hardest "
+                "claims and no random sample, so they would bias every figure. Keep them for "
+                f"`frhpc train`: their rows have a `checksum` that begins with {UNCERTAIN!r}. "
+                "Here, give --labels a sample from `frhpc label` without --uncertain."
+            )
+        return labels
 
     def of(self, results: Finished, row: ResultRow) -> Labels:
         if not self._people:
-            return self._gold.of_row(row)
+            return self._allowed(self._gold.of_row(row), results.name)
         answer, within_run = checksum(row), f"{results.run.path.name}/{row.id}"
-        given = {}
+        given, picked = {}, None if self._need_random else uncertain_checksum(row)
         for person, entries in self._people.items():
             if entry := next(
                 filter(None, map(entries.get, (answer, within_run, str(row.id)))), None
@@ -58,6 +78,11 @@ class GivenLabels:
                 entry.answer, given[person] = answer, entry.labels.on(row)
                 if not row.claims and len(entry.labels.claims) == 1:  # it is the whole answer's
                     given[person] = entry.labels._replace(claims=[])
+            if picked and (entry := entries.get(picked)):
+                entry.answer = answer
+                # A sheet ends at the last claim that was picked.
+                claims = entry.labels.claims + [None] * (len(row.claims) - len(entry.labels.claims))
+                given[f"{person} (uncertain)"] = entry.labels._replace(claims=claims)
         if len(given) > 1 and row.ok:
             return self._votes.majority(answer, row, given)
         return next(iter(given.values()), NO_LABELS)
@@ -81,7 +106,7 @@ def _entries(path: Path, gold: Gold) -> dict[str, _Entry]:
     entries: dict[str, _Entry] = {}
     for record in _records(path, gold.encoding):
         labels = gold.of(record["id"], record)
-        if labels.hallucinated is None and not record.get("unfinished"):
+        if labels.hallucinated is None and labels.is_random and not record.get("unfinished"):
             labels = labels._replace(hallucinated=is_hallucinated(labels.claims))
         if labels.hallucinated is not None or any(labels.claims) or labels.sources:
             key = record.get("checksum") or str(record["id"])

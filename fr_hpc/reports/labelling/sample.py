@@ -2,7 +2,7 @@
 
 import hashlib
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from fr_hpc.errors import UsageError
 from fr_hpc.files import publish, publishing
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.labelling.labels import SHEET_LABEL, checksum
-from fr_hpc.reports.scoring.gold import is_hallucinated
+from fr_hpc.reports.scoring.gold import UNCERTAIN, is_hallucinated
 from fr_hpc.reports.tables import write_csv
+from fr_hpc.tasks.factcheck.rows import ResultRow
 from fr_hpc.validation.results import ClaimResult
 
 PASSAGES_SHOWN = 4
@@ -33,31 +34,40 @@ class Drawn(NamedTuple):
     question: str
     text: str
     items: list[ClaimToLabel]
+    asked: Sequence[int]  # the positions of those that are to be labelled
 
 
 def draw(runs: Sequence[Finished], size: int, seed: int) -> list[Drawn]:
     """The answers come in a random order, so any first part is a random sample too."""
-
-    def tickets(results: Finished) -> Iterator[tuple[bytes, int]]:
-        results.require_factcheck()
-        for offset, row in results.rows_with_offsets():
-            if row.ok:
-                yield hashlib.sha256(f"{seed} {checksum(row)}".encode()).digest(), offset
-
-    # Runs that hold the same answer, as a sweep of judges does, give it the same ticket.
     places: dict[bytes, tuple[Finished, int]] = {}
     for results in reversed(runs):
-        places |= {ticket: (results, at) for ticket, at in heapq.nsmallest(size, tickets(results))}
+        places |= {ticket: (results, at) for ticket, at in first_tickets(results, size, seed)}
     sample = []
     for ticket in sorted(places)[:size]:
         results, offset = places[ticket]
         (row,) = results.rows_at([offset])
-        id_ = f"{results.name}/{row.id}" if len(runs) > 1 else str(row.id)
-        items = [_item(claim) for claim in row.claims] or [ClaimToLabel(WHOLE_ANSWER, [])]
-        sample.append(Drawn(id_, checksum(row), row.input.get("question", ""), row.text, items))
+        sample.append(drawn(runs, results, row))
     if not sample:
         raise UsageError("Every record of this run failed, so there is no answer to label.")
     return sample
+
+
+def first_tickets(results: Finished, size: int, seed: int) -> list[tuple[bytes, int]]:
+    """Each with its row's offset. An answer gets the same ticket in every run that holds it."""
+    results.require_factcheck()
+    tickets = (
+        (hashlib.sha256(f"{seed} {checksum(row)}".encode()).digest(), offset)
+        for offset, row in results.rows_with_offsets()
+        if row.ok
+    )
+    return heapq.nsmallest(size, tickets)
+
+
+def drawn(runs: Sequence[Finished], results: Finished, row: ResultRow) -> Drawn:
+    id_ = f"{results.name}/{row.id}" if len(runs) > 1 else str(row.id)
+    items = [_item(claim) for claim in row.claims] or [ClaimToLabel(WHOLE_ANSWER, [])]
+    question = row.input.get("question", "")
+    return Drawn(id_, checksum(row), question, row.text, items, range(len(items)))
 
 
 def _item(claim: ClaimResult) -> ClaimToLabel:
@@ -79,8 +89,8 @@ class _Saved(msgspec.Struct):
 class LabelsSoFar:
     """A labels file that is written whole after every label, so that a stop loses none."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, is_uncertain: bool) -> None:
+        self.path, self._is_uncertain = path, is_uncertain
         try:
             saved = msgspec.json.Decoder(_Saved).decode_lines(path.read_bytes())
         except FileNotFoundError:
@@ -89,6 +99,11 @@ class LabelsSoFar:
             raise UsageError(
                 f"{path} is not as `frhpc label` wrote it ({error}). Give --out another file."
             ) from None
+        if any(each.checksum.startswith(UNCERTAIN) != is_uncertain for each in saved):
+            kind = "of a random sample" if is_uncertain else "from --uncertain"
+            raise UsageError(
+                f"{path} holds labels {kind}, and the kinds must not mix. Give --out another file."
+            )
         self._saved = {each.checksum: each for each in saved}
 
     def label_of(self, answer: Drawn, at: int) -> str | None:
@@ -105,7 +120,7 @@ class LabelsSoFar:
             self._unique_id(answer),
             answer.checksum,
             labels,
-            None if unfinished else hallucinated,
+            None if unfinished or self._is_uncertain else hallucinated,
             unfinished,
         )
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -127,15 +142,15 @@ def write_sheet(sample: Sequence[Drawn], out: Path) -> None:
     rows = (
         [
             "",
-            item.claim,
-            "\n\n".join(f"[{source}] {passage}" for source, passage in item.passages),
+            answer.items[at].claim,
+            "\n\n".join(f"[{source}] {passage}" for source, passage in answer.items[at].passages),
             answer.question,
             answer.text,
-            f"{place}#{number}",
+            f"{UNCERTAIN * answer.checksum.startswith(UNCERTAIN)}{place}#{at + 1}",
             answer.checksum,
         ]
         for place, answer in enumerate(sample, 1)
-        for number, item in enumerate(answer.items, 1)
+        for at in answer.asked
     )
     out.parent.mkdir(parents=True, exist_ok=True)
     with publishing(out) as file:

@@ -85,7 +85,8 @@ class Votes:
         sources = set().union(*(its.sources for its in given.values()))
         # Labels that fit no claims are passed on, to be counted as such.
         longest = max((its.claims for its in given.values()), key=len)
-        return Labels(claims if aligned else longest, sources, hallucinated)
+        is_random = all(its.is_random for its in given.values())
+        return Labels(claims if aligned else longest, sources, hallucinated, is_random=is_random)
 
     def agreement(self) -> Agreement | None:
         if not self._answers:

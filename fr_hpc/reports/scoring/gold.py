@@ -23,6 +23,8 @@ CLAIM_LABELS = {
 }
 ANSWER_LABELS = {"hallucinated": "true yes 1", "faithful": "false no 0"}
 _NO_LABEL = {"skip": "null none nan"}
+# It begins the checksum of a label from `label --uncertain`. A column of its own could be lost.
+UNCERTAIN = "uncertain-"
 
 
 class Labels(NamedTuple):
@@ -93,7 +95,9 @@ class Gold:
                 hallucinated = bool(spans)
             if hallucinated and not spans:  # the fault may lie in any claim
                 spans = None
-            return Labels(claims, set(as_sources(sources, split=True)), hallucinated, spans)
+            is_random = not str(record.get("checksum")).startswith(UNCERTAIN)
+            ids = set(as_sources(sources, split=True))
+            return Labels(claims, ids, hallucinated if is_random else None, spans, is_random)
         except BadRow as problem:
             raise InputError(f"A gold field of record {id_!r} {problem}") from None
 
