@@ -44,11 +44,16 @@ def command(here: bool, as_json: bool, run: Path | None, **flags: Any) -> None:
     if as_json:
         print_json(msgspec.to_builtins(report))
     else:
-        _print(report)
+        for each in (report, *report.other_variants):
+            _print(each)
+        if report.other_variants:
+            click.echo(f"\n{'No' if report.ok else 'Some'} variant has a problem.")
     sys.exit(0 if report.ok else 1)
 
 
 def _print(report: Report) -> None:
+    if report.variant:
+        show((f"\nVariant {report.variant}", "bold"))
     width = max(len(finding.subject) for finding in report.findings)
     for finding in report.findings:
         status = (f"{finding.status:<7}", _COLOURS[finding.status])

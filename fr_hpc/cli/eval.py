@@ -17,6 +17,7 @@ def command(
 ) -> None:
     """Score finished runs, or each variant of a sweep, against your labels.
 
+    Several are then ranked by accuracy, beside their GPU-hours.
     RUN may also be a results file that `frhpc gather` wrote in a run's folder.
 
     \b
@@ -31,4 +32,5 @@ def command(
         print_json(found.to_json())
     else:
         parts = ["\n\n".join(describe(*each)) for each in found.runs.items()]
+        parts += [found.ranking()] if len(parts) > 1 else []
         click.echo("\n\n\n".join(parts) + f"\n\n{found.agreement}" * bool(found.agreement))

@@ -24,10 +24,10 @@ from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.directory import save
-from fr_hpc.runs.submit.planning import RunPlan, plan_runs
+from fr_hpc.runs.submit.planning import RunPlan, jobs_with_own_models, plan_runs
 from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.task import Note, Record, load_task
-from fr_hpc.schedulers import get_scheduler
+from fr_hpc.schedulers import Site, get_scheduler
 
 
 def check(
@@ -36,31 +36,46 @@ def check(
     """`runs` is the folder that the job's runs will go in."""
     name, site = choose_cluster(file, overrides, (lambda _: None) if here else note)
     job = load_job(file, overrides, site)
-    in_flight = job.in_flight or load_task(job).default_in_flight()
-    job = msgspec.structs.replace(job, in_flight=in_flight)
     runs = runs.absolute()
-    plans, objection = [], ""
+    jobs, plans, objection = {"": job}, [], ""
     try:
+        jobs = jobs_with_own_models(file, overrides, site)
         plans = plan_runs(file, overrides, site, runs, lambda _: None) if job.input else []
     except FrhpcError as error:
         objection = str(error)
+    reports: list[Report] = []
+    for variant, job in jobs.items():
+        if len(jobs) > 1:
+            note(f"Variant {variant}:")
+        reports.append(_check_job(job, [] if reports else plans, (name, site), runs, here, note))
+        reports[-1].variant = variant if len(jobs) > 1 else None
+    report, *report.other_variants = reports
+    report.ok = all(each.ok for each in reports)
+    if objection and report.ok:  # `submit` would stop at it, and nothing else has shown why
+        report.failed("job file", objection)
+    return report
+
+
+def _check_job(
+    job: Job, plans: list[RunPlan], cluster: tuple[str, Site], runs: Path, here: bool, note: Note
+) -> Report:
+    in_flight = job.in_flight or load_task(job).default_in_flight()
+    job = msgspec.structs.replace(job, in_flight=in_flight)
     is_new = not runs.exists()
     try:
         runs.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="check-", dir=runs))
     except OSError:  # reported with the other problems, from here
         folder = Path(tempfile.mkdtemp(prefix="frhpc-check-"))
-        here = here or not get_scheduler(name, site, folder).is_cluster
+        here = here or not get_scheduler(*cluster, folder).is_cluster
     keep_within(folder, NOBODY)  # it gets the job's private settings, and some of its records
     if here:
         report = check_here(job, runs, folder, note)
     elif folder.parent == runs:
-        scheduler = get_scheduler(name, site, folder / "scheduler")
+        scheduler = get_scheduler(*cluster, folder / "scheduler")
         report = _check_as_job(job, plans, CheckJobs(scheduler, folder, note))
     else:
         report = _check_without_starting(job, runs)[0]
-    if objection and report.ok:  # `submit` would stop at it, and nothing else has shown why
-        report.failed("job file", objection)
     if report.ok or not any(folder.glob("*.log")):
         shutil.rmtree(folder, ignore_errors=True)
         if is_new:

@@ -6,8 +6,7 @@ from typing import Any
 
 from fr_hpc.errors import BackendError, FrhpcError, UsageError
 from fr_hpc.models import weights
-from fr_hpc.runs.job_file import load_job
-from fr_hpc.runs.submit import sweeps
+from fr_hpc.runs.submit.planning import jobs_with_own_models
 from fr_hpc.runs.submit.site_choice import choose_cluster
 from fr_hpc.runs.task import Note, load_task
 from fr_hpc.servers import ServerKind
@@ -16,10 +15,8 @@ from fr_hpc.servers import ServerKind
 def stage(file: Path | None, overrides: Mapping[str, Any], note: Note) -> Iterator[tuple[str, str]]:
     """Yields each model with the revision that jobs will get. Failures are raised at the end."""
     _, site = choose_cluster(file, overrides, lambda _: None)
-    variants = sweeps.variants_of(file, overrides)
-    jobs = [load_job(file, {**overrides, **variant}, site) for variant in variants]
     sources: dict[str, ServerKind | None] = {}  # None for an embedded model
-    for job in jobs:
+    for job in jobs_with_own_models(file, overrides, site).values():
         sources |= dict.fromkeys(load_task(job).models_to_stage())
         kinds = [spec.server_kind for spec in job.servers.values()]
         sources |= {model: kind for kind in kinds for model in kind.models()}

@@ -28,7 +28,8 @@ def claims(run: Paths, *more: Paths) -> "pyarrow.Table":
 def evaluate(run: Paths, *more: Paths, labels: Paths = (), **gold: Any) -> Any:
     """What `frhpc eval --json` prints: a dict, or a list of them for a sweep or several runs.
 
-    `gold` takes `labels_field`, `sources_field`, `hallucinated_field`, `spellings` and `encoding`.
+    `gold` takes `labels_field`, `sources_field`, `hallucinated_field`, `spans_field`, `spellings`
+    and `encoding`.
     """
     return _plain(evaluate_runs(_paths(run, *more), _paths(labels), Gold(**gold), _warn).to_json())
 

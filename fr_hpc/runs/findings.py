@@ -31,6 +31,8 @@ class Report(msgspec.Struct):
     records_per_s: float | None = None  # of one worker
     forecast: Forecast | None = None
     logs: str | None = None  # the folder, which is kept only after a problem
+    variant: str | None = None  # of a sweep whose variants use different models
+    other_variants: list["Report"] = []  # `ok` covers them too
 
     def passed(self, subject: str, detail: str) -> None:
         self.findings.append(Finding(subject, "ok", detail))

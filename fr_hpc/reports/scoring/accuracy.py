@@ -28,6 +28,7 @@ _MAX_RANKS = 20_000
 class ClaimFigures(msgspec.Struct):
     confusion: dict[str, dict[str, int]]  # gold label, then verdict
     macro_f1: Figure
+    balanced_accuracy: Figure  # of supported or not, which is fair to a two-way judge
     false_contradictions: Figure  # of the claims not labelled contradicted, those called so
     false_support: Figure  # of those not labelled supported, those called so
 
@@ -195,9 +196,9 @@ def _claim_figures(matrix: Floats, records: int) -> ClaimFigures | None:
     if not (n := matrix[0].sum()):
         return None
     is_two_way = matrix[0, _UNSUPPORTED].any()
-    classes = matrix[:, :_UNSUPPORTED]
-    if is_two_way:  # supported against all the rest
-        classes = np.add.reduceat(np.add.reduceat(matrix, [0, 1], axis=1), [0, 1], axis=2)
+    # Supported against all the rest.
+    two_way = np.add.reduceat(np.add.reduceat(matrix, [0, 1], axis=1), [0, 1], axis=2)
+    classes = two_way if is_two_way else matrix[:, :_UNSUPPORTED]
     f1 = ratio(2 * classes.diagonal(axis1=1, axis2=2), classes.sum(1) + classes.sum(2))
     macro_f1 = ratio(np.nansum(f1, axis=1), np.isfinite(f1).sum(1))
 
@@ -207,6 +208,7 @@ def _claim_figures(matrix: Floats, records: int) -> ClaimFigures | None:
     return ClaimFigures(
         confusion=_named(matrix[0], _GOLD if is_two_way else _VERDICTS, _VERDICTS),
         macro_f1=Figure.of(macro_f1, n, min(records, _rarest(classes[0]))),
+        balanced_accuracy=_balanced_accuracy(two_way, records),
         false_contradictions=wrongly(_CONTRADICTS, [_SUPPORTS, _UNRELATED]),
         false_support=wrongly(_SUPPORTS, [_CONTRADICTS, _UNRELATED, _UNSUPPORTED]),
     )
@@ -215,11 +217,16 @@ def _claim_figures(matrix: Floats, records: int) -> ClaimFigures | None:
 def _answer_figures(matrix: Floats) -> AnswerFigures | None:
     if not (n := matrix[0].sum()):
         return None
-    recalls = ratio(matrix.diagonal(axis1=1, axis2=2), matrix.sum(2))
     f1 = ratio(2 * matrix[:, 1, 1], matrix[:, 1].sum(1) + matrix[:, :, 1].sum(1))
     confusion = _named(matrix[0], ["faithful", "hallucinated"], ["passed", "flagged"])
-    trials = _rarest(matrix[0])
-    return AnswerFigures(confusion, Figure.of(recalls.mean(1), n, trials), Figure.of(f1, n, trials))
+    return AnswerFigures(
+        confusion, _balanced_accuracy(matrix, n), Figure.of(f1, n, _rarest(matrix[0]))
+    )
+
+
+def _balanced_accuracy(matrix: Floats, records: float) -> Figure:
+    recalls = ratio(matrix.diagonal(axis1=1, axis2=2), matrix.sum(2))
+    return Figure.of(recalls.mean(1), matrix[0].sum(), min(records, _rarest(matrix[0])))
 
 
 def _rarest(confusion: Floats) -> float:

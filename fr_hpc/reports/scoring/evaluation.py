@@ -16,26 +16,53 @@ from fr_hpc.reports.labelling.votes import Agreement
 from fr_hpc.reports.scoring.accuracy import Accuracy, Scorer, Threshold
 from fr_hpc.reports.scoring.gold import Gold
 from fr_hpc.reports.tables import text_table
+from fr_hpc.runs.control.timings import Hours
 from fr_hpc.runs.state.directory import is_sweep
 
 
 class Evaluation(NamedTuple):
     runs: dict[str, Accuracy]
+    gpu_hours: dict[str, Hours | None]
     agreement: Agreement | None
     is_one_run: bool
 
     def to_json(self) -> Any:
         listed = [
-            msgspec.to_builtins({"run": name, **asdict(found), "agreement": self.agreement})
+            msgspec.to_builtins(
+                {
+                    "run": name,
+                    **asdict(found),
+                    "gpu_hours": self.gpu_hours[name],
+                    "agreement": self.agreement,
+                }
+            )
             for name, found in self.runs.items()
         ]
         return listed[0] if self.is_one_run else listed
+
+    def ranking(self) -> str:
+        """The runs side by side, with the most accurate first, and of equals the cheapest."""
+        lines = []
+        for name, found in self.runs.items():
+            figures = [part and part.balanced_accuracy for part in (found.answers, found.claims)]
+            hours = self.gpu_hours[name]
+            costs = [f"{h:.3g}" for h in (hours.allocated, hours.startup)] if hours else [None] * 2
+            order = [-(figure.value or 0) if figure else 0 for figure in figures]
+            order.append(hours.allocated if hours else 0)
+            lines.append((order, [name, *figures, found.scored, *costs]))
+        header = ["Run", "On answers", "On claims", "Scored", "GPU-hours", "Of them, start-up"]
+        rows = [row for _, row in sorted(lines, key=lambda line: line[0])]
+        return (
+            "Ranking by balanced accuracy, with 95% intervals. Flagging everything gets 0.5.\n\n"
+            + text_table(header, rows)
+        )
 
 
 def evaluate_runs(
     paths: Sequence[Path], label_files: Sequence[Path], gold: Gold, note: Callable[[str], None]
 ) -> Evaluation:
-    runs, labels, scored = open_finished(paths, note), GivenLabels(label_files, gold), {}
+    runs, scored = open_finished(paths, note), {}
+    labels = GivenLabels(label_files, gold, need_random=True)
     for results in runs:
         results.require_factcheck()
         scorer = Scorer(results.check_settings())
@@ -45,7 +72,8 @@ def evaluate_runs(
         if not (label_files or accuracy.scored or accuracy.errors == accuracy.records):
             _refuse(results, accuracy, gold)
     agreement = labels.finish(lambda warning: note(f"Warning: {warning}"))
-    return Evaluation(scored, agreement, len(paths) == 1 and not is_sweep(paths[0]))
+    hours = {each.name: t.gpu_hours if (t := each.timings()) else None for each in runs}
+    return Evaluation(scored, hours, agreement, len(paths) == 1 and not is_sweep(paths[0]))
 
 
 def _refuse(results: Finished, accuracy: Accuracy, gold: Gold) -> NoReturn:
@@ -67,6 +95,7 @@ def measures(accuracy: Accuracy) -> Iterator[tuple[str, Figure, str]]:
     if claims := accuracy.claims:
         name = "Macro-F1, supported or not" if "unsupported" in claims.confusion else "Macro-F1"
         yield name, claims.macro_f1, "labelled claims"
+        yield "Balanced accuracy of claims", claims.balanced_accuracy, "labelled claims"
         others = "claims not labelled"
         yield "False contradictions", claims.false_contradictions, f"{others} contradicted"
         yield "False support", claims.false_support, f"{others} supported"

@@ -61,6 +61,21 @@ def plan_runs(
     return plans + prerequisites
 
 
+def jobs_with_own_models(
+    file: Path | None, overrides: Mapping[str, Any], site: Site
+) -> dict[str, Job]:
+    """By name, the first of a sweep's variants for each set of models and servers that they use."""
+    variants = sweeps.variants_of(file, overrides)
+    jobs = Variants(load_job(file, {**overrides, **variant}, site) for variant in variants)
+    found: dict[str, tuple[str, Job]] = {}
+    for number, (variant, given) in enumerate(zip(variants, jobs, strict=True), 1):
+        job = load_task(given).in_sweep(jobs)[0] if variant else given
+        if not job.is_light:
+            name = sweeps.folder_name(number, public(variant))
+            found.setdefault(repr((load_task(job).models_to_stage(), job.servers)), (name, job))
+    return dict(found.values())
+
+
 def _share_work(variants: list[RunPlan]) -> None:
     jobs = Variants(plan.job for plan in variants)
     for plan in variants:
