@@ -67,4 +67,4 @@ def summary(log, useful_s, claims):
 class Judge(NLIJudge):
     def __init__(self, name, settings):
         super().__init__(name, settings)
-        self._model._runner = Runner(Device, self._model.name, "cpu")
+        self.embedded._runner = Runner(Device, self.embedded.name, "cpu")

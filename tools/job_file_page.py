@@ -19,6 +19,7 @@ from fr_hpc.servers import ServerSpec
 from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.tasks.generate.options import GenerateOptions
 from fr_hpc.tasks.index import IndexOptions
+from fr_hpc.training.options import TrainOptions
 
 PAGE = Path(__file__).parents[1] / "docs/job-file.md"
 
@@ -39,6 +40,7 @@ SECTIONS = {
     "`[servers.NAME]`": ServerSpec,
     "`[generate]`": GenerateOptions,
     "`[index]`": IndexOptions,
+    "`[train]`": TrainOptions,
     "Site profile": Site,
 }
 
@@ -46,6 +48,7 @@ SECTIONS = {
 UNLISTED = {
     JobFile: {"resources", "servers"},
     FactCheckOptions: {"providers"},
+    TrainOptions: {"start", "gold"},
     IndexOptions: {"fingerprint", "earlier"},
 }
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "diff": "List the claims whose verdict changed between two runs.",
     "label": "Label a random sample of a run's answers.",
     "calibrate": "Fit the judge to your labels.",
+    "train": "Train a small judge on your labels, or on a larger judge's verdicts.",
     "verify": "Fact-check one text.",
 }
 

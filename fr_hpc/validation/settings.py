@@ -46,7 +46,8 @@ class CheckSettings(Settings, frozen=True):
     nli_model: str | None = None
     # Let the words that a passage lacks cast doubt on the NLI judge's probabilities.
     calibrate: bool = True
-    # Other weights for a named judge, by its name: a folder, or a hub name with "@revision".
+    # Other weights for a named judge, by its name: a folder, or a hub name with "@revision". A
+    # judge from `frhpc train` may take any name here.
     judge_models: dict[str, str] = {}
     # A cascade passes a claim on if its best support or contradiction is between these.
     cascade_doubt: tuple[Share, Share] = (0.3, 0.8)

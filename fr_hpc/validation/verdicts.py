@@ -103,6 +103,12 @@ def _polarity(
     return Polarity.CONTRADICTS
 
 
+def overall_score(claims: Sequence[ClaimResult]) -> float:
+    if any(claim.contradiction for claim in claims):
+        return 0.0
+    return sum(claim.confidence for claim in claims) / len(claims) if claims else 1.0
+
+
 def summarise(
     text: str,
     claims: list[ClaimResult],
@@ -112,8 +118,6 @@ def summarise(
     abstained: bool = False,
     best_passage: Quotation | None = None,
 ) -> FactCheckResult:
-    contradicted = any(claim.contradiction for claim in claims)
-    mean = sum(claim.confidence for claim in claims) / len(claims) if claims else 1.0
     citations = citation_text(claims)
     if abstained:
         citations += f"\n\n{abstention_text(best_passage)}"
@@ -122,8 +126,8 @@ def summarise(
     citations += "".join(f"\n\nWarning: {warning}" for warning in warnings)
     return FactCheckResult(
         claims=claims,
-        overall_score=0.0 if contradicted else mean,
-        has_contradictions=contradicted,
+        overall_score=overall_score(claims),
+        has_contradictions=any(claim.contradiction for claim in claims),
         citation_text=citations,
         annotated_text=annotate(text, claims),
         unknown_sources=list(unknown_sources),

@@ -192,23 +192,34 @@ class Scorer:
 # Each array below has the resamples on its first axis, with the real sample first.
 
 
+def _two_way(matrix: Floats) -> Floats:
+    """Supported against all the rest."""
+    return np.add.reduceat(np.add.reduceat(matrix, [0, 1], axis=1), [0, 1], axis=2)
+
+
+def _classes(matrix: Floats) -> Floats:
+    return _two_way(matrix) if matrix[0, _UNSUPPORTED].any() else matrix[:, :_UNSUPPORTED]
+
+
+def macro_f1(matrix: Floats) -> Floats:
+    """From the counts of claims by their label, then their verdict."""
+    classes = _classes(matrix)
+    f1 = ratio(2 * classes.diagonal(axis1=1, axis2=2), classes.sum(1) + classes.sum(2))
+    return ratio(np.nansum(f1, axis=1), np.isfinite(f1).sum(1))
+
+
 def _claim_figures(matrix: Floats, records: int) -> ClaimFigures | None:
     if not (n := matrix[0].sum()):
         return None
     is_two_way = matrix[0, _UNSUPPORTED].any()
-    # Supported against all the rest.
-    two_way = np.add.reduceat(np.add.reduceat(matrix, [0, 1], axis=1), [0, 1], axis=2)
-    classes = two_way if is_two_way else matrix[:, :_UNSUPPORTED]
-    f1 = ratio(2 * classes.diagonal(axis1=1, axis2=2), classes.sum(1) + classes.sum(2))
-    macro_f1 = ratio(np.nansum(f1, axis=1), np.isfinite(f1).sum(1))
 
     def wrongly(verdict: int, labels: list[int]) -> Figure:
         return share(matrix[:, labels, verdict].sum(1), matrix[:, labels].sum((1, 2)), records)
 
     return ClaimFigures(
         confusion=_named(matrix[0], _GOLD if is_two_way else _VERDICTS, _VERDICTS),
-        macro_f1=Figure.of(macro_f1, n, min(records, _rarest(classes[0]))),
-        balanced_accuracy=_balanced_accuracy(two_way, records),
+        macro_f1=Figure.of(macro_f1(matrix), n, min(records, _rarest(_classes(matrix)[0]))),
+        balanced_accuracy=_balanced_accuracy(_two_way(matrix), records),
         false_contradictions=wrongly(_CONTRADICTS, [_SUPPORTS, _UNRELATED]),
         false_support=wrongly(_SUPPORTS, [_CONTRADICTS, _UNRELATED, _UNSUPPORTED]),
     )
@@ -235,6 +246,12 @@ def _rarest(confusion: Floats) -> float:
 
 
 def _auroc(ranked: Floats, draws: Floats) -> Figure:
+    answers, hallucinated = len(ranked[1::3]), ranked[1::3].sum()
+    return Figure.of(aurocs(ranked, draws), answers, min(hallucinated, answers - hallucinated))
+
+
+def aurocs(ranked: Floats, draws: Floats) -> Floats:
+    """`ranked` has each answer's score, whether it holds a hallucination, and its group."""
     scores, hallucinated, groups = ranked.reshape(-1, 3).T
     distinct, ranks = np.unique(scores, return_inverse=True)
     # Merging neighbours among very many scores keeps a big run quick, and hardly moves the figure.
@@ -246,9 +263,7 @@ def _auroc(ranked: Floats, draws: Floats) -> Figure:
         good, bad = np.bincount(cells, weights[groups], 2 * levels).reshape(-1, 2).T
         ordered[resample] = good @ (bad.cumsum() - bad / 2)  # a tie counts half
         pairs[resample] = good.sum() * bad.sum()
-    return Figure.of(
-        ratio(ordered, pairs), len(scores), min(hallucinated.sum(), (1 - hallucinated).sum())
-    )
+    return ratio(ordered, pairs)
 
 
 def _calibration(bins: Floats, records: int) -> CalibrationFigures | None:

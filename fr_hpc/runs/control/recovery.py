@@ -156,7 +156,10 @@ def settle(run: Run) -> RoundProgress:
         if can_close and take_lease(run, slice_, attempts + 1, "gather"):
             Attempt(run, task, slice_, attempts + 1).close({})
     # With error rows alone progress is capped, or a task that kills every worker would go on.
-    return RoundProgress(rows if rows > failed else min(rows, FUTILE_ROUNDS), suspicions)
+    rows = rows if rows > failed else min(rows, FUTILE_ROUNDS)
+    # A long record that goes on from a checkpoint gets further in each round, yet has no row.
+    furthest = max((report.open_items for report in read_reports(run)), default=0)
+    return RoundProgress(rows + furthest, suspicions)
 
 
 def gather_if_whole(run: Run) -> bool:

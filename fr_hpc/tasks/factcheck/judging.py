@@ -20,9 +20,10 @@ from fr_hpc.tasks.factcheck.reusing import ReusingMemory
 from fr_hpc.validation import prompts
 from fr_hpc.validation.judges import JUDGES, BaseJudge
 from fr_hpc.validation.judges.base import GivenJudge
-from fr_hpc.validation.judges.choice import check_judge_models
+from fr_hpc.validation.judges.choice import check_judge_models, named_judge
 from fr_hpc.validation.judges.known_pairs import Watch
 from fr_hpc.validation.judges.large import LargeJudge
+from fr_hpc.validation.judges.trained import require_trained
 from fr_hpc.validation.roles import Judge
 from fr_hpc.validation.rules_version import RULES_VERSION
 from fr_hpc.validation.settings import CheckSettings
@@ -44,7 +45,7 @@ class Judging:
             is_served = name in job.servers
             if name in options.providers or (is_served and not _is_large(name)):
                 continue
-            self.installed[name] = JUDGES.load(name)(name, options)
+            self.installed[name] = named_judge(name, options)
 
     @property
     def has_embedded(self) -> bool:
@@ -92,6 +93,8 @@ class Judging:
                 check_can_judge(self._job.servers[name])
 
     def check(self, note: Note) -> None:
+        for name in self.installed.keys() - JUDGES.names():
+            require_trained(self._options.judge_models[name])
         check_judge_models(self._options)
         self.check_served()
         for name, judge in self.installed.items():

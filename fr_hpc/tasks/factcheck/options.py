@@ -26,7 +26,8 @@ class FactCheckOptions(CheckSettings, frozen=True):
     embedding_model: str = DEFAULT_MODEL
     # Who finds the claims: "sentences", or the name of a chat server or a provider.
     claims: str = SENTENCES
-    # The name of an installed judge, a server or a provider. Several make a cascade.
+    # The name of an installed judge, a server or a provider, or a folder from `frhpc train`.
+    # Several make a cascade.
     judge: str | tuple[str, ...] = DEFAULT_JUDGE
     # Stop the run if a judge fails on pairs with known answers.
     known_pairs: bool = True
@@ -59,13 +60,17 @@ def read_options(job: Job) -> FactCheckOptions:
         raise SettingsError(f"{where}: '{min(twice)}' is both a server and a provider. Rename one.")
     if not options.judges or len(set(options.judges)) < len(options.judges):
         raise SettingsError(f"{where}: judge: a cascade names at least one judge, and each once.")
+    known = {*JUDGES.names(), *job.servers, *options.providers}
+    folders = {name: _model(name, job) for name in options.judges if name not in known}
+    models = {n: f for n, f in folders.items() if Path(f).is_absolute()} | options.judge_models
     for key, name in (("claims", options.claims), *(("judge", name) for name in options.judges)):
-        own = JUDGES.names() if key == "judge" else [SENTENCES]
+        own = [*JUDGES.names(), *models] if key == "judge" else [SENTENCES]
         valid = [*own, *job.servers, *options.providers]
         if name not in valid:
+            or_folder = f", nor a folder in {job.folder}" * (key == "judge")
             raise SettingsError(
                 f"{where}: {key}: no server or provider is called '{name}', and nothing that is "
-                f"installed. {suggest(name, valid, show_all=True)}"
+                f"installed{or_folder}. {suggest(name, valid, show_all=True)}"
             )
     if options.claims in job.servers and job.servers[options.claims].api == "systemone":
         raise SettingsError(
@@ -77,7 +82,7 @@ def read_options(job: Job) -> FactCheckOptions:
         stores=absolute(options.stores, job.folder),
         corpus=absolute(options.corpus, job.folder),
         nli_model=_model(embedded_judge(options), job),
-        judge_models={name: _model(model, job) for name, model in options.judge_models.items()},
+        judge_models={name: _model(model, job) for name, model in models.items()},
         embedding_model=_model(options.embedding_model, job),
     )
 

@@ -71,6 +71,8 @@ class FactCheckTask(Task):
                 fit.require_made_for(judge_models(job))
             # The run keeps its own copy, so that the file may change or go.
             job = job.with_table("factcheck", calibration=msgspec.to_builtins(fit))
+        if options.judge_models:  # so that the run opens wherever a trained judge's folder goes
+            job = job.with_table("factcheck", judge_models=options.judge_models)
         position = re.fullmatch(r"cuda:(\d+)", options.device or "")
         if position and int(position[1]) >= job.resources.gpus:
             raise SettingsError(

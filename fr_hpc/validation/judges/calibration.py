@@ -11,6 +11,7 @@ from typing import NamedTuple
 from fr_hpc.text.terms import term_set, terms
 from fr_hpc.validation.evidence.names import name_terms
 from fr_hpc.validation.roles import Pair, Probabilities
+from fr_hpc.validation.settings import CheckSettings
 
 
 class SupportSigns(NamedTuple):
@@ -32,6 +33,7 @@ SUPPORT_WEIGHTS = SupportSigns(0.28, -0.17, -2, -0.97, 2.2)
 CONTRADICTION_WEIGHTS = ContradictionSigns(0.45, -3.5, 1.5, -0.5)
 # Where the passage was not picked from among many, even odds reach the default threshold.
 ALL_GIVEN_LOG_ODDS = 0.55
+_DEFAULT_BARS = CheckSettings().min_grounding_score, CheckSettings().min_contradiction_score
 
 
 def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
@@ -46,6 +48,20 @@ def calibrated(pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Pr
     # Words may cast doubt on the model's support, but never add to it.
     supports = min(supports, raw.supports)
     return Probabilities(supports, contradicts, max(0.0, 1 - supports - contradicts))
+
+
+def likeliest_wins(raw: Probabilities) -> Probabilities:
+    """For a trained judge, which has learned its own curves: even odds reach the default bar."""
+    first = raw.index(max(raw))
+    if first == len(_DEFAULT_BARS):
+        return raw
+    others = _floored(raw)
+    others[first] = 0.0
+    bar = _DEFAULT_BARS[first]
+    lead = _logistic(math.log(raw[first] / max(others) * bar / (1 - bar)))
+    shares = [(1 - lead) * other / sum(others) for other in others]
+    shares[first] = lead
+    return Probabilities(*shares)
 
 
 def signs(pair: Pair, raw: Probabilities) -> tuple[SupportSigns, ContradictionSigns]:

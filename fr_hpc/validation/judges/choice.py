@@ -1,7 +1,10 @@
 """From what a caller or a job gives as `judge` to the one judge that the pipeline asks."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.settings import suggest
@@ -10,11 +13,12 @@ from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.base import BaseJudge, GivenJudge
 from fr_hpc.validation.judges.cascade import Cascade
 from fr_hpc.validation.judges.large import LargeJudge
+from fr_hpc.validation.judges.trained import lineage_of, require_trained
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings
 
 
 def make_judge(choice: Any, settings: CheckSettings, servers: Mapping[str, Any]) -> BaseJudge:
-    """`choice` is a name, an object that scores pairs, or a list of these for a cascade.
+    """`choice` is a name, a folder, an object that scores pairs, or a list of these for a cascade.
 
     `servers` are those of the judges that need one, each running or as a table of settings.
     """
@@ -37,11 +41,23 @@ def make_judge(choice: Any, settings: CheckSettings, servers: Mapping[str, Any])
     return Cascade(judges, settings) if len(judges) > 1 else judges[0]
 
 
+def named_judge(name: str, settings: CheckSettings) -> BaseJudge:
+    """An installed judge, or a trained one: by its folder, or by its name in `judge_models`."""
+    folder = settings.judge_models.get(name, str(Path(name).expanduser()))
+    if name in JUDGES.names() or not (name in settings.judge_models or Path(folder).is_dir()):
+        return JUDGES.load(name)(name, settings)
+    # A run must still open once its judge's folder has gone.
+    kind = lineage.reads_like if (lineage := lineage_of(folder)) else DEFAULT_JUDGE
+    models = settings.judge_models | {name: folder}
+    return JUDGES.load(kind)(name, replace(settings, nli_model=folder, judge_models=models))
+
+
 def check_judge_models(settings: CheckSettings) -> None:
     valid = [name for name in JUDGES.names() if name != DEFAULT_JUDGE]
     for name in settings.judge_models.keys() - valid:
-        hint = "Set `nli_model`." if name == DEFAULT_JUDGE else suggest(name, valid)
-        raise SettingsError(f"`judge_models` takes no '{name}'. {hint}")
+        if name == DEFAULT_JUDGE or not lineage_of(settings.judge_models[name]):
+            hint = "Set `nli_model`." if name == DEFAULT_JUDGE else suggest(name, valid)
+            raise SettingsError(f"`judge_models` takes no '{name}'. {hint}")
 
 
 def _check_fit(fit: Fit, judges: list[BaseJudge]) -> None:
@@ -56,8 +72,11 @@ def _check_fit(fit: Fit, judges: list[BaseJudge]) -> None:
 
 
 def _one_judge(choice: Any, settings: CheckSettings) -> BaseJudge:
-    if isinstance(choice, str):
-        return JUDGES.load(choice)(choice, settings)
+    if isinstance(choice, str | Path):
+        judge = named_judge(str(choice), settings)
+        if judge.name not in JUDGES.names():
+            require_trained(*judge.weights())
+        return judge
     if not callable(getattr(choice, "judge", None)):
         raise SettingsError("`judge` must be an object with an async `judge` method.")
     if isinstance(choice, BaseJudge):

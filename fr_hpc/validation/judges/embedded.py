@@ -14,7 +14,7 @@ from fr_hpc.models.loading import load_weights, pretrained
 from fr_hpc.models.shared import Runner
 from fr_hpc.models.special_tokens import defuser_for
 from fr_hpc.models.tokens import WordByWord
-from fr_hpc.validation.roles import Pair
+from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.settings import CheckSettings
 
 LEAST_PASSAGE_TOKENS = 64
@@ -36,22 +36,31 @@ class EmbeddedModel:
     ) -> None:
         self.name, self.most_tokens = name, most_tokens
         self._prompt, self._tokenizer_name = prompt, tokenizer or name
-        self._network = network
+        self.network = network
         self._runner = Runner(network, name, settings.device, settings.precision, is_judge=True)
         self._is_loaded = False
 
     def load(self) -> None:
         if self._is_loaded:
             return
+        self.load_tokenizer()
+        self._runner.load()
+        self._is_loaded = True
+
+    def load_tokenizer(self) -> Any:
+        """All that `encode` needs."""
         tokenizer = _read_tokenizer(self._tokenizer_name)
         self.inspect(tokenizer)
         self._tokenizer = WordByWord(tokenizer.backend_tokenizer)
         self._defuse = defuser_for(tokenizer.backend_tokenizer)
-        self._runner.load()
-        self._is_loaded = True
+        return tokenizer
 
     def inspect(self, tokenizer: Any) -> None:
         """A subclass's chance to refuse the model or adapt to it, before the weights load."""
+
+    def in_its_order(self, answer: Probabilities) -> list[float]:
+        """The outputs with which the network would give that answer."""
+        return [1 - answer.supports, answer.supports]
 
     async def read(self, pairs: Sequence[Pair]) -> list[list[list[float]]]:
         """For each pair, the model's probabilities for each window of its passage."""
@@ -71,7 +80,7 @@ class EmbeddedModel:
 
     def _rows(self, pairs: Sequence[Pair]) -> list[TokenRow]:
         encodings = self._tokenizer.encode([self._prompt(*pair) for pair in pairs])
-        both = (array("i", e.ids) + array("i", self._network.segments(e)) for e in encodings)
+        both = (array("i", e.ids) + array("i", self.network.segments(e)) for e in encodings)
         return [np.frombuffer(each, np.int32).reshape(2, -1) for each in both]
 
     def _split(self, pair: Pair) -> list[TokenRow]:

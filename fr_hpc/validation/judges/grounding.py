@@ -91,7 +91,7 @@ class EmbeddedGroundingJudge(GroundingJudge):
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
         super().__init__(name, settings)
-        self._model = EmbeddedModel(
+        self.embedded = EmbeddedModel(
             self.model,
             settings,
             most_tokens=self.most_tokens,
@@ -107,10 +107,10 @@ class EmbeddedGroundingJudge(GroundingJudge):
         return [self.model, self.tokenizer] if self.tokenizer else [self.model]
 
     def load(self) -> None:
-        self._model.load()
+        self.embedded.load()
 
     async def support(self, pairs: Sequence[Pair]) -> list[float]:
-        return [max(yes for _, yes in windows) for windows in await self._model.read(pairs)]
+        return [max(yes for _, yes in windows) for windows in await self.embedded.read(pairs)]
 
 
 def _two_way(supports: float) -> Probabilities:

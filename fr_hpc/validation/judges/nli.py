@@ -12,10 +12,11 @@ from fr_hpc.validation.evidence.passages import Passage
 from fr_hpc.validation.evidence.reading import Reading
 from fr_hpc.validation.evidence.topics import has_most
 from fr_hpc.validation.judges.base import NOTABLY, BaseJudge, Found
-from fr_hpc.validation.judges.calibration import calibrated, pooled
+from fr_hpc.validation.judges.calibration import calibrated, likeliest_wins, pooled
 from fr_hpc.validation.judges.doubts import denied_fields, doubts_about, with_doubt
 from fr_hpc.validation.judges.nli_model import NLIModel
 from fr_hpc.validation.judges.questions import as_a_statement
+from fr_hpc.validation.judges.trained import lineage_of
 from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.settings import NLI_MODELS, CheckSettings, embedded_judge
@@ -40,19 +41,25 @@ class NLIJudge(BaseJudge):
 
     def __init__(self, name: str, settings: CheckSettings) -> None:
         super().__init__(name, settings)
-        self._model = NLIModel(settings)
-        self.knows_only_english = embedded_judge(settings) in NLI_MODELS.values()
+        self.embedded = NLIModel(settings)
+        self._trained = lineage_of(embedded_judge(settings))
+        self.knows_only_english = embedded_judge(settings) in NLI_MODELS.values() or bool(
+            self._trained and self._trained.knows_only_english
+        )
 
     def weights(self) -> list[str]:
         return [embedded_judge(self.settings)]
 
     def load(self) -> None:
-        self._model.load()
+        self.embedded.load()
+        self._trained = lineage_of(self.embedded.name)  # It may have been downloaded just now.
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
-        return await self._model.judge(pairs)
+        return await self.embedded.judge(pairs)
 
     def adjusted(self, pair: Pair, raw: Probabilities, is_all_given: bool = False) -> Probabilities:
+        if self._trained:
+            return super().adjusted(pair, likeliest_wins(raw))
         if not self.settings.calibrate:
             return super().adjusted(pair, raw)
         return super().adjusted(pair, calibrated(pair, raw, is_all_given))

@@ -37,6 +37,9 @@ class NLIModel(EmbeddedModel):
             for windows in await self.read(pairs)
         ]
 
+    def in_its_order(self, answer: Probabilities) -> list[float]:
+        return [answer[self._columns.index(column)] for column in range(len(answer))]
+
     def _in_our_order(self, chances: list[float]) -> Probabilities:
         return Probabilities(*(chances[column] for column in self._columns))
 

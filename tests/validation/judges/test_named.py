@@ -35,7 +35,7 @@ def ids(text):
 async def assert_reads(judge, text, supports):
     """Alone and beside a longer pair, it reads exactly `text`, and answers `supports`."""
     judge.load()
-    [[row]] = judge._model.encode([Pair(PASSAGE, CLAIM)])
+    [[row]] = judge.embedded.encode([Pair(PASSAGE, CLAIM)])
     assert tiny.tokenizer().decode(row[0]) == text
     _, answer = await judge.judge([Pair(PASSAGE * 2, CLAIM), Pair(PASSAGE, CLAIM)])
     assert answer == pytest.approx((supports.item(), 0, 1 - supports.item()), rel=1e-3)
@@ -51,7 +51,7 @@ async def test_factcg(tmp_path):
     judge = named("factcg", tiny.save(tmp_path, network))
     [window] = judge.windows(PASSAGE)
     judge.load()
-    assert tiny.tokenizer().decode(judge._model.encode([Pair(window, CLAIM)])[0][0][0]) == text
+    assert tiny.tokenizer().decode(judge.embedded.encode([Pair(window, CLAIM)])[0][0][0]) == text
     [answer] = await judge.judge([Pair(PASSAGE, CLAIM)])
     assert answer.supports == pytest.approx(
         network(ids(text)).logits.softmax(-1)[0, 1].item(), 1e-4

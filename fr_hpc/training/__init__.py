@@ -1,0 +1,1 @@
+"""`frhpc train`: a task that teaches an embedded judge from what runs have kept."""
