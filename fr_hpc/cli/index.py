@@ -22,7 +22,7 @@ from fr_hpc.runs.job_file import load_job
 from fr_hpc.runs.state.speed import Speedometer
 from fr_hpc.runs.submit.submission import RUNS_FOLDER, submit
 from fr_hpc.schedulers import Site
-from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.store.manifest import DEFAULT_MODEL
 from fr_hpc.tasks.index import IndexTask
 
 
@@ -73,10 +73,12 @@ def command(
     note("Reading the documents...")
     documents = task.count_documents(note)
     note(f"Loading {embedding_model}, to embed {documents:,} documents...")
+    done = 0
     with progress() as update:
 
-        def show(done: int) -> None:
-            speed.note(time.monotonic(), done)
+        def show(more: int) -> None:
+            nonlocal done
+            speed.note(time.monotonic(), done := done + more)
             per_s = speed.per_s
             pace = speed_and_time_left(per_s, (documents - done) / per_s) if per_s else "starting"
             update("documents", done, documents, pace)

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from fr_hpc.errors import InputError, SettingsError, StoreError
+from fr_hpc.errors import InputError, SettingsError
 from fr_hpc.files import create_once, shipped
 from fr_hpc.records import read_records
 from fr_hpc.records.sources import READERS
@@ -20,7 +20,7 @@ from fr_hpc.schedulers import Resources, Scheduler, Site, detect, get_scheduler,
 from fr_hpc.schedulers.limits import amount
 from fr_hpc.schedulers.script import fill
 from fr_hpc.schedulers.site import DEFAULT_PROFILE, user_profiles
-from fr_hpc.store.build import describe
+from fr_hpc.store.manifest import describe_built
 
 JOB, SITE = "job.toml", "site.toml"
 EXAMPLE_ANSWERS, EXAMPLE_DOCUMENTS = "answers.jsonl", "docs.jsonl"
@@ -128,11 +128,7 @@ def _survey_answers(file: Path) -> tuple[int, bool]:
 
 
 def _is_store(path: Path) -> bool:
-    try:
-        describe(path)
-    except StoreError:
-        return False
-    return True
+    return bool(describe_built([str(path)]))
 
 
 def _describe_cluster(

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -13,8 +12,18 @@ from fr_hpc.models import weights
 from fr_hpc.store.documents import Document
 from fr_hpc.store.earlier import Earlier
 from fr_hpc.store.edits import in_batches, with_approximate_index
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, folder_digest, full_name
-from fr_hpc.store.manifest import FORMAT, READING, Manifest, Part, StoreFolder, digest
+from fr_hpc.store.embedding import Embedder, folder_digest, full_name
+from fr_hpc.store.manifest import (
+    DEFAULT_MODEL,
+    FORMAT,
+    READING,
+    Manifest,
+    Part,
+    StoreFolder,
+    StoreInfo,
+    StorePath,
+    digest,
+)
 from fr_hpc.store.segment import Entry, Segment, label, write_entries
 from fr_hpc.store.snapshot import Snapshot
 
@@ -27,27 +36,7 @@ _LEAST_DOCUMENT_CHARS = 800
 # Embedded between two reports of progress.
 _STEP_CHARS = 250_000
 
-StorePath = str | os.PathLike[str]
 Fields = TypeVar("Fields", bound=Mapping[str, Any])
-
-
-@dataclass(frozen=True)
-class StoreInfo:
-    embedding_model: str
-    revision: str  # changes with the contents
-    corpus: str | None  # the fingerprint of the corpus it was built from, until it is edited
-    documents: int
-    chunks: int
-    approximate: bool = False
-
-
-def describe(path: StorePath) -> StoreInfo:
-    return _info(StoreFolder(path).read())
-
-
-def check_destination(path: StorePath) -> None:
-    """Raise now if a store can't be built at `path`, rather than after hours in a queue."""
-    StoreFolder(path).check_usable()
 
 
 def build_store(
@@ -56,7 +45,6 @@ def build_store(
     *,
     embedding_model: str = DEFAULT_MODEL,
     corpus: str | None = None,
-    device: str | None = None,
     approximate: bool = False,
     progress: Callable[[int], None] | None = None,
 ) -> StoreInfo:
@@ -64,8 +52,8 @@ def build_store(
 
     The documents' ids must differ. `progress` is told how many more documents are done.
     """
-    check_destination(path)
-    embedder = Embedder(embedding_model, device)
+    StoreFolder(path).check_usable()
+    embedder = Embedder(embedding_model)
     names = [write_segment(path, shard, embedder, progress) for shard in shards(documents)]
     return publish_segments(
         path, names, embedding_model=embedding_model, corpus=corpus, approximate=approximate
@@ -157,7 +145,7 @@ def publish_segments(
     manifest = folder.commit(change)
     for name in names:
         (folder.staged / f"{name}.segment").unlink(missing_ok=True)
-    return _info(manifest)
+    return manifest.info
 
 
 def _adopt(folder: StoreFolder, base: Manifest | None, name: str) -> Part:
@@ -184,14 +172,3 @@ def _is_whole(folder: StoreFolder, part: Part) -> bool:
 def _document(fields: Mapping[str, Any]) -> Document:
     title, metadata = fields.get("title") or None, fields.get("metadata") or {}
     return Document(str(fields["id"]), fields["text"], title, metadata)
-
-
-def _info(manifest: Manifest) -> StoreInfo:
-    return StoreInfo(
-        embedding_model=manifest.embedding_model,
-        revision=manifest.revision,
-        corpus=manifest.corpus,
-        documents=sum(part.documents for part in manifest.parts),
-        chunks=sum(part.chunks for part in manifest.parts),
-        approximate=manifest.approximate is not None,
-    )

@@ -12,8 +12,8 @@ from fr_hpc.errors import InputError, SettingsError, StoreError
 from fr_hpc.settings import suggest
 from fr_hpc.store.documents import Document, Hit
 from fr_hpc.store.edits import edit, with_approximate_index
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder, folder_digest, full_name
-from fr_hpc.store.manifest import READING, Manifest, StoreFolder, digest
+from fr_hpc.store.embedding import Embedder, folder_digest, full_name
+from fr_hpc.store.manifest import DEFAULT_MODEL, READING, Manifest, StoreFolder, digest
 from fr_hpc.store.search import Query, SearchType, check_dimensions, search
 from fr_hpc.store.segment import embed, label
 from fr_hpc.store.snapshot import Snapshot

@@ -10,7 +10,9 @@ from functools import cached_property, partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from fr_hpc.cores import usable_cores, within_thread_limit
 from fr_hpc.errors import BackendError
@@ -19,15 +21,12 @@ from fr_hpc.models.devices import warn_of_unusable_gpu, without_cudnn_attention
 from fr_hpc.models.loading import load_weights
 from fr_hpc.models.shared import Runner, resolve
 from fr_hpc.models.special_tokens import defuse, defuser_for
-
-if TYPE_CHECKING:
-    from fr_hpc.store.arrays import Vectors
+from fr_hpc.store.arrays import Vectors
+from fr_hpc.store.manifest import DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
 
 Role = Literal["query", "passage", "chunk"]  # a chunk is a passage that goes into a store
-
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 # Query and passage prompts that these families' model cards ask for, but their files don't declare.
 _UNDECLARED_PROMPTS = {
@@ -81,10 +80,8 @@ class Embedder:
         self._runner.load()
         return None if self._runner.owner else self._local
 
-    def encode(self, texts: Sequence[str], *, query: bool = False) -> "Vectors":
+    def encode(self, texts: Sequence[str], *, query: bool = False) -> Vectors:
         """One unit row for each text. Some models embed a `query` differently from a passage."""
-        import numpy as np
-
         if not texts:
             return np.empty((0, self._local.get_embedding_dimension()), np.float32)
         if not query:
@@ -97,10 +94,8 @@ class Embedder:
             known.update({text: vector for (_, text), vector in zip(new, vectors, strict=True)})
         return np.array([known[text] for text in texts])
 
-    def encode_chunks(self, texts: Sequence[str]) -> "Vectors":
+    def encode_chunks(self, texts: Sequence[str]) -> Vectors:
         """As `encode` does for passages, but in int8 where that is quicker and as good."""
-        import numpy as np
-
         rows = self._runner.run_blocking([("chunk", text) for text in texts])
         return np.array(rows) if rows else self.encode([])
 
@@ -148,7 +143,7 @@ class _Encoder:
     def prepare(self, rows: list[tuple[Role, str]]) -> list[tuple[Role, str]]:
         return [(role, self._defuse(text)) for role, text in rows]
 
-    def forward(self, batch: list[tuple[Role, str]]) -> list["Vectors"]:
+    def forward(self, batch: list[tuple[Role, str]]) -> list[Vectors]:
         with _busy:
             return [
                 vector
@@ -156,9 +151,7 @@ class _Encoder:
                 for vector in self._encode(_valid([text for _, text in rows]), role)
             ]
 
-    def _encode(self, texts: list[str], role: Role) -> "Vectors":
-        import numpy as np
-
+    def _encode(self, texts: list[str], role: Role) -> Vectors:
         model = _model(self._name, self._device)
         # Only this model is known to search as well with chunks that were embedded in int8.
         if role == "chunk" and self._name == DEFAULT_MODEL and model.device.type == "cpu":
@@ -182,9 +175,7 @@ class _Encoder:
         return model
 
 
-def _vectors(model: Any, texts: list[str], role: Role) -> "Vectors":
-    import numpy as np
-
+def _vectors(model: Any, texts: list[str], role: Role) -> Vectors:
     encode = model.encode_query if role == "query" else model.encode_document
     is_cpu = model.device.type == "cpu"
     # On a CPU a batch should fit the cores' caches, and queries are much shorter than passages.

@@ -10,7 +10,7 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ import msgspec
 from fr_hpc.errors import StoreError
 from fr_hpc.files import create_once
 
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 FORMAT = 1
 # How documents were read. From 1 on, a chunk is indexed with the headings above it.
 READING = 1
@@ -34,6 +35,17 @@ _FOLDERS = ("manifests", "data", "staged")
 _MANIFEST = re.compile(r"\d{12}\.json")
 _DATA = re.compile(r"(\d{12})-[0-9a-f]{12}\.(segment|faiss)")
 _UNPUBLISHED = re.compile(r"[0-9a-f]{32}\.segment|\..*\.[0-9a-f]{12}\.tmp")
+
+StorePath = str | os.PathLike[str]
+
+
+class StoreInfo(msgspec.Struct, frozen=True):
+    embedding_model: str
+    revision: str  # changes with the contents
+    corpus: str | None  # the fingerprint of the corpus it was built from, until it is edited
+    documents: int
+    chunks: int
+    approximate: bool
 
 
 class Part(msgspec.Struct, frozen=True):
@@ -69,9 +81,30 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         index = [self.approximate.file] if self.approximate else []
         return {*(part.file for part in self.parts), *index}
 
+    @property
+    def info(self) -> StoreInfo:
+        documents = sum(part.documents for part in self.parts)
+        chunks, is_indexed = sum(part.chunks for part in self.parts), bool(self.approximate)
+        return StoreInfo(
+            self.embedding_model, self.revision, self.corpus, documents, chunks, is_indexed
+        )
+
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+def describe(path: StorePath) -> StoreInfo:
+    return StoreFolder(path).read().info
+
+
+def describe_built(paths: Iterable[str]) -> dict[str, StoreInfo]:
+    """By their paths, without those that an earlier job has yet to build."""
+    built = {}
+    for path in paths:
+        with suppress(StoreError):
+            built[path] = describe(path)
+    return built
 
 
 def digest(*pieces: str) -> str:
@@ -87,7 +120,7 @@ def damaged(file: Path, problem: object) -> StoreError:
 
 
 class StoreFolder:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: StorePath) -> None:
         self.path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 (keeps links)
         self.manifests, self.data, self.staged = (self.path / name for name in _FOLDERS)
 

@@ -44,8 +44,7 @@ class Snapshot:
         segments = [known.get(part.file) or Segment(folder.data / part.file) for part in parts]
         self._firsts = [0, *accumulate(segment.chunks for segment in segments)]
         self.views: list[View] = list(map(View, parts, segments, self._firsts))
-        self.documents = sum(part.documents for part in parts)
-        self.chunks = sum(part.chunks for part in parts)
+        self.documents, self.chunks = manifest.info.documents, manifest.info.chunks
         self._held: dict[str, bool] = {}
         self.approximate: ApproximateIndex | None = None
         if earlier and earlier.manifest.approximate == manifest.approximate:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import orjson
@@ -20,13 +20,10 @@ from fr_hpc.records import fingerprint, read_documents
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary, open_runs
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task, files_in
+from fr_hpc.servers import Server
 from fr_hpc.settings import Settings
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
+from fr_hpc.store.manifest import DEFAULT_MODEL, READING, StoreFolder, StoreInfo, describe
 from fr_hpc.tasks.placing import place
-
-if TYPE_CHECKING:
-    from fr_hpc.servers import Server
-    from fr_hpc.store.build import StoreInfo
 
 
 class IndexOptions(Settings, frozen=True):
@@ -57,9 +54,7 @@ class IndexTask(Task):
         }
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        from fr_hpc.store import build
-
-        build.check_destination(self.store)
+        StoreFolder(self.store).check_usable()  # now, rather than after hours in a queue
         corpus_id = fingerprint(self.job.input, **self._reading)
         job = self.job.with_table("index", fingerprint=corpus_id)
         limit_s = job.record_timeout_s or 0  # on a CPU, a shard may take hours
@@ -82,18 +77,17 @@ class IndexTask(Task):
         return [self.options.embedding_model]
 
     def versions(self) -> dict[str, str | None]:
-        from fr_hpc.store.manifest import READING
-
         return super().versions() | {"the chunking": str(READING)}
 
     def settings(self) -> dict[str, Any]:
         return {"index": {"store": self.store, "embedding_model": self.options.embedding_model}}
 
-    async def start(self, servers: Mapping[str, "Server"]) -> Handler:
-        from fr_hpc.store import build
+    async def start(self, servers: Mapping[str, Server]) -> Handler:
+        from fr_hpc.store import build, embedding
 
         self._make_store()
-        embedder = Embedder(self.options.embedding_model, await asyncio.to_thread(place, self.job))
+        device = await asyncio.to_thread(place, self.job)
+        embedder = embedding.Embedder(self.options.embedding_model, device)
         await asyncio.to_thread(embedder.load)
 
         async def embed(shard: Record, _: Row | None) -> Row:
@@ -136,15 +130,9 @@ class IndexTask(Task):
             raise InputError(f"{', '.join(self.job.input)}: there is no document in it.")
         return count
 
-    def build_here(self, progress: Callable[[int], None]) -> "StoreInfo":
-        """Build the store in this process. `progress` is told how many documents are done."""
+    def build_here(self, progress: Callable[[int], None]) -> StoreInfo:
+        """Build the store in this process. `progress` is told of each step's documents."""
         from fr_hpc.store import build
-
-        done = 0
-
-        def count(more: int) -> None:
-            nonlocal done
-            progress(done := done + more)
 
         self._make_store()
         return build.build_store(
@@ -153,13 +141,11 @@ class IndexTask(Task):
             embedding_model=self.options.embedding_model,
             corpus=fingerprint(self.job.input, **self._reading),
             approximate=self.options.approximate,
-            progress=count,
+            progress=progress,
         )
 
     def _make_store(self) -> None:
         """Its folder, open only to those who can read the corpus."""
-        from fr_hpc.store.manifest import StoreFolder
-
         (folder := StoreFolder(self.store)).prepare()
         keep_within(folder.path, readers_of(self.sources(), folder.path))
 
@@ -184,9 +170,6 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
 
     The place follows from the contents, so a changed corpus never disturbs a run under way.
     """
-    from fr_hpc.store import build
-    from fr_hpc.store.manifest import READING
-
     corpus_id = fingerprint(corpus, **job.corpus_reading())
     embedder = f"{model} {weights.version(model)}" if Path(model).exists() else model
     key = hashlib.sha256(f"{embedder}\n{READING}\n{corpus_id}".encode()).hexdigest()[:12]
@@ -195,7 +178,7 @@ def store_for(job: Job, corpus: Sequence[str], model: str, shared: Path) -> tupl
     if Path(store).exists() and not os.access(store, os.X_OK):  # from a colleague's private copy
         store = str(shared / "stores" / f"{key}-{os.getuid()}" / Path(store).name)
     with suppress(StoreError):
-        if build.describe(store).corpus == corpus_id:
+        if describe(store).corpus == corpus_id:
             with suppress(UsageError):  # a colleague's, made from a copy that they chose to share
                 keep_within(Path(store), readers_of(files_in(corpus), Path(store)))
             return store, None

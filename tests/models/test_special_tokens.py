@@ -13,7 +13,8 @@ from fr_hpc.errors import JudgeError
 from fr_hpc.models.client import Reply
 from fr_hpc.models.special_tokens import defuse, defuser_for, defuser_of
 from fr_hpc.servers import ServerSpec
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
+from fr_hpc.store.embedding import Embedder
+from fr_hpc.store.manifest import DEFAULT_MODEL
 from fr_hpc.validation import Pair
 from fr_hpc.validation.claims.llm import LLMExtractor
 from fr_hpc.validation.judges import JUDGES

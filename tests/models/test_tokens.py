@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from fr_hpc.models.tokens import WordByWord
-from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.store.manifest import DEFAULT_MODEL
 from fr_hpc.validation.settings import NLI_MODELS
 from tests.standins import tiny
 

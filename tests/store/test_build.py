@@ -13,8 +13,9 @@ from fr_hpc import LocalVectorDB, StoreError
 from fr_hpc.loops import run_blocking
 from fr_hpc.models import shared
 from fr_hpc.store import approximate, build, earlier, keyword_search, search, vector_search
-from fr_hpc.store.build import build_store, describe, publish_segments, shards, write_segment
+from fr_hpc.store.build import build_store, publish_segments, shards, write_segment
 from fr_hpc.store.embedding import Embedder
+from fr_hpc.store.manifest import describe
 from fr_hpc.text.terms import terms
 from tests.store.word_model import made_up_documents
 

@@ -3,7 +3,8 @@ import pytest
 
 from fr_hpc import BackendError
 from fr_hpc.store.chunks import cut
-from fr_hpc.store.embedding import DEFAULT_MODEL, Embedder
+from fr_hpc.store.embedding import Embedder
+from fr_hpc.store.manifest import DEFAULT_MODEL
 from fr_hpc.text.units import split_sentences
 
 PROSE = " ".join(f"Lock number {n} on the canal lifts boats by {n} feet." for n in range(90))

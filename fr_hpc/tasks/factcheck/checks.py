@@ -8,6 +8,7 @@ from fr_hpc.records import read_documents
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.task import Handler
+from fr_hpc.store.manifest import describe
 from fr_hpc.tasks.factcheck.options import SENTENCES, read_options
 
 _SAMPLE_DOCUMENTS = 200
@@ -20,12 +21,10 @@ _KNOWN_CLAIMS = {
 
 
 def check_stores(report: Report, job: Job) -> None:
-    from fr_hpc.store import build
-
     options = read_options(job)
     for path in options.stores:
         with report.trying("store"):
-            report.passed("store", f"{path} has {build.describe(path).documents:,} documents.")
+            report.passed("store", f"{path} has {describe(path).documents:,} documents.")
     if options.corpus:
         with report.trying("store"):
             count = sum(1 for _ in read_documents(options.corpus, **job.corpus_reading()))

@@ -9,7 +9,7 @@ from fr_hpc.errors import SettingsError
 from fr_hpc.models.providers import ProviderSpec
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.settings import parse, suggest
-from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.store.manifest import DEFAULT_MODEL
 from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings, embedded_judge

@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from fr_hpc.models.shared import is_large
 from fr_hpc.runs.job import Job
+from fr_hpc.store.manifest import StoreInfo
 from fr_hpc.tasks.factcheck.judging import Judging
 from fr_hpc.tasks.factcheck.options import FactCheckOptions
-
-if TYPE_CHECKING:
-    from fr_hpc.store.build import StoreInfo
 
 # A task process takes about half of this. The rest is for the shared models and the servers.
 _MB_A_PROCESS = 1024
@@ -54,7 +51,7 @@ class Pace:
     def stage_advice(self, stage: str) -> str:
         return _BY_STAGE[stage.split()[0]]  # "judge NAME" is a member of a cascade
 
-    def processes_advice(self, stores: Iterable["StoreInfo"], usual: str) -> str:
+    def processes_advice(self, stores: Iterable[StoreInfo], usual: str) -> str:
         cpus = self._job.resources.cpu_count
         if not self._job.processes and self.processes() == cpus:
             usual = f"Raise resources.cpus from {cpus}."

@@ -4,20 +4,21 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Set
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
+from fr_hpc.errors import CheckError, InputError, SettingsError
 from fr_hpc.records import read_records
 from fr_hpc.records.advice import offer
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.state.directory import Run, Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Shares, Task, Variants, files_in
+from fr_hpc.servers import Server
+from fr_hpc.store import manifest
 from fr_hpc.tasks.factcheck import checks, sharing
 from fr_hpc.tasks.factcheck.derive import derive_row
 from fr_hpc.tasks.factcheck.fit import judge_models, names_for_other_judges
@@ -33,8 +34,6 @@ from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.rules_version import RULES_VERSION
 
 if TYPE_CHECKING:
-    from fr_hpc.servers import Server
-    from fr_hpc.store.build import StoreInfo
     from fr_hpc.validation import FactChecker
 
 _SPEED_ONLY = ("device", "max_concurrent", "known_pairs")
@@ -58,11 +57,9 @@ class FactCheckTask(Task):
         return large_judges_servers(tables.get("factcheck", {}), servers)
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        from fr_hpc.store import build
-
         options, job = self.options, self.job
         for path in options.stores:
-            build.describe(path)  # A missing or damaged store is refused before anything is queued.
+            manifest.describe(path)  # A missing or damaged store is refused before any queuing.
         for name in options.providers.keys() & {options.claims, *options.judges}:
             options.providers[name].key()
         self._judging.check(note)
@@ -175,7 +172,7 @@ class FactCheckTask(Task):
     async def check_results(self, report: Report, handler: Handler) -> None:
         await checks.judge_known_claims(report, handler, is_two_way=self._judging.is_two_way)
 
-    async def start(self, servers: Mapping[str, "Server"]) -> Handler:
+    async def start(self, servers: Mapping[str, Server]) -> Handler:
         if self.job.is_light:
             return self._derive
         has_judge = self._judging.has_embedded
@@ -210,7 +207,7 @@ class FactCheckTask(Task):
 
         return check
 
-    def make_checker(self, servers: Mapping[str, "Server"]) -> "FactChecker":
+    def make_checker(self, servers: Mapping[str, Server]) -> "FactChecker":
         """The job's checker, with its embedded models loaded."""
         from fr_hpc.store import LocalVectorDB
         from fr_hpc.validation import FactChecker
@@ -267,14 +264,8 @@ class FactCheckTask(Task):
             return self._pace.processes_advice(self._built_stores().values(), super().advice(part))
         return self._pace.device_advice() if part == "device" else self._pace.stage_advice(part)
 
-    def _built_stores(self) -> dict[str, "StoreInfo"]:
-        from fr_hpc.store import build
-
-        built = {}
-        for path in self.options.stores:
-            with suppress(StoreError):  # an earlier job has yet to build it
-                built[path] = build.describe(path)
-        return built
+    def _built_stores(self) -> dict[str, manifest.StoreInfo]:
+        return manifest.describe_built(self.options.stores)
 
 
 def require_contexts(records: Iterator[Record]) -> Iterator[Record]:

@@ -7,7 +7,7 @@ import msgspec
 from fr_hpc.errors import SettingsError
 from fr_hpc.runs.job import Count, Job
 from fr_hpc.settings import Settings, suggest
-from fr_hpc.store.embedding import DEFAULT_MODEL
+from fr_hpc.store.manifest import DEFAULT_MODEL
 
 SAMPLING_TEMPERATURE = 0.7
 

@@ -3,27 +3,24 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator, Mapping, Set
-from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
-from fr_hpc.errors import CheckError, InputError, SettingsError, StoreError
+from fr_hpc.errors import CheckError, InputError, SettingsError
 from fr_hpc.records import read_prompts
 from fr_hpc.runs.findings import Report
 from fr_hpc.runs.job import Job, absolute
 from fr_hpc.runs.state.directory import Summary
 from fr_hpc.runs.task import Handler, Note, Record, Row, Task, Variants, files_in
+from fr_hpc.servers import Server
+from fr_hpc.store.manifest import StoreInfo, describe, describe_built
 from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.tasks.factcheck.task import FactCheckTask, require_contexts
 from fr_hpc.tasks.generate.options import GenerateOptions, checking_servers, writing_server
 from fr_hpc.tasks.generate.writer import PLACEHOLDER, Writer
 from fr_hpc.tasks.index import store_for
-
-if TYPE_CHECKING:
-    from fr_hpc.servers import Server
-    from fr_hpc.store.build import StoreInfo
 
 # A prompt's own field of one of these names is kept as `original_NAME`.
 _OUR_FIELDS = {
@@ -58,8 +55,6 @@ class GenerateTask(Task):
         return FactCheckTask.own_servers(tables, servers)
 
     def prepare(self, shared: Path, note: Note) -> tuple[Job, Job | None]:
-        from fr_hpc.store.build import describe
-
         self._check_settings()
         for path in self._paths("stores"):
             describe(path)
@@ -135,7 +130,7 @@ class GenerateTask(Task):
             return job.with_table("generate", passages=0)
         return job
 
-    async def start(self, servers: Mapping[str, "Server"]) -> Handler:
+    async def start(self, servers: Mapping[str, Server]) -> Handler:
         stores = self._stores_to_search()
         writer = await asyncio.to_thread(Writer, self.job, self.writing, self.writer, stores)
 
@@ -173,14 +168,8 @@ class GenerateTask(Task):
         checked = self._checking.stores if self._checking else ()
         return (self._paths("stores") or checked) if self.writing.searches else ()
 
-    def _searched_stores(self) -> dict[str, "StoreInfo"]:
-        from fr_hpc.store.build import describe
-
-        built = {}
-        for path in () if self.job.is_light else self._stores_to_search():
-            with suppress(StoreError):  # an earlier job has yet to build it
-                built[path] = describe(path)
-        return built
+    def _searched_stores(self) -> dict[str, StoreInfo]:
+        return describe_built(() if self.job.is_light else self._stores_to_search())
 
 
 class GenerateAndCheck(FactCheckTask):
@@ -222,7 +211,7 @@ class GenerateAndCheck(FactCheckTask):
     def job_to_check(self, report: Report, up: Set[str], folder: Path) -> Job | None:
         return super().job_to_check(report, up, folder) if self._writing.writer in up else None
 
-    async def start(self, servers: Mapping[str, "Server"]) -> Handler:
+    async def start(self, servers: Mapping[str, Server]) -> Handler:
         check = await super().start(servers)
         if self.job.is_light:
             return check

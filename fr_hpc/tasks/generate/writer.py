@@ -7,19 +7,16 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TYPE_CHECKING
 
 from fr_hpc.errors import CheckError
 from fr_hpc.models.special_tokens import Defuse, defuser_of
 from fr_hpc.runs.job import Job
 from fr_hpc.runs.replies import digest, reuse_or_ask
 from fr_hpc.runs.task import Record
+from fr_hpc.servers import Server
 from fr_hpc.tasks.generate.options import GenerateOptions
 from fr_hpc.tasks.placing import place
 from fr_hpc.validation.claims.thinking import thinking, without_thinking
-
-if TYPE_CHECKING:
-    from fr_hpc.servers import Server
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _WITH_PASSAGES = "Answer the question from these passages.\n\n{passages}\n\nQuestion: {question}"
@@ -45,7 +42,7 @@ class Writer:
             for store in self._stores:
                 store.embedder.load()
 
-    async def answer(self, server: "Server", record: Record) -> Record:
+    async def answer(self, server: Server, record: Record) -> Record:
         """The record with its `text`, and with the passages that were found as its `contexts`."""
         options = self._options
         if options.searches:
@@ -62,7 +59,7 @@ class Writer:
         return record | {"text": text, "cut_off": cut_off, "seed": seed}
 
     async def _write(
-        self, server: "Server", messages: list[dict[str, str]], seed: int
+        self, server: Server, messages: list[dict[str, str]], seed: int
     ) -> tuple[str, bool]:
         reply = await server.reply(messages, seed=seed, **self._options.sampling())
         if not reply.text.strip():
@@ -76,7 +73,7 @@ class Writer:
             )
         return reply.text, reply.cut_off
 
-    async def _is_only_thinking(self, server: "Server", text: str) -> bool:
+    async def _is_only_thinking(self, server: Server, text: str) -> bool:
         if any(thinking(text)):
             return not without_thinking(text).strip()
         # Some chat templates open the thinking themselves, so a cut-off one shows no tag at all.
@@ -84,7 +81,7 @@ class Writer:
             self._thinks = asyncio.create_task(self._thinks_unmarked(server))
         return await asyncio.shield(self._thinks)
 
-    async def _thinks_unmarked(self, server: "Server") -> bool:
+    async def _thinks_unmarked(self, server: Server) -> bool:
         """Whether its reply to a very easy request closes thinking that it never opened."""
         options = self._options
         system = [{"role": "system", "content": options.system}] if options.system else []
