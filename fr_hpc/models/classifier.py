@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,11 +139,11 @@ class Classifier:
         positions = getattr(self.config, "max_position_embeddings", rounded)
         return longest if longest <= positions < rounded else rounded
 
-    def forward(self, batch: list[Pass]) -> Sequence[list[float]]:
-        """Each row's probabilities. A GPU may still be at work on them when this returns."""
+    def forward(self, batch: list[Pass]) -> Iterator[list[float]]:
+        """Each row's probabilities. A GPU may still be at work, and reading them waits for it."""
         import torch
 
-        try:
+        with self._explaining():
             with torch.inference_mode(), without_cudnn_attention():
                 logits = torch.cat([logits for each in batch for logits in self._run(each)])
                 chances = logits.float().softmax(-1).to("cpu", non_blocking=self._is_gpu)
@@ -154,11 +154,15 @@ class Classifier:
                 if self._last_batch:
                     self._last_batch.synchronize()
                 self._last_batch = done
-        except RuntimeError as error:
-            raise self.failure(error) from error
-        return _Probabilities(
-            self, [place for each in batch for place in each.places], chances, done
-        )
+
+        def when_done() -> Iterator[list[float]]:
+            if done:
+                with self._explaining():
+                    done.synchronize()
+            places = [place for each in batch for place in each.places]
+            yield from chances.numpy()[np.argsort(places)].tolist()
+
+        return when_done()
 
     def _run(self, rows: Pass) -> list[Any]:
         import torch
@@ -173,8 +177,12 @@ class Classifier:
         self.tokens_per_pass = min(self.tokens_per_pass, len(rows.places) * rows.lengths[0] // 2)
         return [logits for half in rows.halves(self._width) for logits in self._run(half)]
 
-    def failure(self, error: RuntimeError) -> BackendError:
-        return BackendError(f"{self.name} failed on {self.device}: {error}")
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            raise BackendError(f"{self.name} failed on {self.device}: {error}") from error
 
 
 def _with_little_padding(lengths: list[int], width: int) -> list[int]:
@@ -185,26 +193,3 @@ def _with_little_padding(lengths: list[int], width: int) -> list[int]:
         if count * width - real > max(MOST_PADDING * real, PADDING_WORTH_A_PASS):
             return lengths[: count - 1]
     return lengths
-
-
-class _Probabilities(Sequence[list[float]]):
-    """A batch's probabilities in the order of its rows. Reading them waits for the device."""
-
-    def __init__(self, source: Classifier, places: list[int], chances: Any, done: Any) -> None:
-        self._source, self._places, self._chances, self._done = source, places, chances, done
-
-    @cached_property
-    def _rows(self) -> list[list[float]]:
-        try:
-            if self._done:
-                self._done.synchronize()
-        except RuntimeError as error:
-            raise self._source.failure(error) from error
-        rows: list[list[float]] = self._chances.numpy()[np.argsort(self._places)].tolist()
-        return rows
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._rows[index]

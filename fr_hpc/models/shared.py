@@ -6,7 +6,7 @@ The caller tokenises. Rows from concurrent callers, in any process, are run in c
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -26,7 +26,7 @@ class Network(Protocol):
     def prepare(self, rows: list[Any]) -> Any:
         """The work that needs no device. It runs while the device has the batch before."""
 
-    def forward(self, batch: Any) -> Sequence[Any]:
+    def forward(self, batch: Any) -> Iterable[Any]:
         """An answer for each row, in order. Never called twice at once.
 
         The answers may be lazy, and wait for the device only when they are read.
