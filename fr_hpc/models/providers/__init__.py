@@ -27,7 +27,7 @@ def as_provider(llm: object, model: str | None = None) -> Provider:
     if isinstance(llm, Provider) and type(llm).complete is Provider.complete:
         return llm
     if isinstance(llm, LLMProvider):
-        return PlainProvider(llm)
+        return PlainProvider(llm, type(llm).__name__)
     for kind in type(llm).__mro__:
         for adapter in ADAPTERS.values():
             if f"{kind.__module__}.".startswith(f"{adapter.sdk}."):

@@ -13,6 +13,7 @@ from fr_hpc.errors import ProviderError, RequestError, SettingsError, TurnedAway
 from fr_hpc.loops import PerLoop
 from fr_hpc.models.client import Client, Fault, Reply, Request
 
+RETRIES = 4
 THINKING_MAX_TOKENS = 8192
 TOP_LOGPROBS = 5  # the most that every hosted model gives
 
@@ -38,6 +39,8 @@ class Provider(Client, ABC):
     maker_host: ClassVar[str]
     is_local: ClassVar[bool] = False  # where no `url` is given
     default_model: ClassVar[str | None] = None
+    default_timeout_s: ClassVar[float] = 120.0
+    default_concurrency: ClassVar[int] = 64
     # Parts of a request that some models refuse, and the words by which the refusal names them.
     optional: ClassVar[Mapping[str, str]] = {}
 
@@ -46,10 +49,13 @@ class Provider(Client, ABC):
         client: Any,
         model: str | None = None,
         *,
-        timeout_s: float = 120.0,
-        retries: int = 4,
-        concurrency: int = 64,
+        timeout_s: float | None = None,
+        retries: int | None = None,
+        concurrency: int | None = None,
     ) -> None:
+        timeout_s = self.default_timeout_s if timeout_s is None else timeout_s
+        retries = RETRIES if retries is None else retries
+        concurrency = self.default_concurrency if concurrency is None else concurrency
         if not (model := model or self.default_model):
             raise SettingsError(f'{self.label} has no default model. Name one: model="...".')
         if not (timeout_s > 0 and retries >= 0 and concurrency >= 1):
@@ -119,10 +125,8 @@ class PlainProvider(Provider):
     """A user's own LLMProvider, given the deadline and the retries of ours."""
 
     label = "The LLM provider"
-
-    def __init__(self, llm: LLMProvider) -> None:
-        # It may be a slow local model, and it has no way to name a deadline.
-        super().__init__(llm, type(llm).__name__, timeout_s=600.0, concurrency=1024)
+    default_timeout_s = 600.0  # it may be a slow local model, and has no way to name a deadline
+    default_concurrency = 1024
 
     async def _send(self, request: Request, wanted: frozenset[str]) -> Reply:
         text = await call(self._client.complete, system=request.system, user=request.user)

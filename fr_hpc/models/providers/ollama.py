@@ -15,20 +15,9 @@ class OllamaProvider(Provider):
     key_variable = "OLLAMA_API_KEY"
     maker_host = "ollama.com"
     is_local = True
+    default_timeout_s = 600.0  # it loads the model first, and answers one request at a time
+    default_concurrency = 4
     optional = {"logprobs": "logprobs", "think": "think"}
-
-    def __init__(
-        self,
-        client: Any,
-        model: str | None = None,
-        *,
-        timeout_s: float = 600.0,  # it loads the model first, and answers one request at a time
-        retries: int = 4,
-        concurrency: int = 4,
-    ) -> None:
-        super().__init__(
-            client, model, timeout_s=timeout_s, retries=retries, concurrency=concurrency
-        )
 
     @staticmethod
     def open_client(sdk: Any, url: str | None, key: str | None, **http: Any) -> Any:

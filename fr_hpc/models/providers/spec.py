@@ -55,7 +55,8 @@ class ProviderSpec(Settings, frozen=True):
 
     def key(self) -> str | None:
         """The key, from the environment. Only the maker gets the usual one without `key_env`."""
-        adapter, url = ADAPTERS[self.kind], urlsplit(self._url or "")
+        address = self.url or (os.environ.get("OLLAMA_HOST") if self.kind == "ollama" else None)
+        adapter, url = ADAPTERS[self.kind], urlsplit(address or "")
         is_maker = (url.scheme, url.hostname) == ("https", adapter.maker_host)
         is_elsewhere = (self.url or adapter.is_local) and not is_maker
         if is_elsewhere and not self.key_env:
@@ -65,13 +66,8 @@ class ProviderSpec(Settings, frozen=True):
             raise SettingsError(f"The {self.kind} provider needs its API key: export {variable}.")
         return key
 
-    @property
-    def _url(self) -> str | None:
-        return self.url or (os.environ.get("OLLAMA_HOST") if self.kind == "ollama" else None)
-
     def connect(self) -> Provider:
-        given = {name: getattr(self, name) for name in ("concurrency", "timeout_s", "retries")}
-        limits = {name: value for name, value in given.items() if value is not None}
+        limits = {name: getattr(self, name) for name in ("concurrency", "timeout_s", "retries")}
         adapter = ADAPTERS[self.kind]
         try:
             sdk = import_module(adapter.sdk)
