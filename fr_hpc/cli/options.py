@@ -31,8 +31,21 @@ encoding_option = click.option(
 )
 
 
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def add_to(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add_to
+
+
 def json_option(help: str) -> Callable[[F], F]:
     return click.option("--json", "as_json", is_flag=True, help=help)
+
+
+def set_option(help: str) -> Callable[[F], F]:
+    return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=help)
 
 
 def labels_option(help: str) -> Callable[[F], F]:
@@ -40,70 +53,42 @@ def labels_option(help: str) -> Callable[[F], F]:
     labels = click.option(
         "--labels", "label_files", type=PATH, multiple=True, metavar="FILE", help=help
     )
-    return lambda command: labels(encoding_option(command))
+    return _together(labels, encoding_option)
 
 
-def reading_options(command: F) -> F:
-    """How files are read. The command gets them as keyword arguments."""
-    return _with_options(
-        command,
-        click.option("--text-field", metavar="NAME", help="The column that holds the text."),
-        click.option("--id-field", metavar="NAME", help="The column that holds the id."),
-        click.option(
-            "--corpus-text-field", metavar="PATH", help="That of a document's text, or '*'."
-        ),
-        click.option("--corpus-id-field", metavar="PATH", help="That of a document's id."),
-        encoding_option,
-        click.option("--leave-out", multiple=True, metavar="FILE", help="A file or glob to skip."),
-    )
-
-
-def set_option(help: str) -> Callable[[F], F]:
-    return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=help)
-
-
-def data_options(command: F) -> F:
-    """What is checked, and against what. `job_from` takes them."""
-    return _with_options(
-        command,
-        click.argument("job", type=PATH, required=False),
-        click.option(
-            "--input", "inputs", type=PATH, multiple=True, help="Records: a file or a glob."
-        ),
-        click.option("--corpus", type=PATH, multiple=True, help="Documents to check against."),
-        click.option(
-            "--store", "stores", type=PATH, multiple=True, help="A store from `frhpc index`."
-        ),
-        click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records."),
-        click.option(
-            "--question-field", metavar="PATH", help="The question's column, or a dotted path."
-        ),
-        click.option(
-            "--contexts-field", metavar="PATH", help="Likewise for a record's own passages."
-        ),
-    )
-
-
-def cluster_options(command: F) -> F:
-    """Where and how a run is made. The command gets them as keyword arguments."""
-    return _with_options(
-        command,
-        click.option("--run", type=PATH, metavar="DIR", help="A new folder; default: in runs/."),
-        click.option("--scheduler", metavar="NAME", help="Such as local, slurm or lsf."),
-        click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile."),
-        click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),
-        click.option("--queue", "--partition", metavar="NAME", help="Where the workers wait."),
-        click.option("--account", metavar="NAME", help="The account or project that pays."),
-        click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="For each worker."),
-        click.option("--time", metavar="TIME", help="The limit for each worker, such as 4h."),
-        set_option("Any key of the job file, or site.KEY of the profile, such as site.qos=high."),
-    )
-
-
-def _with_options(command: F, *options: Callable[[F], F]) -> F:
-    for option in reversed(options):
-        command = option(command)
-    return command
+# How files are read. The command gets them as keyword arguments.
+reading_options = _together(
+    click.option("--text-field", metavar="NAME", help="The column that holds the text."),
+    click.option("--id-field", metavar="NAME", help="The column that holds the id."),
+    click.option("--corpus-text-field", metavar="PATH", help="That of a document's text, or '*'."),
+    click.option("--corpus-id-field", metavar="PATH", help="That of a document's id."),
+    encoding_option,
+    click.option("--leave-out", multiple=True, metavar="FILE", help="A file or glob to skip."),
+)
+# What is checked, and against what. `job_from` takes them.
+data_options = _together(
+    click.argument("job", type=PATH, required=False),
+    click.option("--input", "inputs", type=PATH, multiple=True, help="Records: a file or a glob."),
+    click.option("--corpus", type=PATH, multiple=True, help="Documents to check against."),
+    click.option("--store", "stores", type=PATH, multiple=True, help="A store from `frhpc index`."),
+    click.option("--limit", type=COUNT, metavar="N", help="Take only the first N records."),
+    click.option(
+        "--question-field", metavar="PATH", help="The question's column, or a dotted path."
+    ),
+    click.option("--contexts-field", metavar="PATH", help="Likewise for a record's own passages."),
+)
+# Where and how a run is made. The command gets them as keyword arguments.
+cluster_options = _together(
+    click.option("--run", type=PATH, metavar="DIR", help="A new folder; default: in runs/."),
+    click.option("--scheduler", metavar="NAME", help="Such as local, slurm or lsf."),
+    click.option("--site", metavar="NAME_OR_FILE", help="The cluster's profile."),
+    click.option("--workers", type=COUNT, metavar="N", help="Jobs that share the work."),
+    click.option("--queue", "--partition", metavar="NAME", help="Where the workers wait."),
+    click.option("--account", metavar="NAME", help="The account or project that pays."),
+    click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="For each worker."),
+    click.option("--time", metavar="TIME", help="The limit for each worker, such as 4h."),
+    set_option("Any key of the job file, or site.KEY of the profile, such as site.qos=high."),
+)
 
 
 def job_from(
