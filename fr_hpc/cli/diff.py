@@ -1,7 +1,6 @@
 import sys
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import orjson
@@ -9,9 +8,9 @@ import orjson
 from fr_hpc.cli.gate import GATE_FAILED
 from fr_hpc.cli.options import PATH, json_option
 from fr_hpc.cli.output import note, show
-
-if TYPE_CHECKING:
-    from fr_hpc.reports.diffing.changes import RunDiff
+from fr_hpc.reports.diffing.changes import ANSWER_CHANGES, RunDiff
+from fr_hpc.reports.exports.junit import claim_in_words
+from fr_hpc.reports.finished import open_one
 
 SHOWN = 50
 _TOLD_BY_THE_GATE = ("worse", "lost", "silent", "gone")
@@ -35,9 +34,6 @@ def command(old: Path, new: Path, fail_on_worse: bool, as_json: bool) -> None:
       frhpc diff runs/first runs/second
       frhpc diff runs/main runs/branch --fail-on-worse
     """
-    from fr_hpc.reports.diffing.changes import ANSWER_CHANGES, RunDiff
-    from fr_hpc.reports.finished import open_one
-
     diff = RunDiff(open_one(old), open_one(new))
     summary = diff.summary()
     if as_json:  # a change a line, since there may be too many to hold
@@ -56,10 +52,7 @@ def command(old: Path, new: Path, fail_on_worse: bool, as_json: bool) -> None:
         sys.exit(GATE_FAILED if summary["is_worse"] else 0)
 
 
-def _show(diff: "RunDiff", differences: list[str]) -> None:
-    from fr_hpc.reports.diffing.changes import ANSWER_CHANGES
-    from fr_hpc.reports.exports.junit import claim_in_words
-
+def _show(diff: RunDiff, differences: list[str]) -> None:
     for change in islice(diff.changes(), SHOWN):
         remark = ", which passed before" * (change.answer == "worse")
         show((change.kind.capitalize(), _COLOURS[change.kind]), f" in {change.row.id}{remark}")

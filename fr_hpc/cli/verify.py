@@ -18,7 +18,7 @@ from fr_hpc.settings import parse
 from fr_hpc.store import LocalVectorDB
 from fr_hpc.tasks.factcheck.rows import marks_of, quotations_of, verdict_of
 from fr_hpc.text.markup import one_line
-from fr_hpc.validation import ClaimResult, FactCheckResult
+from fr_hpc.validation import ClaimResult, FactChecker, FactCheckResult
 from fr_hpc.validation.citations import abstention_text
 from fr_hpc.validation.explain.reasons import NOTHING_FOUND
 from fr_hpc.validation.fit import with_fit
@@ -65,8 +65,6 @@ def command(
       frhpc verify "Staff get 25 days of leave." --store kb
       frhpc verify - --store kb --set judge=factcg --json < answer.txt
     """
-    from fr_hpc import FactChecker
-
     table = parse_assignments(each.removeprefix("factcheck.") for each in assignments)
     judge = table.pop("judge", None)
     parse(CheckSettings, settings := with_fit(table), "--set")

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+import pyarrow as pa
+from pyarrow import ipc, parquet
 
 from fr_hpc.errors import InputError
 from fr_hpc.records.rows import MAX_RECORD_BYTES, BadRow, NumberedRows, check_size, plain
 from fr_hpc.records.streams import unpacked
 
-MAGIC = b"PAR1"
 _BATCH_BYTES = 2**22
 
 
 def parquet_rows(path: Path, *, is_arrow: bool) -> NumberedRows:
-    import pyarrow
-
     number = 1
     try:
         with path.open("rb") as file, tempfile.TemporaryFile() as copy:
@@ -39,15 +38,13 @@ def parquet_rows(path: Path, *, is_arrow: bool) -> NumberedRows:
         raise problem.at(path, number, "row") from None
     except InputError:
         raise
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         kind = "Arrow" if is_arrow else "Parquet"
         raise InputError(f"{path} can't be read as {kind} from row {number}: {error}") from None
 
 
 def _parquet_batches(file: BufferedIOBase) -> Iterator[Any]:
-    import pyarrow.parquet
-
-    table = pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
+    table = parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
         row_bytes = group.total_byte_size // max(group.num_rows, 1) + 1
@@ -59,8 +56,6 @@ def _parquet_batches(file: BufferedIOBase) -> Iterator[Any]:
 
 def _arrow_batches(file: BufferedIOBase) -> Iterator[Any]:
     """Hugging Face saves a stream of batches, and Feather a file with an index of them."""
-    from pyarrow import ipc
-
     is_indexed = file.read(6) == b"ARROW1"
     file.seek(0)
     reader = ipc.open_file(file) if is_indexed else ipc.open_stream(file)
@@ -70,7 +65,6 @@ def _arrow_batches(file: BufferedIOBase) -> Iterator[Any]:
 
 def _with_readable_times(batch: Any) -> Any:
     """Python's times stop at microseconds, so Arrow spells out those in nanoseconds."""
-    import pyarrow as pa
 
     def readable(kind: Any) -> Any:
         if pa.types.is_struct(kind):

@@ -25,7 +25,6 @@ from fr_hpc.records.names import (
     how_to_leave_out,
 )
 from fr_hpc.records.pages import read_page
-from fr_hpc.records.parquet_rows import MAGIC, parquet_rows
 from fr_hpc.records.rows import BadRow, JsonObject, Note, RowBatches, in_batches
 from fr_hpc.records.seen import SeenIds
 from fr_hpc.records.sources import TABLE_SUFFIXES, Source, find_files
@@ -206,10 +205,11 @@ class _Reader:
             from fr_hpc.records.inspect_rows import inspect_rows
 
             return "json", in_batches(inspect_rows(path))
-        if next(unpacked(path), b"").startswith(MAGIC) or suffix in TABLE_SUFFIXES:
-            return "parquet", in_batches(
-                parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
-            )
+        if next(unpacked(path), b"").startswith(b"PAR1") or suffix in TABLE_SUFFIXES:
+            from fr_hpc.records.parquet_rows import parquet_rows
+
+            rows = parquet_rows(path, is_arrow=suffix in (".arrow", ".feather"))
+            return "parquet", in_batches(rows)
         pieces = utf8_pieces(path, self.wanted.encoding)
         head = next(pieces, b"").decode()
         pieces = chain([head.encode()], pieces)

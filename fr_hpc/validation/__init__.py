@@ -3,19 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fr_hpc.models.providers import (
+    AnthropicProvider,
+    GeminiProvider,
+    LLMProvider,
+    OllamaProvider,
+    OpenAIProvider,
+)
+from fr_hpc.validation.judges import BaseJudge
 from fr_hpc.validation.results import ClaimResult, Evidence, FactCheckResult, Polarity, Unchecked
 from fr_hpc.validation.roles import Claim, Extractor, Judge, Pair, Probabilities
 
 if TYPE_CHECKING:
-    from fr_hpc.models.providers import (
-        AnthropicProvider,
-        GeminiProvider,
-        LLMProvider,
-        OllamaProvider,
-        OpenAIProvider,
-    )
     from fr_hpc.validation.checker import FactChecker
-    from fr_hpc.validation.judges import BaseJudge
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Imported on first use, so that reading settings or results doesn't wait for numpy."""
+        if name != "FactChecker":
+            raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
+        return importlib.import_module("fr_hpc.validation.checker").FactChecker
+
 
 __all__ = [
     "AnthropicProvider",
@@ -36,15 +44,3 @@ __all__ = [
     "Probabilities",
     "Unchecked",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        """The rest is imported on first use, so that reading settings or results stays quick."""
-        if name not in __all__:
-            raise AttributeError(f"module 'fr_hpc.validation' has no attribute '{name}'")
-        homes = {
-            "FactChecker": "fr_hpc.validation.checker",
-            "BaseJudge": "fr_hpc.validation.judges",
-        }
-        return getattr(importlib.import_module(homes.get(name, "fr_hpc.models.providers")), name)

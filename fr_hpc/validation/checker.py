@@ -5,12 +5,15 @@ from typing import Any
 
 from fr_hpc.errors import CheckError, SettingsError
 from fr_hpc.loops import run_blocking
+from fr_hpc.models.providers import as_provider
 from fr_hpc.settings import parse
+from fr_hpc.validation.claims.llm import LLMExtractor
 from fr_hpc.validation.evidence.chunks import Context
 from fr_hpc.validation.evidence.places import Places
 from fr_hpc.validation.evidence.search import Database, Search
 from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.judges.choice import make_judge
+from fr_hpc.validation.judges.llm import LLMJudge
 from fr_hpc.validation.pipeline import Pipeline
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.roles import Claim, Extractor, Judge
@@ -66,10 +69,6 @@ class FactChecker:
         given = {key: value for key, value in plain.items() if not isinstance(value, _Usual)}
         self.settings = parse(CheckSettings, with_fit(given), "FactChecker")
         if llm is not None:
-            from fr_hpc.models.providers import as_provider
-            from fr_hpc.validation.claims.llm import LLMExtractor
-            from fr_hpc.validation.judges.llm import LLMJudge
-
             provider = as_provider(llm, model)
             extractor = extractor or LLMExtractor(provider, self.settings.max_concurrent)
             judge = LLMJudge(provider) if judge is None else judge

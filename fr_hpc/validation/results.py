@@ -9,6 +9,7 @@ import msgspec
 
 from fr_hpc.text.blocks import Span
 from fr_hpc.text.terms import term_set
+from fr_hpc.text.units import as_shown
 from fr_hpc.validation.roles import Probabilities
 
 Scope = Literal["contexts", "sources", "all"]
@@ -71,8 +72,6 @@ class Evidence(_Plain):
     @property
     def shown(self) -> str:
         """The excerpt as plain text."""
-        from fr_hpc.text.units import as_shown
-
         return self.excerpt_words or as_shown(self.excerpt)
 
 

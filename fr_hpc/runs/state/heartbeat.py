@@ -7,10 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Literal
 
 import msgspec
+import psutil
 
 from fr_hpc.files import publish
 from fr_hpc.runs.state.directory import Run, load
@@ -78,8 +80,6 @@ def software_used(run: Run) -> dict[str, list[str]]:
 
 
 def _installed() -> dict[str, str]:
-    from importlib.metadata import PackageNotFoundError, version
-
     versions = {"python": platform.python_version()}
     for name in ("frhpc", "torch", "transformers", "sentence-transformers"):
         with suppress(PackageNotFoundError):
@@ -89,8 +89,6 @@ def _installed() -> dict[str, str]:
 
 def is_known_dead(node: str, pid: int) -> bool:
     """Whether it was on this node and has ended. Of other nodes, only a heartbeat tells."""
-    import psutil
-
     try:
         return node == socket.gethostname() and psutil.Process(pid).status() == "zombie"
     except psutil.Error:

@@ -19,11 +19,10 @@ from fr_hpc.tasks.factcheck.summary import UNSEARCHED
 from fr_hpc.validation.fit import with_fit
 from fr_hpc.validation.results import FactCheckResult
 from fr_hpc.validation.settings import VERDICT_SETTINGS
+from fr_hpc.validation.verdicts import derive_again
 
 
 def derive_row(row: Row, settings: FactCheckOptions) -> Row:
-    from fr_hpc.validation.verdicts import derive_again
-
     before = FactCheckResult.from_dict(row)
     result = derive_again(before, row["input"]["text"], settings)
     if (settings.stores or settings.corpus) and not settings.stay_within_sources:

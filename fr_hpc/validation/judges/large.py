@@ -5,22 +5,20 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fr_hpc.errors import SettingsError
 from fr_hpc.loops import all_or_none
+from fr_hpc.models.client.dialects import Token
 from fr_hpc.models.special_tokens import Defuse, defuse, defuser_of
+from fr_hpc.servers import Server, ServerSpec
 from fr_hpc.settings import parse
 from fr_hpc.validation.judges.grounding import GroundingJudge
 from fr_hpc.validation.roles import Pair
 
-if TYPE_CHECKING:
-    from fr_hpc.models.client.dialects import Token
-    from fr_hpc.servers import Server, ServerSpec
-
 REMOTE_CODE = "--trust-remote-code"
 # A second checker in this process shares the first one's server, as the GPU has no room for two.
-_started: dict[str, "Server"] = {}
+_started: dict[str, Server] = {}
 
 
 class LargeJudge(GroundingJudge):
@@ -31,7 +29,7 @@ class LargeJudge(GroundingJudge):
     reading_chars = 8000
     window_words = 10_000  # fits that context at three tokens a word
     needs_remote_code = False
-    server: "Server"
+    server: Server
 
     def server_table(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The user's table for its server, completed. One of another kind stands as it is."""
@@ -43,7 +41,7 @@ class LargeJudge(GroundingJudge):
             own["revision"] = revision
         return own | dict(given)
 
-    def check_server(self, spec: "ServerSpec") -> None:
+    def check_server(self, spec: ServerSpec) -> None:
         if not (self.needs_remote_code and spec.kind == "vllm" and spec.url is None):
             return
         if REMOTE_CODE not in spec.flags:
@@ -58,10 +56,8 @@ class LargeJudge(GroundingJudge):
                 f"server '{self.name}' a `revision`, or fetch the model first with `frhpc stage`."
             )
 
-    def use(self, server: "Server | Mapping[str, Any]") -> None:
+    def use(self, server: Server | Mapping[str, Any]) -> None:
         """Take a running server, or the table of one that `load` will start."""
-        from fr_hpc.servers import ServerSpec
-
         if isinstance(server, Mapping):
             spec = parse(ServerSpec, self.server_table(server), f"judge_servers['{self.name}']")
             self._spec = spec.relative_to(Path.cwd()).pinned()
@@ -70,8 +66,6 @@ class LargeJudge(GroundingJudge):
             self.server = server
 
     def load(self) -> None:
-        from fr_hpc.servers import Server
-
         if hasattr(self, "server"):
             return
         if (key := repr(self._spec)) not in _started:
@@ -91,7 +85,7 @@ class LargeJudge(GroundingJudge):
         return await all_or_none(map(self.ask, defused))
 
 
-def chance_of(word: str, token: "Token") -> float:
+def chance_of(word: str, token: Token) -> float:
     """The summed probability of a word's spellings, at that place in a reply."""
     logprobs = token.logprobs or {token.text: 0.0}
     return min(1.0, sum(math.exp(p) for t, p in logprobs.items() if t.strip().lower() == word))
