@@ -45,6 +45,11 @@ def suggest(word: str, valid: Iterable[str], *, show_all: bool = False) -> str:
     return listed
 
 
+def as_data(value: object) -> Any:
+    """As it reads back from JSON: dicts, lists and plain values."""
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
 def parse(kind: type[S], table: Mapping[str, Any], where: str) -> S:
     """Turn a table into `kind`. `where` says in errors which file or section it came from."""
     try:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from fr_hpc.records.reading import log_note
 from fr_hpc.reports.comparing.figures import compare_runs
 from fr_hpc.reports.diffing.changes import RunDiff
@@ -13,6 +11,7 @@ from fr_hpc.reports.exports.claims import Export
 from fr_hpc.reports.finished import Finished, open_finished, open_one
 from fr_hpc.reports.scoring.evaluation import evaluate_runs
 from fr_hpc.reports.scoring.gold import Gold
+from fr_hpc.settings import as_data
 
 if TYPE_CHECKING:
     import pyarrow
@@ -31,7 +30,7 @@ def evaluate(run: Paths, *more: Paths, labels: Paths = (), **gold: Any) -> Any:
     `gold` takes `labels_field`, `sources_field`, `hallucinated_field`, `spans_field`, `spellings`
     and `encoding`.
     """
-    return _plain(evaluate_runs(_paths(run, *more), _paths(labels), Gold(**gold), _warn).to_json())
+    return as_data(evaluate_runs(_paths(run, *more), _paths(labels), Gold(**gold), _warn).to_json())
 
 
 def compare(
@@ -39,7 +38,7 @@ def compare(
 ) -> Any:
     """What `frhpc compare --json` prints. `gold` is as for `evaluate`."""
     fields = [by] if isinstance(by, str) else by
-    return _plain(compare_runs(_open(run, *more), fields, _paths(labels), Gold(**gold)))
+    return as_data(compare_runs(_open(run, *more), fields, _paths(labels), Gold(**gold)))
 
 
 def diff(old: str | Path, new: str | Path) -> dict[str, Any]:
@@ -58,7 +57,3 @@ def _open(*runs: Paths) -> list[Finished]:
 
 def _warn(message: str) -> None:
     log_note(f"Warning: {message.removeprefix('Warning: ')}")
-
-
-def _plain(value: Any) -> Any:
-    return msgspec.json.decode(msgspec.json.encode(value))

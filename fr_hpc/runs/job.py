@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,6 +14,7 @@ from fr_hpc.servers.spec import ServerSpec
 from fr_hpc.settings import Settings, parse_toml
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
+Key = tuple[str, ...]  # its parts, as a server's name may have a dot
 
 
 class JobFile(Settings, frozen=True, kw_only=True):
@@ -119,11 +120,15 @@ def absolute(paths: Iterable[str | Path], folder: str | Path) -> tuple[str, ...]
     return tuple(str(Path(folder) / Path(path).expanduser()) for path in paths)
 
 
-def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def leaves(table: Mapping[str, Any], above: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Each value of nested tables, after the names that lead to it."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from leaves(value, (*above, name))
+        else:
+            yield (*above, name), value
+
+
+def dotted(table: Mapping[str, Any], *above: str) -> dict[str, Any]:
     """Flatten nested tables to keys such as `resources.time`."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= (
-            dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
+    return {".".join(key): value for key, value in leaves(table, above)}

@@ -1,6 +1,6 @@
 """What the user has changed since a run was submitted. Each key is taken up, or refused."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from fr_hpc.errors import UsageError
-from fr_hpc.runs.job import Job, dotted
+from fr_hpc.runs.job import Job, Key, dotted, leaves
 from fr_hpc.runs.job_file import load_job, read_table
 from fr_hpc.runs.state.directory import Run
 from fr_hpc.runs.state.manifest import RunManifest
@@ -19,14 +19,12 @@ from fr_hpc.runs.submit.site_choice import find_profile, overruled_in, with_flag
 from fr_hpc.runs.task import Task, files_in, load_task
 from fr_hpc.schedulers import Resources, Site, load_site
 from fr_hpc.servers.spec import check_placement
-from fr_hpc.settings import parse
+from fr_hpc.settings import as_data, parse
 
 # These change where and how fast a run goes. `gpus` would change a model's arithmetic.
 _PLACEMENT = {"site", "stale_after_s", *(f"resources.{k}" for k in Resources.__struct_fields__)}
 _PLACEMENT -= {"resources.gpus"}
 _PACE = {"in_flight", "processes", "share_models", "record_timeout_s"}
-
-Key = tuple[str, ...]
 
 
 class Changes:
@@ -84,7 +82,7 @@ class Changes:
             taken = [key for key in changed if _name(key) in _PLACEMENT]
         else:
             taken = list(self._sort_out(changed, task))
-        job, values = _as_data(before.job), _leaves(given)
+        job, values = as_data(before.job), _leaves(given)
         for key in taken:
             if key[0] != "servers" or key[1] in before.job.servers:  # a variant may not use it
                 _set(job, key, values.get(key))
@@ -120,7 +118,7 @@ class Changes:
             if is_free:
                 yield key
             else:
-                self._refuse(name, *(leaves.get(key) for leaves in shown))
+                self._refuse(name, *(values.get(key) for values in shown))
 
     def _refuse(self, name: str, before: object, now: object) -> None:
         self.refused.append(f"{name} ({before!r}, now {now!r})")
@@ -164,19 +162,8 @@ def _differences(before: object, now: object) -> list[Key]:
     return [key for key in keys if was.get(key) != is_now.get(key)]
 
 
-def _as_data(settings: object) -> dict[str, Any]:
-    return msgspec.json.decode(msgspec.json.encode(settings), type=dict)
-
-
 def _leaves(settings: object) -> dict[Key, Any]:
-    def walk(table: Mapping[str, Any], above: Key) -> Iterator[tuple[Key, Any]]:
-        for name, value in table.items():
-            if isinstance(value, dict):
-                yield from walk(value, (*above, name))
-            else:
-                yield (*above, name), value
-
-    return dict(walk(_as_data(settings), ()))
+    return dict(leaves(as_data(settings)))
 
 
 def _set(table: dict[str, Any], key: Key, value: object) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from fr_hpc.settings import WITHHELD
+from fr_hpc.settings import WITHHELD, as_data
 
 _PRIVATE = re.compile(
     r"(?:^|\.)(?:servers\..+\.(?:wrapper|command|args|variables)|(?P<url>(servers|providers)\..+\.url)"
@@ -37,7 +37,7 @@ def split(settings: Any) -> tuple[Any, Withheld]:
             return [walk(item, [*path, at]) for at, item in enumerate(value)]
         return value
 
-    return walk(msgspec.json.decode(msgspec.json.encode(settings)), []), withheld
+    return walk(as_data(settings), []), withheld
 
 
 def public(settings: Any) -> Any:

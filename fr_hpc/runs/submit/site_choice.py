@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from fr_hpc.runs.job import absolute, dotted
 from fr_hpc.runs.job_file import read_table
 from fr_hpc.runs.task import Note
 from fr_hpc.schedulers import Site, detect, load_site
 from fr_hpc.schedulers.site import find_site
-from fr_hpc.settings import parse
+from fr_hpc.settings import as_data, parse
 
 
 def choose_cluster(file: Path | None, overrides: Mapping[str, Any], note: Note) -> tuple[str, Site]:
@@ -33,17 +31,14 @@ def with_flags(profile: Site, overrides: Mapping[str, Any], folder: str | Path) 
     flags = {key[5:]: value for key, value in overrides.items() if key.startswith("site.")}
     if isinstance(flags.get("templates"), str):
         (flags["templates"],) = absolute([flags["templates"]], folder)
-    return parse(Site, read_table(None, msgspec.to_builtins(profile) | flags), "--set site")
+    return parse(Site, read_table(None, as_data(profile) | flags), "--set site")
 
 
 def overruled_in(
     file: Path | None, profile: Site | None, overrides: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The job file's sweep, and what it and the profile say of each key that a flag has set."""
-    table = read_table(file, {})
-    said = dotted(table) | dotted(msgspec.to_builtins(profile) or {}, "site.")
+    table = as_data(read_table(file, {}))
+    said = dotted(table) | dotted(as_data(profile) or {}, "site")
     keys = (key for key in overrides if (profile if key.startswith("site.") else file))
-    overruled = {key: said.get(key) for key in keys} | (
-        {"sweep": table.get("sweep")} if file else {}
-    )
-    return msgspec.json.decode(msgspec.json.encode(overruled), type=dict)
+    return {key: said.get(key) for key in keys} | ({"sweep": table.get("sweep")} if file else {})
