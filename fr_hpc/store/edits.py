@@ -37,9 +37,8 @@ def edit(snapshot: Snapshot, added: Sequence[Entry], deleted: Sequence[str]) -> 
 def with_approximate_index(snapshot: Snapshot) -> Manifest:
     manifest, folder = snapshot.manifest, snapshot.folder
     index = snapshot.approximate
-    if (
-        index and index.parts == len(manifest.parts) and index.is_mapped
-    ) or snapshot.chunks < LEAST_CHUNKS:
+    is_current = index and index.parts == len(manifest.parts) and index.is_mapped
+    if is_current or snapshot.chunks < LEAST_CHUNKS:
         return manifest
     parts = _compact(snapshot, manifest.parts, [])
     compacted = Snapshot(folder, replace(manifest, parts=parts), snapshot)

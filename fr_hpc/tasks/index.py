@@ -14,7 +14,7 @@ import msgspec
 import orjson
 
 from fr_hpc.access import keep_within, readers_of
-from fr_hpc.errors import InputError, StoreError, UsageError
+from fr_hpc.errors import StoreError, UsageError
 from fr_hpc.models import weights
 from fr_hpc.records import fingerprint, read_documents
 from fr_hpc.runs.job import Job, absolute
@@ -126,9 +126,7 @@ class IndexTask(Task):
 
     def count_documents(self, note: Note) -> int:
         """Read them all, so that a broken last line isn't found after hours of embedding."""
-        if not (count := sum(1 for _ in self._documents(note))):
-            raise InputError(f"{', '.join(self.job.input)}: there is no document in it.")
-        return count
+        return sum(1 for _ in self._documents(note))
 
     def build_here(self, progress: Callable[[int], None]) -> StoreInfo:
         """Build the store in this process. `progress` is told of each step's documents."""

@@ -128,9 +128,8 @@ def obstacle(run: Run) -> str | None:
     """What has gone wrong with a run that this one needs."""
     for need in run.needs:
         if need.is_over and not need.is_finished:
-            if (
-                why := need.why_stopped()
-            ) and need.is_prerequisite:  # a variant's own status says why
+            why = need.why_stopped()
+            if why and need.is_prerequisite:  # a variant's own status says why
                 return f"Its {need.path.name} job has stopped. {why}"
             return f"It needs {need.path.name}, which {'has stopped' if why else 'was cancelled'}."
         summary = load(need.summary, Summary)
