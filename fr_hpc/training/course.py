@@ -13,7 +13,7 @@ from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.labelling.labels import GivenLabels
 from fr_hpc.reports.scoring.gold import Gold
 from fr_hpc.settings import suggest
-from fr_hpc.store import build
+from fr_hpc.store.manifest import describe
 from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.training.answers import (
@@ -112,7 +112,7 @@ def _setting(results: Finished, base: str) -> Setting:
     # A fit and its thresholds are for the run's judge alone.
     options = read_options(job.with_table("factcheck", calibration=None))
     for store in options.stores:
-        build.describe(store)  # The test needs it, so it is missed now and not after the training.
+        describe(store)  # The test needs it, so it is missed now and not after the training.
     settings = replace(
         msgspec.convert(options.check_settings(), CheckSettings),
         judge_models={},
