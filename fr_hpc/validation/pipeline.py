@@ -4,6 +4,7 @@ import asyncio
 import threading
 from bisect import bisect_left
 from collections.abc import Sequence
+from operator import attrgetter
 
 from fr_hpc.clock import BusyClock
 from fr_hpc.errors import ExtractionError, FrhpcError
@@ -119,6 +120,14 @@ class Pipeline:
         offers: list[list[Chunk]] = [[] for _ in results]
         queries = [each.query(r.claim) for each, r in zip(subjects, results, strict=True)]
 
+        # What is the same for every claim of the text, a server reads only once.
+        is_together = await self.judge.reads_together()
+        whole = {scope: places.whole(scope) if is_together else [] for scope in places.scopes}
+
+        async def find_in(source: str, n: int) -> list[Chunk]:
+            own = [c for chunks in whole.values() for c in chunks if c.document_id == source]
+            return await places.find_in(source, queries[n]) + own
+
         async def find(scope: Scope, numbers: list[int]) -> list[list[Chunk]]:
             found = await places.find(scope, [queries[n] for n in numbers])
             # A reply may share no word with the passage that its question finds.
@@ -127,7 +136,7 @@ class Pipeline:
                 again = await places.find(scope, [asked[at] for at in missed])
                 for at, hits in zip(missed, again, strict=True):
                     found[at] = hits
-            return found
+            return [hits + whole[scope] for hits in found]
 
         async def weigh(numbers: list[int], chunks: list[list[Chunk]]) -> None:
             with self.clocks["evidence"].running():
@@ -155,7 +164,7 @@ class Pipeline:
                 for n, result in enumerate(results)
                 for source in unsupportive(result.cited, result.evidence, self.settings)
             ]:
-                searches = (places.find_in(source, queries[n]) for n, source in unheard)
+                searches = (find_in(source, n) for n, source in unheard)
                 await weigh([n for n, _ in unheard], await all_or_none(searches))
             flagged = [n for n, result in enumerate(results) if not result.grounded]
             with self.clocks["judge"].running():
@@ -189,9 +198,10 @@ def _cited(claim: Claim, answer: Answer, places: Places) -> list[str]:
 
 
 def _merged(earlier: list[Evidence], found: list[Evidence]) -> list[Evidence]:
-    """A wider search finds much of what a narrower one did."""
-    seen = {(e.database_name, e.source_id, e.passage) for e in earlier}
-    return earlier + [e for e in found if (e.database_name, e.source_id, e.passage) not in seen]
+    """A wider search finds much of what a narrower one did, but in other company it is news."""
+    key = attrgetter("database_name", "source_id", "passage", "alone")
+    seen = {key(e) for e in earlier if e.alone}
+    return earlier + [e for e in found if key(e) not in seen]
 
 
 def _language_warnings(judge: BaseJudge, results: list[ClaimResult]) -> list[str]:

@@ -64,6 +64,7 @@ class Evidence(_Plain):
     # `excerpt` in words, where it says too little alone, as a table's row does without its header.
     excerpt_words: str | None = None
     differences: list[Difference] = field(default_factory=list)  # sought only for a flagged claim
+    alone: bool = True  # False where its probabilities are those of several sources read together
 
     @property
     def leans_against(self) -> bool:

@@ -74,9 +74,10 @@ def decide(
 def unsupportive(
     sources: Sequence[str], evidence: list[Evidence], settings: CheckSettings
 ) -> list[str]:
-    """Those of `sources` from which no evidence supports the claim."""
+    """Those of `sources` that have not supported the claim on their own."""
+    alone = [e for e in evidence if e.alone]
     return [
-        s for s in sources if not _best_support([e for e in evidence if e.source_id == s], settings)
+        s for s in sources if not _best_support([e for e in alone if e.source_id == s], settings)
     ]
 
 

@@ -103,7 +103,7 @@ def large(name, server):
 @pytest.mark.parametrize(
     ("name", "says"),
     [
-        ("chat", "A"),
+        ("chat", "No"),
         ("systemone", ""),
         ("bespoke-minicheck", "Yes"),
         ("granite-guardian", "<score> no </score>"),

@@ -82,7 +82,7 @@ MEMBERS = {
     "cited miscited confidence source_id database_name similarity source_excerpt excerpt_span "
     "evidence to_dict from_dict",
     "fr_hpc.validation.Evidence": "passage supports contradicts unrelated source_id database_name "
-    "similarity excerpt excerpt_span excerpt_spans judge raw scope same_subject unfitted",
+    "similarity excerpt excerpt_span excerpt_spans judge raw scope same_subject unfitted alone",
     "fr_hpc.validation.Claim": "",
     "fr_hpc.validation.LLMProvider": "complete",
     "fr_hpc.validation.BaseJudge": "weights load suits_hosts weigh",

@@ -28,8 +28,8 @@ async def test_calls_work_from_any_threads_loop(server):
     with ThreadPoolExecutor(4) as threads:
         replies = threads.map(lambda text: asyncio.run(server.chat(say(text))), "abcdefgh")
     assert "".join(replies) == "abcdefgh"
-    chances = await server.choose(say('Evidence: "Cats purr."\nClaim: "Cats purr."'), "ABC")
-    assert chances == pytest.approx({"A": 0.95, "B": 0.03, "C": 0.02})
+    asked = say('Evidence: "Cats purr."\nClaim: "Cats purr."\nDoes it follow?')
+    assert await server.choose(asked, ["Yes", "No"]) == pytest.approx({"Yes": 0.95, "No": 0.05})
 
 
 async def test_concurrency_caps_the_requests_in_flight(server):

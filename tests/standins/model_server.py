@@ -101,6 +101,21 @@ def grounding_reply(body):
     return "".join(tokens), {"content": content}
 
 
+def first_tokens(prompt):
+    """Their chances, for a question on all of the evidence or on which of its sources decides."""
+    claim, question = quoted("Claim", prompt), prompt.rpartition("\n")[2]
+    listed = re.findall(f"^Source ([A-Z]): {STRING}", prompt, re.MULTILINE)
+    texts = {letter: json.loads(text) for letter, text in listed} or {
+        "A": quoted("Evidence", prompt)
+    }
+    side = int("contradict" in question)
+    own = {letter: judge(text, claim)[side] for letter, text in texts.items()}
+    if question.startswith("Does"):
+        yes = max(own.values()) if side else judge(" ".join(texts.values()), claim)[0]
+        return {"Yes": yes, "No": 1 - yes}
+    return own | {chr(ord("A") + len(own)): 0.5}
+
+
 def quoted(label, text):
     match = re.search(f"{label}: {STRING}", text)
     return json.loads(match[1]) if match else ""
@@ -199,8 +214,7 @@ class StandIn:
         if "documents" in body or prompt.startswith("Document: "):
             text, logprobs = grounding_reply(body)
         elif body.get("logprobs"):
-            shares = judge(quoted("Evidence", prompt), quoted("Claim", prompt))
-            top = [{"token": t, "logprob": math.log(p)} for t, p in zip("ABC", shares, strict=True)]
+            top = [{"token": t, "logprob": math.log(p)} for t, p in first_tokens(prompt).items()]
             best = max(top, key=lambda token: token["logprob"])
             text, ending = best["token"], "length"
             if not self.options.no_logprobs:

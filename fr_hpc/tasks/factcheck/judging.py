@@ -19,10 +19,10 @@ from fr_hpc.tasks.factcheck.options import FactCheckOptions
 from fr_hpc.tasks.factcheck.reusing import ReusingMemory
 from fr_hpc.validation import prompts
 from fr_hpc.validation.judges import JUDGES, BaseJudge
-from fr_hpc.validation.judges.base import GivenJudge
 from fr_hpc.validation.judges.choice import check_judge_models, named_judge
 from fr_hpc.validation.judges.known_pairs import Watch
 from fr_hpc.validation.judges.large import LargeJudge
+from fr_hpc.validation.judges.together import given_judge
 from fr_hpc.validation.judges.trained import require_trained
 from fr_hpc.validation.roles import Judge
 from fr_hpc.validation.rules_version import RULES_VERSION
@@ -109,7 +109,7 @@ class Judging:
         """FactChecker's arguments for them. `scorer` asks a server or provider in our own words."""
         options = self._options
         judges = [
-            self.installed.get(name) or GivenJudge(name, options, scorer(name))
+            self.installed.get(name) or given_judge(name, options, scorer(name))
             for name in options.judges
         ]
         if options.known_pairs:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from fr_hpc.loops import all_or_none
 from fr_hpc.runs.replies import reuse_or_ask
-from fr_hpc.validation.judges.memory import PairMemory
+from fr_hpc.validation.judges.memory import Further, PairMemory
 from fr_hpc.validation.roles import Claim, Pair, Probabilities
 from fr_hpc.validation.subject import Conversation
 
@@ -17,9 +18,17 @@ class ReusingMemory(PairMemory):
         self._model = model
 
     async def ask(self, pairs: Sequence[Pair]) -> list[Probabilities]:
-        return await reuse_or_ask(
-            self._model(), pairs, super().ask, Probabilities, lambda pair: (*pair, pair.subject)
-        )
+        return await reuse_or_ask(self._model(), pairs, super().ask, Probabilities, _in_full)
+
+    async def ask_further(self, pair: Pair, name: str, ask: Further) -> int:
+        question = (*_in_full(pair), name)
+        return (await reuse_or_ask(self._model(), [question], lambda _: all_or_none([ask()]), int))[
+            0
+        ]
+
+
+def _in_full(pair: Pair) -> tuple[str, ...]:
+    return str(pair.passage), pair.claim, pair.subject
 
 
 class ReusingExtractor:

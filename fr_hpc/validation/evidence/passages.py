@@ -34,6 +34,10 @@ class Passage(NamedTuple):
         return Pair(self.text, self.claim)
 
     @property
+    def origin(self) -> tuple[str, str]:
+        return self.lines[0].chunk.database_name, self.lines[0].chunk.document_id
+
+    @property
     def spans_sections(self) -> bool:
         return len({tuple(headings_of(line.unit)) for line in self.lines}) > 1
 
@@ -66,8 +70,35 @@ def whole(chunk: Chunk, claim: str) -> str:
     blocks = [structure.blocks[at] for at in structure.blocks_within(*chunk.span)]
     is_cut = chunk.elsewhere or structure.text[slice(*chunk.span)] != chunk.content
     is_plain = not (is_cut or any(block.context or block.said for block in blocks))
-    text = titled(chunk, chunk.content if is_plain else say(_on_subject(chunk)))
-    return f"{text}\n{given}" if (given := chunk.subject.given_for(claim)) else text
+    return _framed(chunk, chunk.content if is_plain else say(_on_subject(chunk)), claim)
+
+
+def by_source(claim: str, chunks: Sequence[Chunk]) -> list[Passage]:
+    """For each document, the units of its chunks in their own order. The best comes first."""
+    found: dict[tuple[str, str, str], tuple[Chunk, dict[Span, Unit]]] = {}
+    for chunk in chunks:
+        # Another database gives no documents, so there each chunk is one.
+        key = (chunk.database_name, chunk.document_id, chunk.document)
+        found.setdefault(key, (chunk, {}))[1].update((u.span, u) for u in _on_subject(chunk))
+    return [
+        _of(claim, best, [own[at] for at in sorted(own)]) for best, own in found.values() if own
+    ]
+
+
+def halves(passage: Passage) -> list[Passage]:
+    """Of one document's passage, unless it is a single unit."""
+    units, middle = [line.unit for line in passage.lines], len(passage.lines) // 2
+    parts = (units[:middle], units[middle:]) if middle else ()
+    return [_of(passage.claim, passage.lines[0].chunk, part) for part in parts]
+
+
+def _of(claim: str, chunk: Chunk, units: list[Unit]) -> Passage:
+    text = _framed(chunk, say(units), claim)
+    return Passage(claim, text, [FoundUnit(chunk, unit) for unit in units], ())
+
+
+def _framed(chunk: Chunk, text: str, claim: str) -> str:
+    return "\n".join(filter(None, [titled(chunk, text), chunk.subject.given_for(claim)]))
 
 
 def _on_subject(chunk: Chunk) -> list[Unit]:

@@ -15,6 +15,10 @@ from fr_hpc.validation.evidence.search import Search
 from fr_hpc.validation.results import Scope
 from fr_hpc.validation.settings import CheckSettings
 
+# About 2,000 English tokens, which leaves room in the smallest usual context.
+SHORT_CHARS = 8000
+FEW_SOURCES = 10  # More are not fetched only to find that they are too long.
+
 
 class Places:
     def __init__(
@@ -49,6 +53,13 @@ class Places:
             return found
         # "It has a patio" is about the text's own record, whatever another record says.
         return [[chunk for chunk in each if not self._is_of_another(chunk)] for each in found]
+
+    def whole(self, scope: Scope) -> list[Chunk]:
+        """All of the text's contexts or sources, if they are short."""
+        chunks = self._contexts.chunks if scope == "contexts" else []
+        if scope == "sources" and len(self._sources) <= FEW_SOURCES:
+            chunks = self._search.whole(self._sources)
+        return chunks if sum(len(chunk.content) for chunk in chunks) <= SHORT_CHARS else []
 
     def _is_of_another(self, chunk: Chunk) -> bool:
         """Whether the chunk is of JSON records that have names, none of them in the text."""

@@ -59,6 +59,14 @@ class Search:
     def holds(self, document_id: str) -> bool:
         return any(document_id in store for store in self._ours)
 
+    def whole(self, ids: Sequence[str]) -> list[Chunk]:
+        """Each of these documents that our stores hold, as one chunk."""
+        return [
+            Chunk(store.name, d.id, 0.0, (0, len(d.content)), d.content, d.title or "", "sources")
+            for store in self._ours
+            for d in store.get([name for name in ids if name in store])
+        ]
+
     def _search(self, queries: list[Query]) -> list[list[Chunk]]:
         found: dict[Query, list[Chunk]] = {query: [] for query in queries}
         for database in self.databases:

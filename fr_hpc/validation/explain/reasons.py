@@ -33,9 +33,10 @@ def reason_for(result: ClaimResult, unsupportive: Sequence[str], settings: Check
     """`unsupportive` are the cited sources that don't support the claim."""
     if result.grounded:
         verb = "doesn't" if len(unsupportive) == 1 else "don't"
-        cited = _listed(unsupportive)
+        is_joint = result.source_id in unsupportive
+        other = "the sources do together" if is_joint else f"{result.source_id} does"
         return one_line(
-            f"It cites {cited}, which {verb} support it, though {result.source_id} does."
+            f"It cites {_listed(unsupportive)}, which {verb} support it, though {other}."
         )
     if not (evidence := result.closest):
         return NOTHING_FOUND

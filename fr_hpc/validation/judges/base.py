@@ -13,6 +13,7 @@ from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.subject import Subject
 
 NOTABLY = 0.2
+_DEFAULT_BAR = CheckSettings().min_grounding_score
 
 Found = tuple[str, list[Chunk]]  # a claim, and the chunks found for it, best first
 
@@ -62,6 +63,12 @@ class BaseJudge:
         """How its own numbers become the probabilities that verdicts rest on."""
         return in_english_only(pair, raw) if self.knows_only_english else raw
 
+    def scaled(self, raw: Probabilities) -> Probabilities:
+        """Scale the odds of support, so that its own threshold is the default bar for grounding."""
+        weighted = raw.supports * _odds(_DEFAULT_BAR) / _odds(self.threshold)
+        total = weighted + 1 - raw.supports
+        return Probabilities(weighted / total, raw.contradicts / total, raw.unrelated / total)
+
     def overruled_by(self, pair: Pair, raw: Probabilities, answer: Probabilities) -> list[str]:
         """Names, for `Evidence.doubts`, of what made `adjusted` differ much from `raw`."""
         is_lowered = self.knows_only_english and answer.unrelated > raw.unrelated + NOTABLY
@@ -70,6 +77,10 @@ class BaseJudge:
     def pair(self, passage: str, claim: str, subject: Subject) -> Pair:
         """What it is asked about a passage and a claim."""
         return PairWithSubject.of(passage, claim, subject.in_words() if self.reads_subject else "")
+
+    async def reads_together(self) -> bool:
+        """Then it is offered all of a text's contexts or sources, where they are short."""
+        return False
 
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """Each claim's evidence. A judge overrides this to read in its own way."""
@@ -98,3 +109,7 @@ class GivenJudge(BaseJudge):
 
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
         return await self._scorer.judge(pairs)
+
+
+def _odds(chance: float) -> float:
+    return chance / (1 - chance)

@@ -13,6 +13,7 @@ from fr_hpc.validation.judges import JUDGES
 from fr_hpc.validation.judges.base import BaseJudge, GivenJudge
 from fr_hpc.validation.judges.cascade import Cascade
 from fr_hpc.validation.judges.large import LargeJudge
+from fr_hpc.validation.judges.together import given_judge
 from fr_hpc.validation.judges.trained import lineage_of, require_trained
 from fr_hpc.validation.settings import DEFAULT_JUDGE, CheckSettings
 
@@ -81,4 +82,4 @@ def _one_judge(choice: Any, settings: CheckSettings) -> BaseJudge:
         raise SettingsError("`judge` must be an object with an async `judge` method.")
     if isinstance(choice, BaseJudge):
         return choice
-    return GivenJudge(type(choice).__name__, settings, choice)
+    return given_judge(type(choice).__name__, settings, choice)

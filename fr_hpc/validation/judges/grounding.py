@@ -14,8 +14,6 @@ from fr_hpc.validation.results import Evidence
 from fr_hpc.validation.roles import Pair, Probabilities
 from fr_hpc.validation.settings import CheckSettings
 
-_DEFAULT_BAR = CheckSettings().min_grounding_score
-
 
 class GroundingJudge(BaseJudge):
     """A subclass names its model and writes `support`."""
@@ -42,9 +40,7 @@ class GroundingJudge(BaseJudge):
         return [_two_way(max(next(chances) for _ in each)) for each in windows]
 
     def adjusted(self, pair: Pair, raw: Probabilities) -> Probabilities:
-        """Scale the odds, so that the model's own threshold is the default bar for grounding."""
-        weighted = raw.supports * _odds(_DEFAULT_BAR) / _odds(self.threshold)
-        return super().adjusted(pair, _two_way(weighted / (weighted + 1 - raw.supports)))
+        return super().adjusted(pair, self.scaled(raw))
 
     async def weigh(self, found: Sequence[Found]) -> list[list[Evidence]]:
         """One long passage of each document, as these models can join facts that lie apart."""
@@ -115,7 +111,3 @@ class EmbeddedGroundingJudge(GroundingJudge):
 
 def _two_way(supports: float) -> Probabilities:
     return Probabilities(supports, 0.0, 1 - supports)
-
-
-def _odds(chance: float) -> float:
-    return chance / (1 - chance)

@@ -4,7 +4,7 @@ import asyncio
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 
 from fr_hpc.errors import FrhpcError, JudgeError
 from fr_hpc.loops import PerLoop
@@ -12,6 +12,8 @@ from fr_hpc.validation.roles import Pair, Probabilities
 
 REMEMBERED_PAIRS = 20_000
 ROUNDING = 0.02  # how far from 1 three probabilities may add up
+
+Further = Callable[[], Coroutine[None, None, int]]
 
 
 class PairMemory:
@@ -42,6 +44,10 @@ class PairMemory:
             for other in others:
                 await other.wait()
         return [found[pair] for pair in pairs]
+
+    async def ask_further(self, pair: Pair, name: str, ask: Further) -> int:
+        """Another question about a pair. Only a run keeps its reply, under `name`."""
+        return await ask()
 
     async def _ask_anew(self, pairs: list[Pair]) -> dict[Pair, Probabilities]:
         try:

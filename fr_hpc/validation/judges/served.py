@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from fr_hpc.errors import JudgeError, SettingsError
@@ -23,10 +24,10 @@ _log = logging.getLogger(__name__)
 
 _PLAIN_FACT = "The Varnby Bridge was opened in 1932."
 WINDOWS_PER_TEXT = 64  # the server's own concurrency is the cap over all texts
-# Their thinking can't be switched off. vLLM would force a letter from them, which means nothing.
+# Their thinking can't be switched off. vLLM would force an answer from them, which means nothing.
 _MUST_THINK = re.compile(r"gpt-oss|qwq|r1-distill|(?<!non)-thinking", re.IGNORECASE)
 _THINKS_FIRST = (
-    "{} thinks before it answers, so it can't judge with a letter as its first token. Take a model "
+    "{} thinks before it answers, so its first token is no verdict. Take a model "
     "that can answer at once, or name its URL under [factcheck.providers], which lets it think."
 )
 
@@ -63,36 +64,50 @@ class ServedJudge:
         self._minds_details: bool | None = None  # until it has been tried
         self._trying = PerLoop(asyncio.Lock)
 
+    async def is_chat(self) -> bool:
+        return await self._server.api() == "chat"
+
     async def judge(self, pairs: Sequence[Pair]) -> list[Probabilities]:
+        if await self.is_chat():
+            return await all_or_none(map(self._check, pairs))
         by_passage: dict[str, list[Pair]] = {}
         for pair in dict.fromkeys(pairs):
             by_passage.setdefault(pair.passage, []).append(pair)
-        # Pairs that share a passage follow each other, for a chat server's prefix cache.
         ordered = [pair for own in by_passage.values() for pair in own]
-        if await self._server.api() == "systemone":
-            decided = await all_or_none(self._decide(*each) for each in by_passage.items())
-            answers = [answer for answers in decided for answer in answers]
-        else:
-            answers = await all_or_none(map(self._choose, ordered))
-        judged = dict(zip(ordered, answers, strict=True))
+        decided = await all_or_none(self._decide(*each) for each in by_passage.items())
+        judged = dict(zip(ordered, chain.from_iterable(decided), strict=True))
         return [judged[pair] for pair in pairs]
+
+    async def point_at(self, pair: Pair, side: str, count: int) -> int:
+        """Which of its `count` sources supports, or contradicts, the claim. `count` means none."""
+        letters = prompts.LETTERS[: count + 1]
+        chances = await self._choose(pair, prompts.WHICH[side].format(letters[-1]), letters)
+        return letters.index(max(letters, key=chances.__getitem__))
+
+    async def _check(self, pair: Pair) -> Probabilities:
+        async def chance(side: str) -> float:
+            chances = await self._choose(pair, prompts.WHETHER[side], ("Yes", "yes", "No", "no"))
+            return min(1.0, chances["Yes"] + chances["yes"])
+
+        supports = await chance("supports")
+        against = await chance("contradicts") if supports < 0.5 else 0.0
+        return Probabilities(supports, (1 - supports) * against, (1 - supports) * (1 - against))
 
     @cached_property
     def _defuse_own(self) -> Defuse:
         return defuser_of(self._server.spec.hub_models())
 
-    async def _choose(self, pair: Pair) -> Probabilities:
+    async def _choose(self, pair: Pair, question: str, options: Sequence[str]) -> dict[str, float]:
         """One generated token, with probabilities from its logprobs."""
-        request = Request(prompts.CHOOSE, self._defuse_own(prompts.choice(*pair, pair.subject)))
+        prompt = self._defuse_own(prompts.checking(*pair, pair.subject, question))
         try:
-            chances = await self._server.choose(request.messages, prompts.LETTERS)
+            return await self._server.choose(Request(prompts.CHECK, prompt).messages, options)
         except JudgeError as error:
             # A server holds thinking back from the text, or passes on the tag that opens it.
             if (error.reply or "").strip()[:1] not in ("", "<", "◁"):
                 raise
             name = self._server.spec.model or self._server.name
             raise JudgeError(_THINKS_FIRST.format(name), error.reply) from None
-        return Probabilities(*(chances[letter] for letter in prompts.LETTERS))
 
     async def _decide(self, passage: str, pairs: Sequence[Pair]) -> list[Probabilities]:
         """The passage is the state, and the claims that need it are its questions."""

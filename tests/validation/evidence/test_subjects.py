@@ -219,7 +219,10 @@ def test_an_llm_sees_every_sentence_and_the_conversation():
 
 
 def test_each_prompt_of_a_served_judge_quotes_the_subject():
-    asked = [prompts.choice("p", "c", 'a "b"'), prompts.relation("c", 'a "b"')["instructions"]]
+    asked = [
+        prompts.checking("p", "c", 'a "b"', "?"),
+        prompts.relation("c", 'a "b"')["instructions"],
+    ]
     assert all('"a \\"b\\""' in each for each in asked)
 
 

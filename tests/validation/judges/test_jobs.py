@@ -119,3 +119,26 @@ def test_a_judge_that_turns_to_yes_stops_the_run_and_grounds_no_false_claim(tmp_
     call("gather", run, "--partial", expect=None)
     rows = [row for file in run.glob("results*.jsonl") for row in read_jsonl(file)]
     assert not any(row["claims"][0]["grounded"] for row in rows)
+
+
+def test_a_reused_run_asks_a_chat_judge_nothing_again(tmp_path):
+    contexts = ["Swifts nest there.", TOWER, "The tower is 50 metres tall."]
+    answers = [{"id": 0, "text": f"{TOWER[:-1]} [2].", "contexts": contexts}]
+    job = write_job(
+        tmp_path,
+        input=write_jsonl(tmp_path / "answers.jsonl", answers).name,
+        factcheck={"judge": "llm", "known_pairs": False},
+        servers={"llm": table(api="chat")},
+    )
+
+    def run(name, *flags):
+        call("submit", job, "--run", tmp_path / name, "--scheduler", "local", "--wait", *flags)
+        timings = json.loads((tmp_path / name / "timings.json").read_text())
+        (row,) = read_jsonl(tmp_path / name / "results.jsonl")
+        return row["claims"][0], timings["servers"]["llm"]["requests"]
+
+    first, requests = run("first")
+    assert first["disputed"] and first["grounded"] and requests == 6
+    wins = "factcheck.contradiction_wins=true", "--set", "factcheck.find_faulty_words=false"
+    second, requests = run("second", "--reuse", tmp_path / "first", "--set", *wins)
+    assert second["contradiction"] and second["evidence"] == first["evidence"] and requests == 0

@@ -50,7 +50,8 @@ def test_a_text_is_checked_with_the_servers_probabilities(chat, judging, request
     )
     claims = checker.check(f"{PASSAGE} {WRONG} Owls hunt voles.").claims
     assert [claim.polarity for claim in claims] == ["supports", "contradicts", "unrelated"]
-    assert claims[0].confidence == pytest.approx(0.95)  # a decider's own `confidence` is 0.925
+    assert claims[0].closest.raw.supports == pytest.approx(0.95)  # a decider's `confidence`: 0.925
+    assert claims[0].confidence == pytest.approx(0.978 if judging == "chat" else 0.95, abs=0.001)
 
 
 async def test_a_chat_judge_generates_one_token_with_the_evidence_first(chat):
