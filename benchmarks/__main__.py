@@ -28,6 +28,7 @@ BENCHMARKS = {
     "talk": [""],
     "languages": [""],
     "extraction": [""],
+    "chat_judge": ["DATA/ragtruth"],
     "coverage": [""],
     "doubts": ["RUN"],
     "fits": ["RUN/results.jsonl"],

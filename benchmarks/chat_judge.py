@@ -1,12 +1,11 @@
-"""How well a chat model on a running server judges, and what it is asked for each claim.
+"""How well a chat model judges through a real Ollama, and what it is asked for each claim.
 
-    python -m benchmarks.chat_judge DATA --url http://127.0.0.1:11434 --model NAME --out FILE
-    python -m benchmarks.chat_judge DATA --out FILE --against OTHER_FILE
+    python -m benchmarks.chat_judge DATA [--model NAME] [--url URL] [--out FILE] [--against FILE]
 
 DATA is RAGTruth as corpus.jsonl and answers.jsonl with `gold_spans`. Its answers to questions each
 have three passages, which become their contexts. Of each answer, up to three sentences with a
 marked error are checked, and as many without. The shortest sources come first, to spare a CPU.
-Each answer's row is added to FILE as it comes, and a second start goes on from there.
+Each answer's row is added to --out as it comes, and a second start goes on from there.
 """
 
 import argparse
@@ -14,6 +13,7 @@ import asyncio
 import json
 import random
 import re
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -57,13 +57,11 @@ def sample(data, most_claims):
             yield best[source]
 
 
-async def measure(options):
-    done = {row["id"] for row in read(options.out)}
-    async with Server(ServerSpec(url=options.url, model=options.model, concurrency=1)) as server:
+async def measure(answers, options):
+    where = {"url": options.url} if options.url else {"kind": "ollama"}
+    async with Server(ServerSpec(**where, model=options.model, concurrency=1)) as server:
         checker = FactChecker([], judge=ServedJudge(server), find_faulty_words=options.faulty_words)
-        for answer in sample(options.data, options.claims):
-            if answer["id"] in done:
-                continue
+        for answer in answers:
             before = server.timings()
             result = await checker.check_async(
                 answer["text"],
@@ -119,16 +117,21 @@ def report(rows, others):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--url", help="without it, FILE is only scored")
-    parser.add_argument("--model")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="staged")
+    parser.add_argument("--url", help="of a running server, in place of an Ollama that this starts")
     parser.add_argument("--claims", type=int, default=100)
     parser.add_argument("--faulty-words", action="store_true", help="seek them, and count that too")
-    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--out", type=Path)
     parser.add_argument("--against", type=Path, help="the rows of another model or release")
     options = parser.parse_args()
-    if options.url:
-        asyncio.run(measure(options))
-    report(read(options.out), read(options.against) if options.against else [])
+    answers = {each["id"]: each for each in sample(options.data, options.claims)}
+    with tempfile.TemporaryDirectory() as scratch:
+        options.out = options.out or Path(scratch, "rows.jsonl")
+        done = {row["id"] for row in read(options.out)}
+        if left := [answer for name, answer in answers.items() if name not in done]:
+            asyncio.run(measure(left, options))
+        rows = [row for row in read(options.out) if row["id"] in answers]
+    report(rows, read(options.against) if options.against else [])
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ async def test_any_number_of_questions_is_answered(server):
 async def test_the_first_tokens_logprobs_come_from_a_raw_or_a_chat_prompt(server):
     assert await server.first_token("Is it so?") == {"Yes": -0.1, "No": -2.4}
     assert stats(server.url)["last"]["prompt"] == "Is it so?"
-    assert (await server.first_token(say("Is it so?"), seed=1)).keys() == {"A", "B", "C"}
+    assert (await server.first_token(say("Does it?"), seed=1)).keys() == {"Yes", "No"}
 
 
 async def test_a_server_whose_answers_depend_on_their_neighbours_is_asked_one_at_a_time():

@@ -29,7 +29,7 @@ class JointJudge(GivenJudge):
     _is_chat = False  # until the server has been asked
 
     async def reads_together(self) -> bool:
-        self._is_chat = await self._scorer.is_chat()
+        self._is_chat = bool(await self._scorer.is_chat())
         return self._is_chat
 
     def adjusted(self, pair: Pair, raw: Probabilities) -> Probabilities:
