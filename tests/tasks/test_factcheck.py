@@ -124,8 +124,8 @@ def test_a_sweep_extracts_once_and_judges_once_for_each_judge(job):
     )
     table = call("submit", job, "--run", run, "--wait").stdout
     variants = sorted(run.glob("[1-4]-*"))
-    # A decision model is first tried: two questions, together and each alone.
-    assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 2}, {}, {"decider": 2 + 3}]
+    # A chat model's no gets a second question. A decision model is first tried with three.
+    assert [requests(v) for v in variants] == [{}, {"llm": 2, "chat": 3}, {}, {"decider": 2 + 3}]
     first_verdicts = [verdicts(variant / "results.jsonl")[0] for variant in variants]
     assert first_verdicts == [["supports"], ["unrelated"]] * 2
     assert [line.split()[:3] for line in table.splitlines()[1:3]] == [
