@@ -1,5 +1,6 @@
 """Fine-tune a judge's network with transformers' Trainer, from the latest whole checkpoint."""
 
+import logging
 import math
 import os
 import shutil
@@ -25,6 +26,8 @@ from fr_hpc.validation.judges.trained import Lineage
 from fr_hpc.validation.roles import Pair
 from fr_hpc.validation.subject import Subject
 
+log = logging.getLogger(__name__)
+
 WARM_UP_SHARE = 0.1
 
 
@@ -42,6 +45,7 @@ def train(
     examples = [example for lesson in lessons for example in _encoded(student, lesson)]
     steps = options.epochs * math.ceil(len(examples) / options.batch_size)
     done = max(_checkpoints(folder), default=0)
+    log.info("Training on %s, from step %d of %d.", device, done, steps)
     on_progress(done / steps)
     if done < steps:
         network = _network(student.embedded.name, options.trained_layers)
