@@ -23,10 +23,12 @@ def runs_here() -> bool:
     """Whether this CPU and this build of torch have the kernels, which are for x86."""
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return False
-    linear = nn.utils.skip_init(nn.Linear, BLOCK, BLOCK, bias=False)
-    linear.weight.data = torch.eye(BLOCK)
+    # Ordinary values, since extreme ones would overflow that sum where a model's hardly do.
+    weights, values = torch.randn(2, 256, 256, generator=torch.Generator().manual_seed(0))
+    linear = nn.utils.skip_init(nn.Linear, 256, 256, bias=False)
+    linear.weight.data, exact = weights, values @ weights.T
     try:
-        return bool(torch.allclose(Int8Linear(linear)(_TURN), _TURN, atol=0.02))
+        return bool((Int8Linear(linear)(values) - exact).norm() < 0.05 * exact.norm())
     except (AttributeError, RuntimeError):
         return False
 
