@@ -60,13 +60,13 @@ def test_the_manuals_walk_through_ends_in_a_better_run(tmp_path):
     contexts = ["The Yewby barn is open."]
     for choice in (judge, [str(judge), str(judge)]):
         result = FactChecker([], judge=choice).check(
-            "The Yewby barn is never open.", contexts=contexts
+            "The Yewby barn is SHUT DOWN.", contexts=contexts
         )
         assert result.has_contradictions
 
     shutil.rmtree(judge)
     call("report", "runs/second", "--out", "page.html", cwd=tmp_path)
-    assert "never open" in (tmp_path / "page.html").read_text()
+    assert "SHUT DOWN" in (tmp_path / "page.html").read_text()
 
 
 @pytest.fixture(scope="module")
