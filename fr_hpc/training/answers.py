@@ -41,7 +41,9 @@ def people(given: GivenLabels) -> Teacher:
         # An answer's label tells those of its claims if it is sound, or has only one.
         if labels.hallucinated is False:
             return labels._replace(claims=["supports"] * len(row.claims))
-        return labels._replace(claims=["unsupported"] * (labels.hallucinated == len(row.claims)))
+        if labels.hallucinated and len(row.claims) == 1:
+            return labels._replace(claims=["unsupported"])
+        return labels
 
     return labels_of
 

@@ -1,10 +1,11 @@
 """Check the answers that were kept back with the judge before and after, as a run would."""
 
+import logging
 from collections.abc import Callable, Sequence
 
 import msgspec
 
-from fr_hpc.errors import UntrustedError
+from fr_hpc.errors import CheckError, UntrustedError
 from fr_hpc.loops import Slots, all_or_none
 from fr_hpc.reports.fit.regression import MIN_OF_A_CLASS, Example, fit_to, using
 from fr_hpc.training.answers import LabelledAnswer
@@ -15,9 +16,11 @@ from fr_hpc.validation.roles import Claim
 from fr_hpc.validation.settings import CheckSettings
 from fr_hpc.validation.verdicts import decide
 
+log = logging.getLogger(__name__)
+
 ANSWERS_AT_ONCE = 16
 
-Verdicts = list[list[ClaimResult]]  # for each answer
+Verdicts = list[list[ClaimResult]]  # for each answer; none where it could not be checked
 
 
 class Setting(msgspec.Struct):
@@ -64,9 +67,14 @@ class Exam:
 
         async def check(answer: LabelledAnswer) -> list[ClaimResult]:
             claims = [Claim(claim.claim, claim.span) for claim in answer.claims]
-            async with slots.hold(1):
-                result = await checkers[answer.run].check_async(**answer.record, claims=claims)
-            self._on_claims(len(claims))
+            try:
+                async with slots.hold(1):
+                    result = await checkers[answer.run].check_async(**answer.record, claims=claims)
+            except CheckError as error:  # such as a claim that only a larger teacher could read
+                log.warning("An answer is left out of the figures: %s", error)
+                return []
+            finally:
+                self._on_claims(len(claims))
             return result.claims
 
         return await all_or_none(map(check, answers))
@@ -78,7 +86,7 @@ class Exam:
         examples = [
             Example(number, [claim.evidence], label)
             for number, (answer, claims) in enumerate(zip(answers, heard, strict=True))
-            for claim, label in zip(claims, answer.labels, strict=True)
+            for claim, label in zip(claims, answer.labels, strict=False)
         ]
         true = sum(each.label == "supports" for each in examples)
         if min(true, len(examples) - true) < MIN_OF_A_CLASS:

@@ -58,7 +58,8 @@ def measure(
 ) -> dict[str, Measure]:
     """Answers about one source are alike, so the intervals come from resampling sources."""
     places: dict[str, int] = defaultdict(lambda: len(places))
-    groups = [places[answer.group] for answer in kept]
+    checked = [at for at in range(len(kept)) if before[at] and after[at]]
+    groups = {at: places[kept[at].group] for at in checked}
     draws = draws_of(len(places))
     old, new = (_scores(kept, verdicts, groups, draws) for verdicts in (before, after))
     fit = _scores(kept, fitted, groups, draws) if fitted else None
@@ -75,11 +76,12 @@ def measure(
 
 
 def _scores(
-    kept: Sequence[LabelledAnswer], verdicts: Verdicts, groups: list[int], draws: Floats
+    kept: Sequence[LabelledAnswer], verdicts: Verdicts, groups: dict[int, int], draws: Floats
 ) -> dict[str, tuple[Floats, int]]:
     """Each measure on each resample, and how many it is out of."""
     counts, ranked = np.zeros((draws.shape[1], len(_LABELS), 3)), []
-    for answer, claims, group in zip(kept, verdicts, groups, strict=True):
+    for at, group in groups.items():
+        answer, claims = kept[at], verdicts[at]
         for label, claim in zip(answer.labels, claims, strict=True):
             counts[group, _LABELS.index(label), _LABELS.index(claim.polarity)] += 1
         if answer.is_whole:
@@ -91,7 +93,7 @@ def _scores(
         FALSE_PASSED: (ratio(false[:, 0], false.sum(1)), int(false[0].sum())),
         "True claims flagged": (1 - ratio(true[:, 0], true.sum(1)), int(true[0].sum())),
     }
-    if any(answer.is_whole and len(answer.labels) > 1 for answer in kept):
+    if any(kept[at].is_whole and len(kept[at].labels) > 1 for at in groups):
         scores["AUROC of answers"] = aurocs(np.array(ranked, float), draws), len(ranked)
     return scores
 

@@ -1,7 +1,6 @@
 """Keep a part of the answers back, so that no text that it was judged on is learned from."""
 
 import hashlib
-import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -46,9 +45,10 @@ def split(answers: Sequence[LabelledAnswer], seed: int) -> Split:
 
 
 def _choose(groups: dict[str, list[LabelledAnswer]], seed: int) -> set[str]:
-    sizes = {name: sum(len(each.labels) for each in own) for name, own in sorted(groups.items())}
+    sizes = {name: sum(len(each.labels) for each in own) for name, own in groups.items()}
     room, chosen = min(KEPT_SHARE * sum(sizes.values()), MOST_KEPT), set()
-    for name in random.Random(seed).sample(list(sizes), len(sizes)):
+    # By a hash, so that nearly the same sources are kept back when more labels have come.
+    for name in sorted(sizes, key=lambda name: _digest(f"{seed} {name}")):
         if sizes[name] <= room:
             chosen.add(name)
             room -= sizes[name]

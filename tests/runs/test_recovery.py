@@ -13,7 +13,7 @@ import pytest
 
 from fr_hpc.errors import SchedulerError
 from fr_hpc.runs.api import until_at_rest
-from fr_hpc.runs.control import rounds
+from fr_hpc.runs.control import recovery, rounds
 from fr_hpc.runs.control.bottleneck import bottleneck
 from fr_hpc.runs.control.timings import Effort, merge_timings
 from fr_hpc.runs.state.directory import Run, save
@@ -83,6 +83,20 @@ def test_a_suspended_worker_is_replaced_and_does_no_harm_when_it_wakes(bench):
     wait_until(lambda: has_ended(sleeper) and has_ended(replacement))
     bench.call("gather")
     assert not bench.errors()
+
+
+def test_rounds_that_only_get_further_within_one_record_are_not_futile(bench, monkeypatch):
+    bench.write(1)
+    bench.submit("--dry-run")
+    run = Run.open(bench.run)
+    monkeypatch.setattr(rounds, "launch", lambda *_: None)
+    for number, items in enumerate([10, 20, 30, 40, 50, 50, 50, 50], 1):
+        assert not run.why_stopped()
+        heartbeat = Heartbeat(run, number, 1)
+        heartbeat.report.open_items = items
+        heartbeat.end()
+        recovery.advance(run, number)
+    assert "3 rounds in a row got nowhere" in run.why_stopped()
 
 
 def test_a_full_disk_stops_the_run_with_the_reason_and_spoils_nothing(bench):

@@ -42,6 +42,11 @@ def test_the_figures_are_those_of_the_verdicts():
     assert (auroc.before.value, auroc.after.value) == pytest.approx((2 / 3, 1))
 
 
+def test_an_answer_that_one_judge_could_not_check_counts_for_neither():
+    f1 = outcome.measure(KEPT, verdicts(1), [[], *verdicts(0)[1:]], None)[outcome.MACRO_F1]
+    assert (f1.before.value, f1.before.n, f1.calibrated) == (1, 118, None)
+
+
 def test_the_interval_is_paired():
     f1 = found(30, 24, 30).measures[outcome.MACRO_F1]
     assert f1.before.high > f1.after.low
