@@ -116,7 +116,8 @@ def describe(outcome: Outcome) -> Iterator[str]:
     if not origin.is_random:
         yield "These claims were picked for being hard, so a run will score better than this."
     yield _conclusion(outcome)
-    if (outcome.measures[FALSE_PASSED].change.low or 0) > 0:
+    passed = outcome.measures[FALSE_PASSED].change
+    if (passed.value or 0) > 0 and (passed.low or 0) >= 0:
         yield "It passes more false claims than before. Raise min_grounding_score to pass fewer."
 
 
