@@ -89,7 +89,8 @@ def _scores(
     matrix = np.tensordot(draws, counts, 1)
     true, false = matrix[:, 0], matrix[:, 1:].sum(1)
     scores = {
-        MACRO_F1: (macro_f1(matrix), int(matrix[0].sum())),
+        # A verdict that no label has would score 0 when given once, and swamp the comparison.
+        MACRO_F1: (macro_f1(matrix, of_labelled=True), int(matrix[0].sum())),
         FALSE_PASSED: (ratio(false[:, 0], false.sum(1)), int(false[0].sum())),
         "True claims flagged": (1 - ratio(true[:, 0], true.sum(1)), int(true[0].sum())),
     }
@@ -133,9 +134,7 @@ def _conclusion(outcome: Outcome) -> str:
         return f"The new judge is {how}. Keep the old one, or train on more claims."
     lead = outcome.measures[MACRO_F1].over_calibrated
     if lead and (lead.low or 0) <= 0:
-        return (
-            f"The new judge is better than before, but not clearly than a fit: it leads by {lead}."
-        )
+        return f"The new judge is better than before, but not clearly than a fit: their difference is {lead}."
     return "The new judge is better than before" + (", and than a fit." if lead else ".")
 
 

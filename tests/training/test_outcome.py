@@ -47,6 +47,13 @@ def test_an_answer_that_one_judge_could_not_check_counts_for_neither():
     assert (f1.before.value, f1.before.n, f1.calibrated) == (1, 118, None)
 
 
+def test_one_verdict_of_a_kind_that_no_label_has_is_one_mistake():
+    after = verdicts(0)
+    after[1][1].polarity = Polarity.CONTRADICTS
+    f1 = outcome.measure(KEPT, verdicts(0), after, None)[outcome.MACRO_F1]
+    assert f1.after.value == pytest.approx((1 + 58 / 59) / 2)
+
+
 def test_the_interval_is_paired():
     f1 = found(30, 24, 30).measures[outcome.MACRO_F1]
     assert f1.before.high > f1.after.low

@@ -201,10 +201,11 @@ def _classes(matrix: Floats) -> Floats:
     return _two_way(matrix) if matrix[0, _UNSUPPORTED].any() else matrix[:, :_UNSUPPORTED]
 
 
-def macro_f1(matrix: Floats) -> Floats:
+def macro_f1(matrix: Floats, *, of_labelled: bool = False) -> Floats:
     """From the counts of claims by their label, then their verdict."""
     classes = _classes(matrix)
     f1 = ratio(2 * classes.diagonal(axis1=1, axis2=2), classes.sum(1) + classes.sum(2))
+    f1 = f1[:, classes[0].sum(1) > 0] if of_labelled else f1
     return ratio(np.nansum(f1, axis=1), np.isfinite(f1).sum(1))
 
 
