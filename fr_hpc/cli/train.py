@@ -58,6 +58,7 @@ def command(
       frhpc train runs/big --from qwen --out judges/ours --scheduler slurm --gpus 1
     """
     from fr_hpc.reports.finished import open_finished
+    from fr_hpc.tasks.factcheck.fit import judging_run
 
     if run and run.resolve().is_relative_to(out.resolve()):
         raise UsageError(f"A judge's folder holds nothing else. Give --run one outside {out}.")
@@ -71,7 +72,7 @@ def command(
         "input": [str(results.file) for results in finished],
     }
     overrides |= {f"train.{key}": value for key, value in table.items() if value}
-    overrides = _placed_like(finished[0].run, given) | overrides | given
+    overrides = _placed_like(judging_run(finished[0].run), given) | overrides | given
     path = submit(None, overrides, run, dry_run=dry_run, note=note)
     sys.exit(after_submission(path, dry_run=dry_run, wait=wait))
 

@@ -12,9 +12,11 @@ from fr_hpc.models import weights
 from fr_hpc.reports.finished import Finished
 from fr_hpc.reports.labelling.labels import GivenLabels
 from fr_hpc.reports.scoring.gold import Gold
+from fr_hpc.runs.state.versions import pinned_versions
+from fr_hpc.runs.task import load_task
 from fr_hpc.settings import suggest
 from fr_hpc.store.manifest import describe
-from fr_hpc.tasks.factcheck.fit import judge_models_of, weights_version
+from fr_hpc.tasks.factcheck.fit import judge_models_of, judging_run
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.training.answers import (
     LEAST_OF_A_CLASS,
@@ -83,7 +85,8 @@ def plan_course(
         len(lessons),
         {key: getattr(options, key) for key in _RECIPE},
         parts.by,
-        all(answer.is_random for answer in answers),
+        all(answer.is_random for answer in answers)
+        and all(_saw_all(teacher, results) for results in runs if teacher),
     )
     kept = sum(len(answer.claims) for answer in parts.kept)
     note(f"{origin.base} will learn from {len(lessons):,} pairs; {kept:,} claims are kept back.")
@@ -107,6 +110,12 @@ def _described(teacher: str, runs: Sequence[Finished]) -> str:
     return f"'{teacher}' ({Path(model).name})" if (model := models.pop()) else f"'{teacher}'"
 
 
+def _saw_all(teacher: str, results: Finished) -> bool:
+    """A cascade's later judge gets only the claims in doubt, and `--only` the flagged ones."""
+    judges = list(judge_models_of(results.run))
+    return teacher not in judges or (teacher == judges[0] and not results.run.job.only)
+
+
 def _setting(results: Finished, base: str) -> Setting:
     run, job = results.run, results.run.job
     # A fit and its thresholds are for the run's judge alone.
@@ -120,5 +129,7 @@ def _setting(results: Finished, base: str) -> Setting:
         find_faulty_words=False,
     )
     is_by_base = list(judge_models_of(run).values()) == [base] and not job.only
-    is_unchanged = weights_version(run, base) in (None, weights.version(base))
+    # What other weights, rules or stores gave would be credited to the training.
+    versions = load_task(judging_run(run).job).versions()
+    is_unchanged = versions.items() <= pinned_versions(run).items()
     return Setting(options.stores, settings, is_by_base and is_unchanged)

@@ -30,7 +30,7 @@ class TrainOptions(Settings, frozen=True):
     most_answers: Count = 20_000
     # Another seed keeps another part back, and shuffles otherwise.
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    # The time between checkpoints, and so the most that a preemption loses.
+    # The time between checkpoints, and so the most training that a preemption loses.
     checkpoint_s: Annotated[float, Meta(ge=0)] = 300
     start: tuple[str, ...] = ()  # the base's kind and its weights; filled in at submission
     gold: dict[str, Any] = {}  # where the records keep their labels, from the command's flags

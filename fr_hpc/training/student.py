@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from fr_hpc.errors import SettingsError
 from fr_hpc.models.classifier import Classifier
 from fr_hpc.reports.finished import Finished
+from fr_hpc.tasks.factcheck.fit import judging_run
 from fr_hpc.tasks.factcheck.judging import Judging
 from fr_hpc.tasks.factcheck.options import read_options
 from fr_hpc.validation.judges import JUDGES, BaseJudge
@@ -23,8 +24,8 @@ Student = NLIJudge | EmbeddedGroundingJudge
 
 def own_judge(runs: Sequence[Finished], teacher: str | None) -> BaseJudge:
     """The runs' first embedded judge that isn't the teacher, or else the small one."""
-    for results in runs:
-        for judge in Judging(results.run.job, read_options(results.run.job)).installed.values():
+    for job in (judging_run(results.run).job for results in runs):
+        for judge in Judging(job, read_options(job)).installed.values():
             if judge.is_embedded and judge.name != teacher:
                 return judge
     return named_judge(USUAL_STUDENT, CheckSettings())

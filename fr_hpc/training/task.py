@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -149,12 +150,14 @@ class TrainTask(Task):
                     # safetensors writes for its owner alone, which would shut a team out.
                     shutil.copymode(self.out / FIGURES, file)
                     file.rename(self.out / file.name)
-        shutil.rmtree(self.out / WORK, ignore_errors=True)
+        shutil.rmtree(self.out / WORK / row["lessons"], ignore_errors=True)
+        with suppress(OSError):  # It holds the checkpoints of another run too.
+            (self.out / WORK).rmdir()
 
     def describe(self, summary: Summary) -> list[str]:
         if summary.failed or not (found := load(self.out / FIGURES, outcome.Outcome)):
             return []
-        use = f'To use it: judge = "{self.options.out}" under [factcheck].'
+        use = f'To use it: judge = "{self.out}" under [factcheck].'
         paragraphs = [*outcome.describe(found), use if found.is_better else f"It is in {self.out}."]
         return [f"\n{each}" for each in paragraphs]
 

@@ -19,9 +19,9 @@ def sentence(number):
     return f"Rule r{number} lets night porters borrow green ladders during March."
 
 
-def evidence(passage, source="doc", chances=(0.9, 0.05, 0.05), **more):
+def evidence(passage, source="doc", chances=(0.9, 0.05, 0.05), start=0, **more):
     fields = {"judge": "big", "raw": Probabilities(*chances)} | more
-    return Evidence(passage, *chances, source, "db", 0.5, passage, (0, 1), **fields)
+    return Evidence(passage, *chances, source, "db", 0.5, passage, (start, start + 1), **fields)
 
 
 def answer(claim, label, *found, gold=(), contexts=None):
@@ -39,16 +39,26 @@ def taught(answers, teacher=None):
 def test_no_sentence_is_on_both_sides(seed, documents):
     answers = []
     for n in range(140):  # Passages overlap, also across documents.
-        passage = evidence(f"{sentence(n)} {sentence(n + 1)}", f"doc{n % documents}")
-        answers.append(answer(f"Claim {n}.", "supports" if n % 2 else "unrelated", passage))
+        passage = evidence(f"{sentence(n)} {sentence(n + 1)}", f"doc{n % documents}", start=70 * n)
+        further = evidence(sentence(139 - n), "another", scope="sources")
+        label = "supports" if n % 2 else "unrelated"
+        answers.append(answer(f"Claim {n}.", label, passage, further))
     parts = split(answers, seed)
     assert parts.by == ("documents" if documents > 3 else "passages")
     assert 20 <= len(parts.kept) <= 28
     assert len(parts.kept) + len(parts.learned) == len(answers)
-    kept = " ".join(each.claims[0].evidence[0].passage for each in parts.kept)
+    kept = " ".join(e.passage for each in parts.kept for e in each.claims[0].evidence)
     learned = " ".join(each.passage for each in lessons_from(parts, None, [CheckSettings()], seed))
     assert learned
     assert not [n for n in range(141) if sentence(n) in kept and sentence(n) in learned]
+
+
+def test_of_a_lone_handbook_most_is_left_to_learn_from():
+    answers = []
+    for n in range(300):
+        passage = evidence(" ".join(map(sentence, range(n, n + 8))), start=70 * n)
+        answers.append(answer(f"Claim {n}.", "supports" if n % 2 else "unrelated", passage))
+    assert len(lessons_from(split(answers, 0), None, [CheckSettings()], 0)) > 210
 
 
 def test_answers_that_share_a_context_stay_together_whatever_they_read_of_it():
@@ -56,14 +66,24 @@ def test_answers_that_share_a_context_stay_together_whatever_they_read_of_it():
     for n in range(200):
         context = " ".join(sentence(n // 2 * 2 + at) for at in (0, 1))
         found = evidence(sentence(n), "context 1", scope="contexts")
-        answers.append(answer(f"Claim {n}.", "supports", found, contexts=[context]))
+        answers.append(
+            answer(f"Claim {n}.", "supports" if n % 2 else "unrelated", found, contexts=[context])
+        )
     kept = Counter(each.record["contexts"][0] for each in split(answers, 0).kept)
     assert list(kept.values()) == [2] * 20
 
 
+@given(st.integers(0, 1000))
+def test_rare_false_claims_are_on_both_sides(seed):
+    labels = ["supports"] * 190 + ["unrelated"] * 10
+    answers = [answer("c", label, evidence(f"p{n}", f"d{n}")) for n, label in enumerate(labels)]
+    kept = Counter(each.labels[0] for each in split(answers, seed).kept)
+    assert kept == {"supports": 38, "unrelated": 2}
+
+
 def test_answers_about_a_few_passages_are_refused():
-    answers = [answer(f"Claim {n}.", "supports", evidence(sentence(n % 4))) for n in range(200)]
-    with pytest.raises(InputError, match="only 4 passages"):
+    answers = [answer(f"Claim {n}.", "supports", evidence("p", start=n % 4)) for n in range(200)]
+    with pytest.raises(InputError, match=r"too few passages.*4 in all"):
         split(answers, 0)
 
 

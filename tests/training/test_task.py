@@ -116,6 +116,39 @@ def test_a_judge_learns_another_judges_verdicts_with_no_labels(labelled, tmp_pat
     assert f1["after"]["value"] > 0.95
 
 
+def course_of(runs, folder, cwd):
+    call("train", runs, "--out", folder / "j", "--run", folder / "r", "--dry-run", cwd=cwd)
+    return read_jsonl(folder / "r/input.jsonl")[0]["course"]
+
+
+def test_a_runs_own_verdicts_stand_for_before_only_under_todays_rules(labelled, tmp_path):
+    run = shutil.copytree(labelled / "runs/first", tmp_path / "first")
+    assert course_of(run, tmp_path, labelled)["runs"][0]["is_by_base"]
+    versions = json.loads((run / "versions.json").read_text())
+    (run / "versions.json").write_text(json.dumps(versions | {"the rules": "older"}))
+    assert not course_of(run, tmp_path, labelled)["runs"][0]["is_by_base"]
+
+
+def test_a_variant_that_only_moved_a_threshold_starts_from_the_sweeps_judge(labelled, tmp_path):
+    sweep = [
+        "--set=factcheck.judge=nli-fast",
+        "--set=sweep.factcheck.min_grounding_score=[0.6,0.8]",
+    ]
+    call(
+        "submit",
+        "--input=answers.jsonl",
+        *sweep,
+        TINY,
+        *CHEAP,
+        "--dry-run",
+        "--run=sw",
+        cwd=labelled,
+    )
+    for variant in labelled.glob("sw/[12]-*"):
+        shutil.copy(labelled / "runs/first/results.jsonl", variant)
+    assert course_of("sw", tmp_path, labelled)["origin"]["base"] == "tiny"
+
+
 def labels(count, label):
     return [{"id": number, "gold_labels": [label(number)]} for number in range(count)]
 

@@ -24,11 +24,14 @@ def judge_models(job: Job) -> dict[str, str]:
     return {name: model(name) for name in options.judges}
 
 
-def judge_models_of(run: Run) -> dict[str, str]:
+def judging_run(run: Run) -> Run:
     """A sweep's variant may only have derived its verdicts from another's evidence."""
-    if run.job.is_light and run.manifest.reuses:
-        run = Run.open(run.path / run.manifest.reuses)
-    return judge_models(run.job)
+    other = run.job.is_light and run.manifest.reuses
+    return Run.open(run.path / other) if other else run
+
+
+def judge_models_of(run: Run) -> dict[str, str]:
+    return judge_models(judging_run(run).job)
 
 
 def names_for_other_judges(earlier: Run, job: Job) -> dict[str, str]:
