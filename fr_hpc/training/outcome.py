@@ -134,7 +134,10 @@ def _conclusion(outcome: Outcome) -> str:
         return f"The new judge is {how}. Keep the old one, or train on more claims."
     lead = outcome.measures[MACRO_F1].over_calibrated
     if lead and (lead.low or 0) <= 0:
-        return f"The new judge is better than before, but not clearly than a fit: {lead} more."
+        return (
+            "The new judge is better than before, but a fit may do as well: in macro-F1 it "
+            f"differs from that by {lead}."
+        )
     return "The new judge is better than before" + (", and than a fit." if lead else ".")
 
 

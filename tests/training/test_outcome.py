@@ -64,7 +64,7 @@ def test_the_interval_is_paired():
     ("figures", "is_better", "words"),
     [
         ((30, 0, 20), True, "better than before, and than a fit"),
-        ((30, 10, 11), True, "not clearly than a fit"),
+        ((30, 10, 11), True, "a fit may do as well"),
         ((11, 10, 11), False, "no better than chance would explain"),
         ((0, 30, 0), False, "worse than before"),
         ((0, 30, 0), False, "passes more false claims"),
