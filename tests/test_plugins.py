@@ -14,7 +14,7 @@ SETTINGS = {
     "schedulers": ("check.toml", "scheduler", "polite, slurm"),
     "servers": ("translate.toml", "servers.llm.kind", "kev, llamacpp"),
     "judges": ("check.toml", "factcheck.judge", "verbatim"),
-    "tasks": ("translate.toml", "task", "index, translate"),
+    "tasks": ("translate.toml", "task", "index, train, translate"),
 }
 
 

@@ -55,7 +55,7 @@ def test_it_runs_is_checked_and_resumes_only_with_the_same_settings(call, tmp_pa
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
-        ("task=unheard", "repeat. Your own function is"),
+        ("task=unheard", "repeat, train. Your own function is"),
         ("task=bad", "can't be loaded: ModuleNotFoundError"),
         ("aftre.more=1", "Did you mean 'after'?"),
         ("repeat.time=1", "[repeat]: unknown key 'time'"),
